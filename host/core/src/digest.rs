@@ -5,11 +5,12 @@ use std::fmt;
 use std::str::FromStr;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+use crate::parsed::deserialize_parsed;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest([u8; 32]);
 
 impl Digest {
@@ -27,6 +28,13 @@ impl Digest {
     pub fn of_json(value: &Value) -> Self {
         Self::of(crate::json::canonical(value))
     }
+
+    fn with_text<T>(self, take: impl FnOnce(&str) -> T) -> T {
+        let mut text = [0; 64];
+        // Neither can fail: the buffer is twice the hash's length, and hex is ASCII.
+        _ = hex::encode_to_slice(self.0, &mut text);
+        take(str::from_utf8(&text).unwrap_or_default())
+    }
 }
 
 impl FromStr for Digest {
@@ -39,26 +47,27 @@ impl FromStr for Digest {
     }
 }
 
-impl TryFrom<String> for Digest {
-    type Error = &'static str;
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        self.with_text(|text| output.serialize_str(text))
+    }
+}
 
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
+impl<'de> Deserialize<'de> for Digest {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        deserialize_parsed(input, str::parse)
     }
 }
 
 impl From<Digest> for String {
     fn from(digest: Digest) -> Self {
-        let mut text = [0; 64];
-        // Cannot fail: the buffer is twice the hash's length.
-        let _ = hex::encode_to_slice(digest.0, &mut text);
-        String::from_utf8_lossy(&text).into_owned()
+        digest.with_text(str::to_owned)
     }
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&String::from(*self))
+        self.with_text(|text| f.write_str(text))
     }
 }
 

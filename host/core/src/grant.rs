@@ -3,23 +3,30 @@
 //! A grant is the RFC 8785 bytes of its claims, a dot, and their signature in hex.
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::digest::Digest;
-use crate::json::canonical;
+use crate::json::canonical_struct;
 pub use crate::keys::{SigningKey, VerifyingKey};
 use crate::units::Timestamp;
 
 const VERSION: &str = "actiond.grant.1";
 
+/// The fields are in the order in which they are signed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
-    pub id: String,
-    pub proposal_id: String,
-    pub intent_hash: Digest,
     pub action_digest: Digest,
     pub attempt: u32,
     pub expires_at: Timestamp,
+    pub id: String,
+    pub intent_hash: Digest,
+    pub proposal_id: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Claims<'a, G> {
+    #[serde(flatten)]
+    grant: G,
+    v: &'a str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,9 +58,7 @@ impl GrantError {
 
 impl SigningKey {
     pub fn issue(&self, grant: &Grant) -> String {
-        let mut claims = json!(grant);
-        claims["v"] = VERSION.into();
-        let claims = canonical(&claims);
+        let claims = canonical_struct(&Claims { grant, v: VERSION }, []);
         format!("{claims}.{}", self.sign_text(&claims))
     }
 }
@@ -61,17 +66,11 @@ impl SigningKey {
 impl VerifyingKey {
     /// Checks the signature, then the expiry. Whether the grant is spent is the store's to say.
     pub fn verify(&self, token: &str, now: Timestamp) -> Result<Grant, GrantError> {
-        #[derive(Deserialize)]
-        struct Claims {
-            v: String,
-            #[serde(flatten)]
-            grant: Grant,
-        }
         let (claims, signature) = token.rsplit_once('.').ok_or(GrantError::Malformed)?;
         if !self.has_signed_text(claims, signature) {
             return Err(GrantError::BadSignature);
         }
-        match serde_json::from_str(claims) {
+        match serde_json::from_str::<Claims<Grant>>(claims) {
             Ok(Claims { v, grant }) if v == VERSION && now < grant.expires_at => Ok(grant),
             Ok(Claims { v, .. }) if v == VERSION => Err(GrantError::Expired),
             _ => Err(GrantError::Malformed),

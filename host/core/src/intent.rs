@@ -2,9 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::digest::Digest;
+use crate::json::canonical_struct;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Intent {
@@ -19,13 +20,16 @@ pub struct Intent {
 
 impl Intent {
     pub fn hash(&self) -> Digest {
-        Digest::of_json(&json!({
-            "v": "actiond.intent.1",
-            "agent": self.agent,
-            "user": self.user,
-            "action": self.action,
-            "target": self.target,
-            "params": self.params,
-        }))
+        #[derive(Serialize)]
+        struct Hashed<'a> {
+            action: &'a str,
+            agent: &'a str,
+            params: &'a Value,
+            target: &'a str,
+            user: &'a Option<String>,
+            v: &'a str,
+        }
+        let Self { action, agent, params, target, user } = self;
+        Digest::of(canonical_struct(&Hashed { action, agent, params, target, user, v: "actiond.intent.1" }, [params]))
     }
 }

@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use serde::Serialize;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Number, Value};
 
@@ -32,10 +33,19 @@ pub fn parse_wide(bytes: &[u8], max_depth: usize) -> Result<Value, JsonError> {
 }
 
 /// The RFC 8785 form.
-#[expect(clippy::expect_used, reason = "a Value has only string keys and finite numbers")]
 pub fn canonical(value: &Value) -> String {
-    let write = if is_plain(value) { serde_json::to_string } else { serde_json_canonicalizer::to_string };
-    write(value).expect("a JSON value has a canonical form")
+    canonical_struct(value, [value])
+}
+
+/// The RFC 8785 form of a struct, without first copying it into a [`Value`]. Its fields must be
+/// declared in alphabetical order, and each be text, a small integer, or one of `values`.
+#[expect(clippy::expect_used, reason = "such a struct has only string keys and finite numbers")]
+pub fn canonical_struct<'a>(fields: &impl Serialize, values: impl IntoIterator<Item = &'a Value>) -> String {
+    let (by_the_book, mut text) = (|| serde_json_canonicalizer::to_string(fields).ok(), Vec::with_capacity(512));
+    let is_written = values.into_iter().all(is_plain) && serde_json::to_writer(&mut text, fields).is_ok();
+    let text = if is_written { String::from_utf8(text).ok() } else { by_the_book() };
+    debug_assert_eq!(text, by_the_book());
+    text.expect("JSON has a canonical form")
 }
 
 /// Whether serde_json, which is several times faster, spells the value as RFC 8785 does. The two

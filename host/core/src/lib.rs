@@ -14,6 +14,7 @@ pub mod keys;
 pub mod manifest;
 pub mod outcome;
 pub mod params;
+mod parsed;
 pub mod pause;
 pub mod policy;
 pub mod proposal;

@@ -11,6 +11,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use crate::parsed::deserialize_parsed;
+
 /// Milliseconds since the Unix epoch; RFC 3339 in JSON.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(pub i64);
@@ -28,6 +30,10 @@ impl Timestamp {
 
     pub fn date_time(self) -> DateTime<Utc> {
         DateTime::from_timestamp_millis(self.0).unwrap_or(DateTime::<Utc>::MAX_UTC)
+    }
+
+    fn rfc_3339(self) -> String {
+        self.date_time().to_rfc3339_opts(SecondsFormat::Millis, true)
     }
 }
 
@@ -49,19 +55,21 @@ impl Sub<Duration> for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.date_time().to_rfc3339_opts(SecondsFormat::Millis, true))
+        f.write_str(&self.rfc_3339())
     }
 }
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        output.collect_str(self)
+        output.serialize_str(&self.rfc_3339())
     }
 }
 
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Ok(Self(DateTime::<Utc>::deserialize(input)?.timestamp_millis()))
+        // The strict reading is much the faster.
+        let parse = |text: &str| DateTime::parse_from_rfc3339(text).or_else(|_| text.parse());
+        deserialize_parsed(input, parse).map(|time| Self(time.timestamp_millis()))
     }
 }
 
