@@ -71,6 +71,10 @@ impl Expr {
         self.tree.references().has_variable(variable)
     }
 
+    pub(crate) fn variables(&self) -> Vec<String> {
+        self.tree.references().variables().into_iter().map(String::from).collect()
+    }
+
     /// Whether the whole expression is a call of `function`.
     pub(crate) fn is_call_of(&self, function: &str) -> bool {
         matches!(&self.tree.expr, Node::Call(call) if call.func_name == function)

@@ -119,7 +119,7 @@ impl Policy {
         question: &Question,
         mut spent: impl FnMut(&Charge) -> Result<Amount, E>,
     ) -> Result<(Judgement, Vec<Charge>), E> {
-        let vars = question.vars();
+        let vars = question.vars(&self.mentioned);
         let (mut judgement, mut charges) = (self.judge_by_rules(question, &vars), Vec::new());
         for budget in self.budgets.iter().filter(|budget| budget.selector.covers(&question.intent.action)) {
             match budget.charge(question, &vars) {

@@ -26,7 +26,7 @@ impl Policy {
         question: &Question,
         mut spent: impl FnMut(&Charge) -> Result<Amount, E>,
     ) -> Result<Explanation, E> {
-        let (vars, action) = (question.vars(), &question.intent.action);
+        let (vars, action) = (question.vars(&self.mentioned), &question.intent.action);
         let verdict = |selector: &Selector, outcome, why| RuleVerdict { name: selector.name.clone(), outcome, why };
         let elsewhere =
             |selector: &Selector| verdict(selector, None, format!("it is about {}", selector.actions.join(", ")));

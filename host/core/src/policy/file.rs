@@ -122,9 +122,8 @@ impl Policy {
                 Some(Breaker { in_a_row, per_day: breaker.per_day.into_iter().chain(earlier.per_day).min() });
         }
         let sums = self.budgets.iter().filter_map(|budget| budget.sum.as_ref());
-        let reads =
-            self.selectors().filter_map(|it| it.when.as_ref()).chain(sums).any(|(it, _)| it.mentions("history"));
-        self.reads_history = reads;
+        let expressions = self.selectors().filter_map(|it| it.when.as_ref()).chain(sums);
+        self.mentioned = expressions.flat_map(|(it, _)| it.variables()).collect();
         if let Some(default) = file.default {
             let at = Table { source, path: &["default"] };
             if let Some(first) = &self.default {

@@ -127,7 +127,8 @@ pub struct Policy {
     budgets: Vec<Budget>,
     default: Option<Consequence>,
     breaker: Option<Breaker>,
-    reads_history: bool,
+    /// Every variable that an expression names.
+    mentioned: BTreeSet<String>,
 }
 
 #[derive(Debug)]
@@ -215,23 +216,31 @@ impl Judgement {
 }
 
 impl Question<'_> {
-    fn vars(&self) -> Vars {
-        let mut vars = Vars::default();
-        vars.set_text("agent", Some(&self.intent.agent));
-        vars.set_text("user", self.intent.user.as_deref());
-        vars.set_text("action", Some(&self.intent.action));
-        vars.set_text("effect", Some(self.manifest.effect.as_str()));
-        vars.set("labels", &self.manifest.labels.as_slice().into());
-        vars.set_text("target", Some(&self.intent.target));
-        vars.set("params", &self.intent.params);
-        vars.set_time("now", self.now);
-        vars.set_text("session", self.session);
-        vars.set(
-            "flags",
-            &self.flags.iter().map(|flag| flag.kind.as_str()).collect::<BTreeSet<_>>().into_iter().collect(),
-        );
-        let History { labels, session_age } = &self.history;
-        vars.set_table("history", &[("labels", labels.as_slice().into())], &[("session_age", *session_age)]);
+    /// Only those that are `mentioned`, since making them costs more than judging does.
+    fn vars(&self, mentioned: &BTreeSet<String>) -> Vars {
+        let (mut vars, History { labels, session_age }) = (Vars::default(), &self.history);
+        for name in mentioned {
+            match name.as_str() {
+                "agent" => vars.set_text(name, Some(&self.intent.agent)),
+                "user" => vars.set_text(name, self.intent.user.as_deref()),
+                "action" => vars.set_text(name, Some(&self.intent.action)),
+                "effect" => vars.set_text(name, Some(self.manifest.effect.as_str())),
+                "labels" => vars.set(name, &self.manifest.labels.as_slice().into()),
+                "target" => vars.set_text(name, Some(&self.intent.target)),
+                "params" => vars.set(name, &self.intent.params),
+                "now" => vars.set_time(name, self.now),
+                "session" => vars.set_text(name, self.session),
+                "flags" => {
+                    let kinds: BTreeSet<_> = self.flags.iter().map(|flag| flag.kind.as_str()).collect();
+                    vars.set(name, &kinds.into_iter().collect());
+                }
+                "history" => {
+                    vars.set_table(name, &[("labels", labels.as_slice().into())], &[("session_age", *session_age)]);
+                }
+                // A macro's own variable.
+                _ => {}
+            }
+        }
         vars
     }
 }
@@ -239,7 +248,7 @@ impl Question<'_> {
 impl Policy {
     /// By the rules alone, leaving budgets out.
     pub fn judge(&self, question: &Question) -> Judgement {
-        self.judge_by_rules(question, &question.vars())
+        self.judge_by_rules(question, &question.vars(&self.mentioned))
     }
 
     fn judge_by_rules(&self, question: &Question, vars: &Vars) -> Judgement {
@@ -285,7 +294,7 @@ impl Policy {
 
     /// Whether [`Question::history`] can make a difference, and so is worth looking up.
     pub fn reads_history(&self) -> bool {
-        self.reads_history
+        self.mentioned.contains("history")
     }
 
     pub fn breaker(&self) -> Option<Breaker> {
