@@ -105,6 +105,34 @@ async fn an_unspent_grant_expires_and_a_persons_goes_back_to_be_approved_again()
 }
 
 #[tokio::test]
+async fn an_approval_that_was_cancelled_in_time_still_counts_after_its_grant_would_have_expired() {
+    let Queue { gate, site, .. } = &Queue::stalled("").await;
+    let proposal = gate.propose("reviewed", steps([pay("send")])).await;
+    gate.approve("lead", &proposal).await.expect(200);
+    Answer::to(gate.as_agent("bot", &format!("POST /v1/proposals/{}/cancel", id(&proposal)))).await.expect(200);
+    let read = "SELECT record FROM proposals WHERE id = ?1";
+    let mut record: Value = serde_json::from_str(&site.sql_value(read, &[id(&proposal)])).unwrap();
+    record["grant"]["expires_at"] = record["updated_at"].clone();
+    site.sql("UPDATE proposals SET record = ?2 WHERE id = ?1", &[id(&proposal), &record.to_string()]);
+    gate.review("lead", &proposal, "incident", json!({ "note": "A near miss" })).await.expect(200);
+    let stats = Answer::to(gate.as_reviewer("auditor", "GET /v1/stats")).await.expect(200);
+    assert_has(&stats["funnel"], json!({ "approved": 1, "lapsed": 0, "incidents": 1 }));
+}
+
+#[tokio::test]
+async fn a_key_that_is_replaced_while_the_executor_waits_costs_no_proposal() {
+    let api = Upstream::ok();
+    let site = Site::new(&api);
+    let gate = site.probe("pay", PAY).serve().await;
+    for number in 1..=3 {
+        let ended = gate.run("pay", with(steps([pay("send")]), "number", number)).await;
+        assert_eq!((&ended["state"], api.writes().len()), (&json!("succeeded"), number));
+        site.write("secrets/grant_key", number.to_string().repeat(64));
+        gate.reload().await.expect(200);
+    }
+}
+
+#[tokio::test]
 async fn a_cancel_a_block_or_a_changed_action_is_seen_at_claim() {
     let queue = Queue::stalled("").await;
     let Queue { gate, site, api } = &queue;

@@ -179,6 +179,9 @@ pub struct GrantFacts {
     pub expires_at: Timestamp,
     /// People approved it, rather than policy alone.
     pub by_people: bool,
+    /// It expired unspent, and people were asked again.
+    #[serde(default)]
+    pub lapsed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -226,11 +229,7 @@ impl Proposal {
     /// The denial, or the approval that led to its grant. A grant that lapses unspent sends the
     /// proposal back to people, and that approval then decides nothing.
     pub fn deciding_review(&self) -> Option<&Review> {
-        let approval_stands = |grant: &GrantFacts| match self.state {
-            State::Pending => false,
-            State::Blocked | State::Expired | State::Cancelled => grant.by_people && self.updated_at < grant.expires_at,
-            _ => grant.by_people,
-        };
+        let approval_stands = |grant: &GrantFacts| grant.by_people && !grant.lapsed;
         let is_decided = self.state == State::Denied || self.grant.as_ref().is_some_and(approval_stands);
         self.reviews.iter().rfind(|review| is_decided && matches!(review.verdict, Verdict::Approve | Verdict::Deny))
     }

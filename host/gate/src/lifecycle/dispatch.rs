@@ -190,6 +190,7 @@ impl Step<'_, '_> {
         let by_people = proposal.grant.as_ref().is_some_and(|grant| grant.by_people);
         if error == GrantError::Expired && by_people && !proposal.writes().may_have_happened() {
             // The approval was for then. People are asked again, rather than it running long after.
+            proposal.grant.iter_mut().for_each(|grant| grant.lapsed = true);
             proposal.due_at = Some(self.now() + self.snapshot.settings.gate.approval_ttl.0);
             return self.advance(proposal, State::Pending, event);
         }

@@ -114,7 +114,7 @@ impl Step<'_, '_> {
             expires_at,
         };
         self.tx.insert_grant(&grant, &self.gate.key.issue(&grant))?;
-        proposal.grant = Some(GrantFacts { id: grant.id.clone(), not_before, expires_at, by_people });
+        proposal.grant = Some(GrantFacts { id: grant.id.clone(), not_before, expires_at, by_people, lapsed: false });
         proposal.due_at = Some(expires_at);
         Ok(grant.id)
     }
