@@ -1,17 +1,23 @@
 //! The audit chain. Each entry holds the hash of the one before, so none can be changed, removed or
 //! moved without breaking every later hash.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
 use actiond_core::digest::Digest;
-use actiond_core::json::canonical;
+use actiond_core::json::canonical_struct;
 use actiond_core::proposal::Proposal;
 use actiond_core::units::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::sql::{Row, params};
 use crate::{Reader, Result, Tx, corrupt};
 
 pub(crate) const VERSION: &str = "actiond.audit.1";
+
+/// Keys are plain ASCII names.
+pub type Facts = BTreeMap<Cow<'static, str>, Value>;
 
 /// Something that happened, before it has its place in the chain.
 #[derive(Clone, Debug)]
@@ -19,24 +25,24 @@ pub struct Event {
     name: &'static str,
     actor: String,
     proposal_id: Option<String>,
-    facts: Map<String, Value>,
-    content: Map<String, Value>,
+    facts: Facts,
+    content: Facts,
 }
 
 impl Event {
     /// `actor` is `gate`, or a kind and a name such as `agent:support-bot`.
     pub fn new(name: &'static str, actor: impl Into<String>) -> Self {
-        Self { name, actor: actor.into(), proposal_id: None, facts: Map::new(), content: Map::new() }
+        Self { name, actor: actor.into(), proposal_id: None, facts: Facts::new(), content: Facts::new() }
     }
 
     /// Adds something that is kept for good, and logged. Never parameters or other people's words.
-    pub fn fact(mut self, key: &str, value: impl Serialize) -> Self {
+    pub fn fact(mut self, key: &'static str, value: impl Serialize) -> Self {
         put(&mut self.facts, key, value);
         self
     }
 
     /// Adds something that the chain holds only by its hash, so that it can be removed later.
-    pub fn content(mut self, key: &str, value: impl Serialize) -> Self {
+    pub fn content(mut self, key: &'static str, value: impl Serialize) -> Self {
         put(&mut self.content, key, value);
         self
     }
@@ -46,23 +52,23 @@ impl Event {
     }
 }
 
-fn put(table: &mut Map<String, Value>, key: &str, value: impl Serialize) {
+fn put(table: &mut Facts, key: &'static str, value: impl Serialize) {
     table.extend(Some(json!(value)).filter(|value| !value.is_null()).map(|value| (key.into(), value)));
 }
 
-/// What is hashed.
+/// What is hashed, with its fields in that order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
-    pub v: String,
-    pub seq: i64,
-    pub at: Timestamp,
-    pub event: String,
     pub actor: String,
-    pub proposal_id: Option<String>,
-    pub facts: Map<String, Value>,
+    pub at: Timestamp,
     pub content_sha256: Option<Digest>,
+    pub event: String,
+    pub facts: Facts,
     /// Absent only in the first entry.
     pub previous: Option<Digest>,
+    pub proposal_id: Option<String>,
+    pub seq: i64,
+    pub v: String,
 }
 
 impl Entry {
@@ -124,8 +130,8 @@ impl Reader<'_> {
 
 impl Tx<'_> {
     pub fn audit(&mut self, event: Event) -> Result<()> {
-        let head = self.effects.head.map_or_else(|| self.audit_head(), |head| Ok(Some(head)))?;
-        let content = (!event.content.is_empty()).then(|| canonical(&event.content.into()));
+        let head = self.carried.head.map_or_else(|| self.audit_head(), |head| Ok(Some(head)))?;
+        let content = (!event.content.is_empty()).then(|| canonical_struct(&event.content, event.content.values()));
         let entry = Entry {
             v: VERSION.into(),
             seq: head.map_or(1, |head| head.seq + 1),
@@ -137,13 +143,13 @@ impl Tx<'_> {
             content_sha256: content.as_ref().map(Digest::of),
             previous: head.map(|head| head.hash),
         };
-        let text = canonical(&json!(entry));
+        let text = canonical_struct(&entry, entry.facts.values());
         let hash = Digest::of(&text);
         self.sql.defer(
             "INSERT INTO audit (seq, proposal_id, entry, content, hash) VALUES (?1, ?2, ?3, ?4, ?5)",
-            params![entry.seq, entry.proposal_id.as_deref(), &text, content.as_deref(), &hash.to_string()],
+            params![entry.seq, entry.proposal_id.as_deref(), &text, content.as_deref(), &String::from(hash)],
         )?;
-        self.effects.head = Some(Head { seq: entry.seq, hash });
+        self.carried.head = Some(Head { seq: entry.seq, hash });
         self.effects.entries.push(entry);
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Wakes whoever waits on the store, after each commit.
+//! Wakes whoever waits on the store.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,13 +20,13 @@ pub trait Observer: Send + Sync {
 /// A proposal as a commit left it.
 pub(crate) struct Saved {
     pub state: State,
-    /// Absent when the commit was another gate's.
-    pub record: Option<String>,
+    /// The proposal, if it has ended and the commit was this gate's.
+    pub ended: Option<Arc<Proposal>>,
 }
 
 #[derive(Default)]
 pub struct Changes {
-    endings: Mutex<HashMap<String, watch::Sender<Option<String>>>>,
+    endings: Mutex<HashMap<String, watch::Sender<Option<Arc<Proposal>>>>>,
     /// The cursor at which there was last new work. On a shared store a cursor is a place in the
     /// audit chain, which means the same to every gate. Otherwise it is a count.
     work: watch::Sender<u64>,
@@ -40,7 +40,7 @@ pub struct Changes {
 pub struct Ending {
     changes: Arc<Changes>,
     id: String,
-    signal: watch::Receiver<Option<String>>,
+    signal: watch::Receiver<Option<Arc<Proposal>>>,
 }
 
 impl Changes {
@@ -80,31 +80,37 @@ impl Changes {
         self.work.send_modify(|count| *count += u64::from(!self.shared));
     }
 
+    /// For a commit that leaves work and is about to be flushed: an executor's claim can travel meanwhile,
+    /// and runs only after it. A shared store's cursor must not pass its chain, so there [`Self::announce`] tells.
+    pub(crate) fn foretell_work(&self) {
+        if !self.shared {
+            self.offer_work();
+        }
+    }
+
     /// `seq` is where the audit chain stood once these proposals were saved.
     pub(crate) fn announce(&self, saved: impl IntoIterator<Item = (String, Saved)>, seq: i64) {
         let (endings, seq, mut has_work) = (self.endings.lock(), seq as u64, false);
-        for (id, Saved { state, record }) in saved {
+        for (id, Saved { state, ended }) in saved {
             has_work |= state == State::Approved;
             if let Some(signal) = endings.get(&id).filter(|_| state.has_ended()) {
-                signal.send_replace(record);
+                signal.send_replace(ended);
             }
         }
         if self.shared {
             self.heard.fetch_max(seq, Ordering::Relaxed);
             // A gate hears of its own commits twice.
             self.work.send_if_modified(|last| has_work && std::mem::replace(last, seq.max(*last)) < seq);
-        } else if has_work {
-            self.offer_work();
         }
     }
 }
 
 impl Ending {
     /// Gives the proposal as it ended, unless that has to be read from the store.
-    pub async fn wait(&mut self) -> Option<Proposal> {
+    pub async fn wait(&mut self) -> Option<Arc<Proposal>> {
         // The sender stays in the map for as long as this receiver lives.
         self.signal.changed().await.ok()?;
-        serde_json::from_str(self.signal.borrow().as_ref()?).ok()
+        self.signal.borrow().clone()
     }
 }
 

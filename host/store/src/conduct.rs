@@ -37,13 +37,6 @@ impl Reader<'_> {
     pub fn pauses(&mut self) -> Result<Vec<Pause>> {
         self.sql.query(&format!("{PAUSES} ORDER BY paused_at"), &[])?.iter().map(pause).collect()
     }
-
-    pub fn pause_over(&mut self, intent: &Intent) -> Result<Option<Pause>> {
-        let [agent, action] =
-            [PauseScope::Agent(intent.agent.clone()), PauseScope::Action(intent.action.clone())].map(String::from);
-        let query = format!("{PAUSES} WHERE scope = 'everything' OR scope = ?1 OR scope = ?2");
-        self.sql.query(&query, params![&agent, &action])?.first().map(pause).transpose()
-    }
 }
 
 impl Tx<'_> {
@@ -77,8 +70,22 @@ impl Tx<'_> {
         self.sql.execute(reset, params![agent]).map(drop)
     }
 
+    pub fn pause_over(&mut self, intent: &Intent) -> Result<Option<Pause>> {
+        if self.carried.has_pauses.is_none() {
+            self.carried.has_pauses = Some(!self.sql.query("SELECT 1 FROM pauses LIMIT 1", &[])?.is_empty());
+        }
+        if self.carried.has_pauses == Some(false) {
+            return Ok(None);
+        }
+        let [agent, action] =
+            [PauseScope::Agent(intent.agent.clone()), PauseScope::Action(intent.action.clone())].map(String::from);
+        let query = format!("{PAUSES} WHERE scope = 'everything' OR scope = ?1 OR scope = ?2");
+        self.sql.query(&query, params![&agent, &action])?.first().map(pause).transpose()
+    }
+
     /// False if it was paused already.
     pub fn insert_pause(&mut self, pause: &Pause) -> Result<bool> {
+        self.carried.has_pauses = Some(true);
         let (insert, scope) =
             ("INSERT INTO pauses VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING", pause.scope.to_string());
         Ok(self.sql.execute(insert, params![&scope, &pause.by, pause.note.as_deref(), pause.at])? == 1)

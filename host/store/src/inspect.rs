@@ -13,7 +13,7 @@ pub struct Inspection(Box<dyn Connection>);
 
 impl Inspection {
     pub fn of_sqlite(path: &Path) -> Result<Self> {
-        let mut connection: Box<dyn Connection> = Box::new(sqlite::open_to_read(path)?);
+        let mut connection: Box<dyn Connection> = Box::new(sqlite::Session::new(sqlite::open_to_read(path)?));
         connection.execute("BEGIN", &[])?;
         Ok(Self(connection))
     }

@@ -11,6 +11,7 @@ pub mod checkpoint;
 mod conduct;
 mod gauges;
 mod grants;
+mod in_flight;
 pub mod inspect;
 mod listings;
 mod logins;
@@ -38,12 +39,13 @@ use tokio::sync::Semaphore;
 
 pub use crate::changes::{Changes, Ending, Observer};
 pub use crate::grants::Spending;
+pub use crate::in_flight::Queue;
 pub use crate::listings::{Backlog, Found, Search};
-pub use crate::proposals::{Filter, Queue};
+pub use crate::proposals::Filter;
 use crate::sql::{Connection, Database};
 pub use crate::tallies::{Measure, Tally, WAITS};
 pub use crate::tx::{Reader, Tx};
-use crate::writer::Writer;
+use crate::writer::{Turn, Writer};
 
 const READERS: usize = 4;
 
@@ -111,7 +113,16 @@ impl Store {
         T: Send + 'static,
         E: From<StoreError> + Send + 'static,
     {
-        self.0.writer.submit(change).await
+        self.0.writer.submit(Turn::InOrder, change).await
+    }
+
+    /// Like [`Store::write`], but `change` passes any that are queued, and runs at the end of the next batch to close.
+    pub async fn write_next<T, E>(&self, change: impl FnOnce(&mut Tx) -> Result<T, E> + Send + 'static) -> Result<T, E>
+    where
+        T: Send + 'static,
+        E: From<StoreError> + Send + 'static,
+    {
+        self.0.writer.submit(Turn::EndOfNextCommit, change).await
     }
 
     /// Like [`Store::write`], but `change` waits for a commit of this gate's that leaves a proposal

@@ -174,6 +174,7 @@ impl Tx<'_> {
                 &words(proposal),
             ],
         )?;
-        self.retally(proposal, rule, before, now)
+        self.retally(proposal, rule, before, now);
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Reading and writing proposals.
 
-use actiond_core::digest::Digest;
+use std::sync::Arc;
+
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 
@@ -22,56 +23,9 @@ pub struct Filter {
     pub limit: usize,
 }
 
-/// One agent's approved proposals for one version of one action.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Queue {
-    pub agent: String,
-    pub digest: Digest,
-}
-
 impl Reader<'_> {
     pub fn proposal(&mut self, id: &str) -> Result<Option<Proposal>> {
         Ok(self.select("WHERE id = ?1", params![id])?.pop())
-    }
-
-    pub fn proposal_with_key(&mut self, agent: &str, user: Option<&str>, key: &str) -> Result<Option<Proposal>> {
-        let condition = "WHERE agent = ?1 AND acting_for = ?2 AND idempotency_key = ?3";
-        Ok(self.select(condition, params![agent, user.unwrap_or_default(), key])?.pop())
-    }
-
-    /// A proposal with this intent, as proposed or as edited, that has yet to run or may have run.
-    pub fn open_proposal_with_intent(&mut self, hash: Digest) -> Result<Option<Proposal>> {
-        let condition = "WHERE proposed_hash = ?1 AND state IN ('pending', 'approved', 'running', 'unknown')
-            UNION ALL SELECT record FROM proposals WHERE intent_hash = ?1
-            AND state IN ('pending', 'approved', 'running', 'unknown') AND intent_hash <> proposed_hash LIMIT 1";
-        Ok(self.select(condition, params![&hash.to_string()])?.pop())
-    }
-
-    pub fn pending_count(&mut self, agent: &str) -> Result<usize> {
-        self.count("SELECT count(*) FROM proposals WHERE state = 'pending' AND agent = ?1", agent)
-    }
-
-    pub fn approved_count(&mut self, agent: &str) -> Result<usize> {
-        self.count("SELECT count(*) FROM proposals WHERE state = 'approved' AND agent = ?1", agent)
-    }
-
-    fn count(&mut self, query: &str, agent: &str) -> Result<usize> {
-        Ok(self.sql.query(query, params![agent])?.first().map_or(Ok(0), |row| row.int(0))? as usize)
-    }
-
-    /// The queues in which proposals wait for an executor.
-    pub fn queues(&mut self) -> Result<Vec<Queue>> {
-        let rows =
-            self.sql.query("SELECT DISTINCT agent, action_digest FROM proposals WHERE state = 'approved'", &[])?;
-        rows.iter()
-            .map(|row| Ok(Queue { agent: row.text(0)?.into(), digest: row.text(1)?.parse().map_err(corrupt)? }))
-            .collect()
-    }
-
-    pub fn approved(&mut self, queue: &Queue, ready_by: Timestamp, limit: usize) -> Result<Vec<Proposal>> {
-        let condition =
-            "WHERE state = 'approved' AND agent = ?1 AND action_digest = ?2 AND not_before <= ?3 ORDER BY id LIMIT ?4";
-        self.select_many(condition, params![&queue.agent, &queue.digest.to_string(), ready_by, limit])
     }
 
     /// Proposals whose present state has run out.
@@ -106,7 +60,7 @@ impl Reader<'_> {
         Ok(rows.iter().filter_map(read).collect())
     }
 
-    fn select(&mut self, rest: &str, params: &[Param]) -> Result<Vec<Proposal>> {
+    pub(crate) fn select(&mut self, rest: &str, params: &[Param]) -> Result<Vec<Proposal>> {
         let rows = self.sql.query(&format!("SELECT record FROM proposals {rest}"), params)?;
         rows.iter().map(|row| serde_json::from_str(row.text(0)?).map_err(corrupt)).collect()
     }
@@ -115,7 +69,15 @@ impl Reader<'_> {
 impl Tx<'_> {
     /// Stores a new proposal. No change goes without its audit entry.
     pub fn insert(&mut self, proposal: &Proposal, event: Event) -> Result<()> {
-        let record = serde_json::to_string(proposal).map_err(corrupt)?;
+        match proposal.state {
+            State::Approved => self.carried.unwritten.push(Arc::new(proposal.clone())),
+            _ => self.write_new(proposal)?,
+        }
+        self.saved(proposal, event)
+    }
+
+    pub(crate) fn write_new(&mut self, proposal: &Proposal) -> Result<()> {
+        let record = record(proposal)?;
         self.sql.defer(
             "INSERT INTO proposals (id, state, agent, acting_for, action, action_digest, intent_hash, proposed_hash,
                 idempotency_key, created_at, not_before, due_at, record)
@@ -136,33 +98,35 @@ impl Tx<'_> {
                 &record,
             ],
         )?;
-        self.list(proposal)?;
-        self.saved(proposal, record, event)
+        self.list(proposal)
     }
 
     /// Stores a changed proposal. No change goes without its audit entry.
     pub fn update(&mut self, proposal: &mut Proposal, event: Event) -> Result<()> {
         proposal.updated_at = self.now();
-        let record = self.overwrite(proposal)?;
-        self.relist(proposal)?;
-        self.saved(proposal, record, event)
+        match self.take_unwritten(&proposal.id) {
+            Some(_) if proposal.state == State::Running => self.write_new(proposal)?,
+            // It is tallied as it was first decided.
+            Some(first) => self.write_new(&first).and_then(|()| self.rewrite(proposal))?,
+            None => self.rewrite(proposal)?,
+        }
+        self.saved(proposal, event)
     }
 
     /// Moves a running proposal's deadline. A renewed lease is no change of state, so is not audited.
     pub fn renew_lease(&mut self, proposal: &mut Proposal, until: Timestamp) -> Result<()> {
         proposal.due_at = Some(until);
-        self.overwrite(proposal).map(drop)
+        self.overwrite(proposal)
     }
 
-    /// Stores a proposal that retention has pruned, which is audited for many at once.
+    /// With no audit entry, for retention, which makes one for many proposals.
     pub(crate) fn rewrite(&mut self, proposal: &Proposal) -> Result<()> {
         self.overwrite(proposal)?;
         self.relist(proposal)
     }
 
-    /// Returns the new record.
-    fn overwrite(&mut self, proposal: &Proposal) -> Result<String> {
-        let record = serde_json::to_string(proposal).map_err(corrupt)?;
+    fn overwrite(&mut self, proposal: &Proposal) -> Result<()> {
+        let record = record(proposal)?;
         let changed = self.sql.execute(
             "UPDATE proposals SET state = ?2, intent_hash = ?3, not_before = ?4, due_at = ?5, record = ?6 WHERE id = ?1",
             params![
@@ -174,11 +138,18 @@ impl Tx<'_> {
                 &record,
             ],
         )?;
-        if changed == 1 { Ok(record) } else { Err(corrupt(format_args!("proposal {} has no row", proposal.id))) }
+        if changed == 1 { Ok(()) } else { Err(corrupt(format_args!("proposal {} has no row", proposal.id))) }
     }
 
-    fn saved(&mut self, proposal: &Proposal, record: String, event: Event) -> Result<()> {
-        self.effects.saved.insert(proposal.id.clone(), Saved { state: proposal.state, record: Some(record) });
+    fn saved(&mut self, proposal: &Proposal, event: Event) -> Result<()> {
+        let ended = proposal.state.has_ended().then(|| Arc::new(proposal.clone()));
+        self.effects.saved.insert(proposal.id.clone(), Saved { state: proposal.state, ended });
         self.audit(event.about(proposal))
     }
+}
+
+fn record(proposal: &Proposal) -> Result<String> {
+    let mut record = Vec::with_capacity(4096);
+    serde_json::to_writer(&mut record, proposal).map_err(corrupt)?;
+    String::from_utf8(record).map_err(corrupt)
 }

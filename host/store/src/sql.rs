@@ -22,6 +22,15 @@ pub(crate) trait Connection: Send {
     /// Starts a transaction that excludes every other writer, and returns the database's time.
     fn begin(&mut self) -> Result<Timestamp>;
 
+    /// What runs from here on can be undone alone.
+    fn start_change(&mut self) -> Result<()>;
+
+    /// If it fails, the change is yet to be undone.
+    fn keep_change(&mut self) -> Result<()>;
+
+    /// If it fails, the whole transaction is lost.
+    fn undo_change(&mut self) -> Result<()>;
+
     /// With `wakes_others`, any other gate is told to look at what has changed.
     fn commit(&mut self, wakes_others: bool) -> Result<()>;
 
@@ -32,11 +41,6 @@ pub(crate) trait Connection: Send {
     /// then fails if this one does.
     fn defer(&mut self, statement: &str, params: &[Param]) -> Result<()> {
         self.execute(statement, params).map(drop)
-    }
-
-    /// Runs whatever is held back.
-    fn catch_up(&mut self) -> Result<()> {
-        Ok(())
     }
 
     fn query(&mut self, statement: &str, params: &[Param]) -> Result<Vec<Row>>;

@@ -1,5 +1,6 @@
 //! Daily counts of what became of proposals, so that statistics never read the history.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -154,16 +155,34 @@ impl Reader<'_> {
     }
 }
 
+/// One proposal's move from the columns that counted it `before` to those that count it `now`.
+pub(crate) struct Movement {
+    /// Day, agent, action and rule.
+    row: (i64, String, String, String),
+    before: i64,
+    now: i64,
+}
+
 impl Tx<'_> {
-    /// Moves a proposal from the columns that counted it `before` to those that count it `now`.
-    pub(crate) fn retally(&mut self, proposal: &Proposal, rule: &str, before: i64, now: i64) -> Result<()> {
-        if before == now {
-            return Ok(());
+    pub(crate) fn retally(&mut self, proposal: &Proposal, rule: &str, before: i64, now: i64) {
+        if before != now {
+            // An agent can make up any number of action names, and each would be a row.
+            let action = if proposal.action.is_some() { proposal.intent.action.as_str() } else { "" };
+            let row = (Tally::day_of(proposal.created_at), proposal.intent.agent.clone(), action.into(), rule.into());
+            self.effects.movements.push(Movement { row, before, now });
         }
-        // An agent can make up any number of action names, and each would be a row.
-        let action = if proposal.action.is_some() { proposal.intent.action.as_str() } else { "" };
-        let mut values = params![Tally::day_of(proposal.created_at), &proposal.intent.agent, action, rule].to_vec();
-        values.extend((0..COLUMNS.len()).map(|bit| Param::from(((now >> bit) & 1) - ((before >> bit) & 1))));
-        self.sql.defer(&ADD, &values)
+    }
+
+    /// Each row once, however many of the transaction's changes moved it.
+    pub(crate) fn write_tallies(&mut self) -> Result<()> {
+        let mut sums: BTreeMap<_, [i64; COLUMNS.len()]> = BTreeMap::new();
+        for Movement { row, before, now } in self.effects.movements.drain(..) {
+            for (bit, sum) in sums.entry(row).or_default().iter_mut().enumerate() {
+                *sum += ((now >> bit) & 1) - ((before >> bit) & 1);
+            }
+        }
+        sums.iter().try_for_each(|((day, agent, action, rule), sums)| {
+            self.sql.defer(&ADD, &[&params![*day, agent, action, rule][..], &sums.map(Param::from)].concat())
+        })
     }
 }

@@ -2,39 +2,64 @@
 
 use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 use std::time::Instant;
 
-use actiond_core::proposal::State;
+use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 
+use crate::Result;
 use crate::audit::{Entry, Head};
 use crate::changes::{Changes, Saved};
 use crate::sql::Connection;
+use crate::tallies::Movement;
 
 pub struct Reader<'a> {
     pub(crate) sql: &'a mut dyn Connection,
 }
 
-/// A write transaction. It can also do all that a [`Reader`] can, and sees its own changes.
+/// A write transaction. It can also do all that a [`Reader`] can, and sees its own changes, except that
+/// lists and tallies may lag until the commit.
 pub struct Tx<'a> {
     reader: Reader<'a>,
     now: Timestamp,
     begun: Instant,
+    pub(crate) carried: Carried,
     pub(crate) effects: Effects,
 }
 
-/// What is made known once the commit is durable, and not before.
+/// What one change leaves for the next in the same transaction. Each gets a copy, which is dropped
+/// if the change is undone.
+#[derive(Clone, Default)]
+pub(crate) struct Carried {
+    pub head: Option<Head>,
+    pub has_pauses: Option<bool>,
+    /// New proposals that are approved and have no row yet, oldest first.
+    pub unwritten: Vec<Arc<Proposal>>,
+}
+
+/// What changes add up to. None of it is made known before the commit is durable.
 #[derive(Default)]
 pub(crate) struct Effects {
-    pub head: Option<Head>,
+    pub movements: Vec<Movement>,
     pub entries: Vec<Entry>,
     /// By proposal id, as each was last saved.
     pub saved: HashMap<String, Saved>,
 }
 
 impl<'a> Tx<'a> {
-    pub(crate) fn new(sql: &'a mut dyn Connection, now: Timestamp, begun: Instant, head: Option<Head>) -> Self {
-        Self { reader: Reader { sql }, now, begun, effects: Effects { head, ..Effects::default() } }
+    pub(crate) fn new(sql: &'a mut dyn Connection, now: Timestamp, begun: Instant, carried: Carried) -> Self {
+        Self { reader: Reader { sql }, now, begun, carried, effects: Effects::default() }
+    }
+
+    /// Writes what has been put off, by this change and those `before` it, and commits.
+    pub(crate) fn commit(mut self, before: Effects) -> Result<Effects> {
+        let own = std::mem::replace(&mut self.effects, before);
+        self.effects.append(own);
+        std::mem::take(&mut self.carried.unwritten).iter().try_for_each(|proposal| self.write_new(proposal))?;
+        self.write_tallies()?;
+        self.reader.sql.commit(self.effects.wakes_others())?;
+        Ok(self.effects)
     }
 
     /// The database's clock, which is the only one that deadlines are measured by.
@@ -64,7 +89,7 @@ impl DerefMut for Tx<'_> {
 
 impl Effects {
     pub fn append(&mut self, later: Self) {
-        self.head = later.head;
+        self.movements.extend(later.movements);
         self.entries.extend(later.entries);
         self.saved.extend(later.saved);
     }
@@ -74,11 +99,11 @@ impl Effects {
         self.saved.values().any(|saved| saved.state == State::Approved)
     }
 
-    pub fn wakes_others(&self) -> bool {
+    fn wakes_others(&self) -> bool {
         self.has_work() || self.saved.values().any(|saved| saved.state.has_ended())
     }
 
     pub fn announce(&mut self, changes: &Changes) {
-        changes.announce(self.saved.drain(), self.head.map_or(0, |head| head.seq));
+        changes.announce(self.saved.drain(), self.entries.last().map_or(0, |entry| entry.seq));
     }
 }

@@ -26,8 +26,9 @@ pub(super) fn actor(executor: &str) -> String {
 }
 
 impl Gate {
+    /// Ahead of queued proposals, or each claim would start a burst of runs after a long pause.
     pub(crate) async fn claim(self: &Arc<Self>, executor: String, claim: Claim) -> Result<Vec<Work>, Refusal> {
-        self.step(move |step| step.claim(&executor, claim)).await
+        self.urgent_step(move |step| step.claim(&executor, claim)).await
     }
 
     /// Claims in the commit that next approves something, unless `give_up` comes first.

@@ -48,6 +48,15 @@ impl Gate {
         self.store.write(move |tx| gate.take_step(tx, change)).await?
     }
 
+    /// Ahead of any steps that are queued.
+    async fn urgent_step<T: Send + 'static>(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut Step) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let gate = self.clone();
+        self.store.write_next(move |tx| gate.take_step(tx, change)).await?
+    }
+
     /// A refusal still commits, so that it is on record. Only a fault undoes the step.
     fn take_step<T>(
         &self,

@@ -32,7 +32,8 @@ impl Gate {
         self.check_exists(&scope)?;
         // Stored in a column of its own, and PostgreSQL's text cannot hold a NUL.
         let note = note.map(|note| note.replace('\0', "")).filter(|note| !note.trim().is_empty());
-        self.step(move |step| {
+        // A flood of proposals must not delay the pause that is meant to stop it.
+        self.urgent_step(move |step| {
             step.pause(Pause { scope, by: reviewer.name.clone(), note, at: step.now() }, reviewer.actor())?;
             Ok(step.tx.pauses()?)
         })

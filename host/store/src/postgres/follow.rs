@@ -50,7 +50,7 @@ fn listen(server: &Arc<Server>, changes: &Weak<Changes>, seen: &mut i64) -> Resu
         for row in &rows {
             *seen = row.int(0)?;
             let state = State::ALL.into_iter().find(|state| row.optional_text(2) == Some(state.as_str()));
-            let saved = state.map(|state| Saved { state, record: None });
+            let saved = state.map(|state| Saved { state, ended: None });
             changes.announce(row.optional_text(1).map(String::from).zip(saved), *seen);
         }
         if rows.len() < PAGE {

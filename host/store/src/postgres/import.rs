@@ -36,9 +36,9 @@ pub fn import_sqlite<E: From<StoreError>>(
     for table in tables {
         counts.insert(table.text(0)?.to_owned(), copy_table(&file, &mut target, table.text(0)?)?);
     }
-    let mut tx = Tx::new(&mut target, now, std::time::Instant::now(), None);
+    let mut tx = Tx::new(&mut target, now, std::time::Instant::now(), Default::default());
     tx.audit(Event::new("store_migrated", "operator").fact("rows", &counts))?;
-    target.commit(true)?;
+    tx.commit(Default::default())?;
     retire().map(|()| counts)
 }
 

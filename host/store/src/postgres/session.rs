@@ -124,6 +124,11 @@ impl Session {
         Ok(last.unwrap_or_default())
     }
 
+    /// Runs whatever is deferred.
+    fn catch_up(&mut self) -> Result<()> {
+        self.deferred.pop().map_or(Ok(()), |last| self.exchange(last).map(drop))
+    }
+
     /// Sends `request` behind all that is deferred, in one round trip.
     fn exchange(&mut self, request: Request) -> Result<(u64, Vec<tokio_postgres::Row>)> {
         let mut requests = std::mem::take(&mut self.deferred);
@@ -170,6 +175,20 @@ impl Connection for Session {
         Ok(now)
     }
 
+    fn start_change(&mut self) -> Result<()> {
+        self.defer("SAVEPOINT change", &[])
+    }
+
+    fn keep_change(&mut self) -> Result<()> {
+        self.execute("RELEASE change", &[]).map(drop)
+    }
+
+    fn undo_change(&mut self) -> Result<()> {
+        _ = self.catch_up();
+        self.execute("ROLLBACK TO change", &[])?;
+        self.defer("RELEASE change", &[])
+    }
+
     fn commit(&mut self, wakes_others: bool) -> Result<()> {
         // A failure here is not in doubt.
         self.catch_up()?;
@@ -186,10 +205,6 @@ impl Connection for Session {
     fn defer(&mut self, statement: &str, params: &[Param]) -> Result<()> {
         self.deferred.push(Request::new(statement, params));
         if self.deferred.len() < MOST_DEFERRED { Ok(()) } else { self.catch_up() }
-    }
-
-    fn catch_up(&mut self) -> Result<()> {
-        self.deferred.pop().map_or(Ok(()), |last| self.exchange(last).map(drop))
     }
 
     fn query(&mut self, statement: &str, params: &[Param]) -> Result<Vec<Row>> {

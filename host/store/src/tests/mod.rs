@@ -1,6 +1,7 @@
 //! One suite for both stores. PostgreSQL runs it through two gates' stores at once.
 
 mod on_postgres;
+mod one_commit;
 
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use actiond_core::grant::{Grant, GrantError};
 use actiond_core::policy::Amount;
 
 pub(crate) use self::on_postgres::server;
+use self::one_commit::*;
 use crate::audit::Event;
 use crate::*;
 
@@ -40,6 +42,9 @@ on_both_stores!(
     a_failed_statement_spares_the_next_and_racing_charges_add_up,
     a_statement_that_was_held_back_fails_only_its_own_change,
     any_text_comes_back_whole_and_in_byte_order,
+    an_allowed_proposal_is_found_before_it_has_a_row,
+    rows_and_tallies_come_out_as_if_each_change_had_its_own_commit,
+    a_pause_holds_for_the_rest_of_its_own_commit,
 );
 
 async fn issue(store: &Store, id: &'static str, lifetime: Duration) {

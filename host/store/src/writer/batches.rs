@@ -4,54 +4,66 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actiond_core::units::Timestamp;
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::Rider;
 use super::job::Job;
+use super::{Queued, Tail};
 use crate::Result;
 use crate::audit::Entry;
 use crate::changes::Changes;
 use crate::sql::{Connection, Database};
-use crate::tx::{Effects, Tx};
+use crate::tx::{Carried, Effects, Tx};
 
 const LARGEST_BATCH: usize = 256;
 /// A batch takes changes for this many times as long as a flush takes. Any longer saves little, and
 /// leaves the other threads idle, since all their work is in the batch.
-const WORK_PER_FLUSH: u32 = 4;
+const WORK_PER_FLUSH: u32 = 3;
 /// Other gates wait for a batch, and give up after seconds.
 const LONGEST_BATCH: Duration = Duration::from_millis(250);
 
 pub(super) struct Batches {
-    queue: mpsc::Receiver<Box<dyn Job>>,
-    rider: Arc<Rider>,
+    queue: mpsc::Receiver<Queued>,
+    tail: Arc<Mutex<Tail>>,
     batch: Vec<Box<dyn Job>>,
-    /// A moving average.
+    /// The least of late. An average would grow with the batches, and they with it.
     flush_time: Duration,
 }
 
 impl Batches {
-    pub fn new(queue: mpsc::Receiver<Box<dyn Job>>, rider: Arc<Rider>) -> Self {
-        Self { queue, rider, batch: Vec::new(), flush_time: Duration::from_millis(1) }
+    pub fn new(queue: mpsc::Receiver<Queued>, tail: Arc<Mutex<Tail>>) -> Self {
+        Self { queue, tail, batch: Vec::new(), flush_time: Duration::from_millis(1) }
     }
 
     /// Until the queue is closed and empty.
     pub fn serve(mut self, database: &dyn Database, changes: &Changes) {
         let mut kept: Option<Box<dyn Connection>> = None;
-        while self.queue.blocking_recv_many(&mut self.batch, 1) > 0 {
+        while let Some(first) = self.queue.blocking_recv() {
+            self.batch.extend(first);
+            if self.batch.is_empty() && self.tail.lock().next.is_empty() {
+                continue;
+            }
             let started = Instant::now();
             let mut has_begun = false;
             let committed = kept.take().map_or_else(|| database.connect(true), Ok).and_then(|mut connection| {
                 // On failure the connection is dropped, which rolls back; the next batch starts afresh.
                 let now = connection.begin()?;
                 has_begun = true;
-                let open = Open { connection: &mut *connection, now, begun: started, effects: Effects::default() };
-                let effects = self.fill_and_commit(open)?;
+                let (carried, effects) = Default::default();
+                let open = Open {
+                    connection: &mut *connection,
+                    clock: (now, Instant::now()),
+                    begun: started,
+                    carried,
+                    effects,
+                };
+                let effects = self.fill_and_commit(open, changes)?;
                 kept = Some(connection);
                 Ok(effects)
             });
             if !has_begun {
                 // The store is locked or away. All that wait for it hear so now, rather than each in turn.
-                self.batch.extend(std::iter::from_fn(|| self.queue.try_recv().ok()).take(super::QUEUE));
+                self.batch.extend(std::iter::from_fn(|| self.queue.try_recv().ok()).take(super::QUEUE).flatten());
             }
             match committed {
                 Ok(mut effects) => {
@@ -61,6 +73,7 @@ impl Batches {
                     effects.entries.iter().for_each(Entry::log);
                 }
                 Err(error) => {
+                    self.batch.append(&mut self.tail.lock().next);
                     changes.observer.get().inspect(|observer| observer.failed());
                     tracing::error!(%error, changes = self.batch.len(), "a commit failed");
                     self.batch.drain(..).for_each(|job| job.finish(Err(error.clone())));
@@ -69,51 +82,65 @@ impl Batches {
         }
     }
 
-    fn fill_and_commit(&mut self, mut open: Open) -> Result<Effects> {
+    fn fill_and_commit(&mut self, mut open: Open, changes: &Changes) -> Result<Effects> {
         let closes = Instant::now() + (self.flush_time * WORK_PER_FLUSH).min(LONGEST_BATCH);
         self.batch.iter_mut().try_for_each(|job| open.run(&mut **job))?;
         while self.batch.len() < LARGEST_BATCH
             && Instant::now() < closes
-            && let Ok(job) = self.queue.try_recv()
+            && let Ok(queued) = self.queue.try_recv()
         {
-            open.run(&mut **self.batch.push_mut(job))?;
+            queued.map_or(Ok(()), |job| open.run(&mut **self.batch.push_mut(job)))?;
         }
-        if let Some(rider) = open.effects.has_work().then(|| self.rider.lock().take()).flatten() {
+        let queued = self.batch.len();
+        self.batch.append(&mut self.tail.lock().next);
+        self.batch[queued..].iter_mut().try_for_each(|job| open.run(&mut **job))?;
+        if let Some(rider) = open.effects.has_work().then(|| self.tail.lock().rider.take()).flatten() {
             open.run(&mut **self.batch.push_mut(rider))?;
         }
-        let flushing = Instant::now();
-        open.connection.commit(open.effects.wakes_others())?;
-        if !open.effects.entries.is_empty() {
-            self.flush_time = (self.flush_time * 7 + flushing.elapsed()) / 8;
+        if open.effects.has_work() {
+            changes.foretell_work();
         }
-        Ok(open.effects)
+        let flushing = Instant::now();
+        let effects = std::mem::take(&mut open.effects);
+        let effects = open.tx().commit(effects)?;
+        if !effects.entries.is_empty() {
+            self.flush_time = flushing.elapsed().min(self.flush_time + self.flush_time / 64);
+        }
+        Ok(effects)
     }
 }
 
 /// A transaction, with what its changes have come to so far.
 struct Open<'a> {
     connection: &'a mut dyn Connection,
-    now: Timestamp,
+    /// The database's time, and when it was learnt.
+    clock: (Timestamp, Instant),
     begun: Instant,
+    carried: Carried,
     effects: Effects,
 }
 
 impl Open<'_> {
+    /// Each change has its own time, since it may have been asked for after the transaction began.
+    fn tx(&mut self) -> Tx<'_> {
+        let (time, learnt) = self.clock;
+        Tx::new(self.connection, time + learnt.elapsed(), self.begun, self.carried.clone())
+    }
+
     /// A change that fails is undone alone. An error means that the whole transaction is lost.
     fn run(&mut self, job: &mut dyn Job) -> Result<()> {
-        self.connection.defer("SAVEPOINT change", &[])?;
-        let mut tx = Tx::new(self.connection, self.now, self.begun, self.effects.head);
-        let (keep, effects) = (job.run(&mut tx), tx.effects);
-        match keep.then(|| self.connection.execute("RELEASE change", &[])) {
-            Some(Ok(_)) => {
+        self.connection.start_change()?;
+        let mut tx = self.tx();
+        let (keep, carried, effects) = (job.run(&mut tx), tx.carried, tx.effects);
+        match keep.then(|| self.connection.keep_change()) {
+            Some(Ok(())) => {
+                self.carried = carried;
                 self.effects.append(effects);
                 return Ok(());
             }
             Some(Err(why)) => job.undo(why),
-            None => _ = self.connection.catch_up(),
+            None => {}
         }
-        // Fails if the database has given up the whole transaction, as it does on a full disk.
-        self.connection.execute("ROLLBACK TO change", &[])?;
-        self.connection.defer("RELEASE change", &[])
+        self.connection.undo_change()
     }
 }

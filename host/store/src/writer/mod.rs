@@ -18,44 +18,73 @@ use crate::{Result, StoreError, unavailable};
 /// Past this, callers wait for room.
 const QUEUE: usize = 4096;
 
-/// A change that waits for a batch which leaves a proposal approved, and runs at the end of it.
-type Rider = Mutex<Option<Box<dyn Job>>>;
+/// Changes that pass the queue, and run at the end of a batch.
+#[derive(Default)]
+struct Tail {
+    /// For the batch that is open, or else the next.
+    next: Vec<Box<dyn Job>>,
+    /// For one that leaves a proposal approved.
+    rider: Option<Box<dyn Job>>,
+}
+
+/// `None` only wakes the writer.
+type Queued = Option<Box<dyn Job>>;
+
+#[derive(PartialEq)]
+pub(crate) enum Turn {
+    InOrder,
+    EndOfNextCommit,
+}
 
 pub(crate) struct Writer {
-    jobs: Option<mpsc::Sender<Box<dyn Job>>>,
-    rider: Arc<Rider>,
+    jobs: Option<mpsc::Sender<Queued>>,
+    tail: Arc<Mutex<Tail>>,
     /// Held from when a rider is left until it has its answer, so that nobody takes back another's.
     rider_turn: tokio::sync::Mutex<()>,
     thread: Option<std::thread::JoinHandle<()>>,
 }
 
-struct TakeBack<'a>(&'a Rider);
+struct TakeBack<'a>(&'a Mutex<Tail>);
 
 impl Drop for TakeBack<'_> {
     fn drop(&mut self) {
-        self.0.lock().take();
+        self.0.lock().rider.take();
     }
 }
 
 impl Writer {
     pub fn start(database: Arc<dyn Database>, changes: Arc<Changes>) -> Result<Self> {
-        let ((jobs, queue), rider) = (mpsc::channel(QUEUE), Arc::new(Rider::default()));
-        let batches = Batches::new(queue, rider.clone());
+        let ((jobs, queue), tail) = (mpsc::channel(QUEUE), Arc::<Mutex<Tail>>::default());
+        let batches = Batches::new(queue, tail.clone());
         let serve = move || batches.serve(&*database, &changes);
         let thread = std::thread::Builder::new().name("store".into()).spawn(serve).map_err(unavailable)?;
-        Ok(Self { jobs: Some(jobs), rider, rider_turn: Default::default(), thread: Some(thread) })
+        Ok(Self { jobs: Some(jobs), tail, rider_turn: Default::default(), thread: Some(thread) })
     }
 
-    pub async fn submit<T, E>(&self, change: impl FnOnce(&mut Tx) -> Result<T, E> + Send + 'static) -> Result<T, E>
+    pub async fn submit<T, E>(
+        &self,
+        turn: Turn,
+        change: impl FnOnce(&mut Tx) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E>
     where
         T: Send + 'static,
         E: From<StoreError> + Send + 'static,
     {
-        let (job, answer) = job(change);
-        if let Some(jobs) = &self.jobs {
-            _ = jobs.send(job).await;
+        let stopped = || unavailable("the writer has stopped");
+        let ((job, answer), jobs) = (job(change), self.jobs.as_ref().ok_or_else(stopped)?);
+        let passes_queue = turn == Turn::EndOfNextCommit;
+        if passes_queue {
+            self.tail.lock().next.push(job);
+            // If the queue is full, the writer is awake.
+            _ = jobs.try_send(None);
+        } else {
+            _ = jobs.send(Some(job)).await;
         }
-        answer.await.map_err(|_| unavailable("the writer has stopped"))?
+        tokio::select! {
+            biased;
+            answer = answer => answer.map_err(|_| stopped())?,
+            () = jobs.closed(), if passes_queue => Err(stopped().into()),
+        }
     }
 
     pub async fn ride<T, E>(
@@ -71,8 +100,8 @@ impl Writer {
             give_up.await;
             return None;
         };
-        let ((job, mut answer), take_back) = (job(change), TakeBack(&self.rider));
-        *self.rider.lock() = Some(job);
+        let ((job, mut answer), take_back) = (job(change), TakeBack(&self.tail));
+        self.tail.lock().rider = Some(job);
         tokio::select! {
             biased;
             answer = &mut answer => return answer.ok(),

@@ -1,25 +1,26 @@
 //! SQLite: one file, one gate.
 
+mod session;
+
 use std::fs::{File, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use actiond_core::units::Timestamp;
+use rusqlite::OpenFlags;
 use rusqlite::config::DbConfig;
-use rusqlite::types::{Assign, ValueRef};
-use rusqlite::{OpenFlags, ToSql, params_from_iter};
 
-use crate::sql::{Cell, Connection, Database, Param, Row};
+pub(crate) use self::session::{Session, read_row};
+use crate::sql::{Connection, Database};
 use crate::{Result, StoreError, unavailable};
 
 /// Append only: a released migration never changes. PostgreSQL runs them too.
 pub(crate) const MIGRATIONS: &[&str] = &[
-    include_str!("../../../schema/sqlite/0001_initial.sql"),
-    include_str!("../../../schema/sqlite/0002_policy_memory.sql"),
-    include_str!("../../../schema/sqlite/0003_inbox.sql"),
-    include_str!("../../../schema/sqlite/0004_outbox.sql"),
-    include_str!("../../../schema/sqlite/0005_marks.sql"),
+    include_str!("../../../../schema/sqlite/0001_initial.sql"),
+    include_str!("../../../../schema/sqlite/0002_policy_memory.sql"),
+    include_str!("../../../../schema/sqlite/0003_inbox.sql"),
+    include_str!("../../../../schema/sqlite/0004_outbox.sql"),
+    include_str!("../../../../schema/sqlite/0005_marks.sql"),
 ];
 
 /// "actd", in the file's header.
@@ -115,48 +116,6 @@ impl Database for Sqlite {
     }
 
     fn connect(&self, writable: bool) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(self.raw(writable).map_err(unavailable)?))
-    }
-}
-
-impl Connection for rusqlite::Connection {
-    fn begin(&mut self) -> Result<Timestamp> {
-        Connection::execute(self, "BEGIN IMMEDIATE", &[]).map(|_| Timestamp::now())
-    }
-
-    fn commit(&mut self, _wakes_others: bool) -> Result<()> {
-        Connection::execute(self, "COMMIT", &[]).map(drop).map_err(StoreError::in_doubt)
-    }
-
-    fn execute(&mut self, statement: &str, params: &[Param]) -> Result<usize> {
-        self.prepare_cached(statement).and_then(|mut it| it.execute(params_from_iter(params))).map_err(unavailable)
-    }
-
-    fn query(&mut self, statement: &str, params: &[Param]) -> Result<Vec<Row>> {
-        let mut statement = self.prepare_cached(statement).map_err(unavailable)?;
-        let columns = statement.column_count();
-        let rows = statement.query_map(params_from_iter(params), |row| read_row(row, columns));
-        rows.and_then(Iterator::collect).map_err(unavailable)
-    }
-}
-
-pub(crate) fn read_row(row: &rusqlite::Row, columns: usize) -> rusqlite::Result<Row> {
-    let cell = |value: ValueRef| match value {
-        ValueRef::Integer(number) => Cell::Int(number),
-        // The strict reading is much the faster.
-        ValueRef::Text(text) => {
-            Cell::Text(str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text).into(), String::from))
-        }
-        _ => Cell::Null,
-    };
-    (0..columns).map(|at| row.get_ref(at).map(cell)).collect::<Result<_, _>>().map(Row)
-}
-
-impl ToSql for Param<'_> {
-    fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
-        match self {
-            Self::Int(number) => number.to_sql(slot),
-            Self::Text(text) => text.to_sql(slot),
-        }
+        Ok(Box::new(Session::new(self.raw(writable).map_err(unavailable)?)))
     }
 }
