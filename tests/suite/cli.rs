@@ -157,6 +157,24 @@ async fn an_edit_is_shown_as_what_it_permits_before_it_is_approved() {
 }
 
 #[tokio::test]
+async fn on_a_terminal_json_output_approves_only_what_is_named_or_confirmed() {
+    let api = Upstream::stripe();
+    let site = Site::with_refunds(&api);
+    let gate = site.serve().await;
+    let proposal = gate.propose(REFUND, refund(7500)).await;
+    let approve = |more: &[&str]| {
+        let mut command = std::process::Command::new("python3");
+        command.args(["-c", "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)", env!("CARGO_BIN_EXE_actiond")]);
+        command.args(["approve", "--json", id(&proposal)]).args(more);
+        Output::of(command.envs([("ACTIOND_URL", gate.review_url.as_str()), ("ACTIOND_TOKEN", "lead")]), "")
+    };
+    assert_says(approve(&[]).stdout, "add --intent-hash");
+    assert_eq!((&gate.show(&proposal).await["state"], api.connections()), (&json!("pending"), 0));
+    approve(&["--intent-hash", proposal["intent_hash"].as_str().unwrap()]).success();
+    api.has_writes(1).await;
+}
+
+#[tokio::test]
 async fn a_newcomers_slips_are_answered_with_the_fix() {
     let site = Site::with_refunds(&Upstream::stripe());
     let gate = site.append("policy.toml", "[breaker]\nin_a_row = 1").serve().await;
@@ -164,6 +182,9 @@ async fn a_newcomers_slips_are_answered_with_the_fix() {
     assert_says(Answer::to(gate.as_agent("bot", "POST /v1/proposals?wait=5s")).await.json, "a number of seconds");
     assert_says(gate.post(json!({ "action": REFUND, "amount": 1 })).await.json, "parameters go in `params`");
     assert_says(gate.post(json!({ "action": REFUND, "evidence": ["a"] })).await.json, "`source` and `text`");
+    let misplaced =
+        gate.post(json!({ "action": REFUND, "evidence": [{ "url": "a" }] })).await.problem(400, "invalid_request");
+    assert!(misplaced.contains("`evidence[0].url`: unknown key") && !misplaced.contains("`params`"), "{misplaced}");
     assert_says(site.run(&["policy", "test"]).failure(), "[[case]]");
     gate.post(json!({ "action": "refund" })).await.expect(403);
     assert_says(gate.post(json!({ "action": REFUND, "params": refund(1) })).await.json, "after 1 refusals in a row");

@@ -4,7 +4,7 @@ use actiond_core::digest::Digest;
 use actiond_core::json;
 use actiond_core::pause::PauseScope;
 use actiond_core::proposal::{Evidence, State};
-use actiond_core::text::explain_serde;
+use actiond_core::text::{excerpt, explain_serde};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -135,7 +135,9 @@ pub(crate) fn typed<T: DeserializeOwned>(body: Value) -> Result<T, Refusal> {
     }
     serde_path_to_error::deserialize(body).map_err(|error| {
         let why = explain_serde(&error.inner().to_string());
-        let named = why.starts_with("unknown key") || error.path().iter().len() == 0;
-        Refusal::new(Code::InvalidRequest, if named { why } else { format!("`{}`: {why}", error.path()) })
+        let path = error.path().to_string();
+        // An unknown key is the last step of its own path.
+        let named = error.path().iter().len() <= usize::from(why.starts_with("unknown key"));
+        Refusal::new(Code::InvalidRequest, if named { why } else { format!("`{}`: {why}", excerpt(&path, 100)) })
     })
 }
