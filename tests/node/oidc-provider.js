@@ -1,14 +1,15 @@
 // A real OpenID provider (oidc-provider) on loopback. Prints its issuer URL.
 //
-// Its one argument is JSON: { clients, accounts }. `clients` is client metadata. `accounts` maps a
-// login name to that person's claims. A client credentials request may add the form fields `user`,
-// `sub`, `ttl` and `alg` to shape its token, and POST /rotate replaces the signing keys.
+// Its one argument is JSON: { clients, accounts, bareIdTokens }. `clients` is client metadata. `accounts`
+// maps a login name to that person's claims, which `bareIdTokens` leaves to the user information endpoint.
+// A client credentials request may add the form fields `user`, `sub`, `ttl` and `alg` to shape its
+// token, and POST /rotate replaces the signing keys.
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import Provider from "oidc-provider";
 
-const { clients, accounts = {} } = JSON.parse(process.argv[2]);
+const { clients, accounts = {}, bareIdTokens = false } = JSON.parse(process.argv[2]);
 
 function key(type, options) {
   return { ...generateKeyPairSync(type, options).privateKey.export({ format: "jwk" }), kid: randomUUID() };
@@ -20,7 +21,7 @@ function makeProvider(issuer) {
     jwks: { keys: [key("rsa", { modulusLength: 2048 }), key("ec", { namedCurve: "P-256" })] },
     cookies: { keys: [randomUUID()] },
     claims: { email: ["email", "email_verified"], profile: ["name", "preferred_username"], groups: ["groups"] },
-    conformIdTokenClaims: false,
+    conformIdTokenClaims: bareIdTokens,
     pkce: { required: () => true },
     findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, ...accounts[sub] }) }),
     extraTokenClaims: (ctx) => (ctx.oidc.body?.user ? { user: ctx.oidc.body.user } : undefined),

@@ -101,6 +101,25 @@ async fn clients_are_led_to_the_issuer_and_its_keys_can_rotate() {
 }
 
 #[tokio::test]
+async fn a_client_that_hangs_up_does_not_stop_the_keys_being_fetched() {
+    let (issuer, site) = (Issuer::start(), Site::new(&Upstream::ok()));
+    let gate = site.serve().await;
+    let keys = Answer::to(gate.http.get(format!("{}/jwks", issuer.0.url))).await.expect(200);
+    let slow = Upstream::start(move |_| Reply::json(200, keys.clone()).held());
+    issuer.trusted_by(&site, &format!("jwks_url = '{}'", slow.url));
+    gate.reload().await.expect(200);
+    let token = issuer.token(&gate, "copilot", &[]).await;
+    tokio::select! {
+        _ = list_actions(&gate, &token) => panic!("it was answered without the keys"),
+        () = eventually("the fetch", async || (slow.count() == 1).then_some(())) => {}
+    }
+    list_actions(&gate, "bot").await.expect(200);
+    slow.release();
+    list_actions(&gate, &token).await.expect(200);
+    assert_eq!(slow.count(), 1);
+}
+
+#[tokio::test]
 async fn a_persons_token_that_lacks_the_user_claim_is_refused_unless_that_is_optional() {
     let (issuer, site) = (Issuer::start(), Site::new(&Upstream::ok()));
     issuer.trusted_by(&site, "user_claim = 'user'");

@@ -73,6 +73,9 @@ async fn only_the_claimant_reports_and_a_late_report_settles_an_unknown() {
         json!({ "error": null, "writes": { "accepted": 1, "in_doubt": 0 } }),
     );
     assert_eq!(api.writes().len(), 1);
+    let metrics = Answer::to(gate.as_reviewer("auditor", "GET /metrics")).await.expect(200);
+    let runs: Vec<_> = metrics.as_str().unwrap().lines().filter(|it| it.starts_with("actiond_runs_total")).collect();
+    assert_eq!(runs, [r#"actiond_runs_total{action="pay",state="unknown",code="interrupted"} 1"#]);
 }
 
 #[tokio::test]

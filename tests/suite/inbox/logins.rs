@@ -118,18 +118,6 @@ async fn a_login_written_straight_into_the_store_does_not_count() {
     auditor.get("/").await.expect(401);
 }
 
-#[test]
-fn unsafe_single_sign_on_settings_are_refused() {
-    for (keys, expected) in [
-        ("issuer = 'http://id.example'\ngroups = ['finance']", "write an https URL"),
-        ("issuer = 'https://id.example'", "nobody could log in"),
-    ] {
-        let site = Site::new(&Upstream::ok());
-        site.append("actiond.toml", &format!("[sso]\nclient_id = 'gate'\n{keys}"));
-        assert_says(site.run(&["check"]).failure(), expected);
-    }
-}
-
 #[tokio::test]
 async fn a_login_and_its_end_hold_on_every_gate() {
     let (postgres, site) = (store::Postgres::start(), Site::new(&Upstream::ok()));

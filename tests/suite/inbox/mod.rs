@@ -3,6 +3,7 @@
 mod browser;
 mod lists;
 mod logins;
+mod sign_on;
 mod stats;
 
 use crate::support::*;
