@@ -100,7 +100,7 @@ class Bench:
         self.stack.callback(process.stop)
         return process
 
-    def drive(self, target: Target, clients: int, seconds: int) -> Figures:
+    def drive(self, target: Target, clients: int, seconds: float) -> Figures:
         arguments = [target.address, target.token, json.dumps(target.proposal), str(clients), str(seconds)]
         figures = Figures(**json.loads(subprocess.check_output([self.load, "drive", *arguments])))
         if not figures.succeeded:

@@ -3,7 +3,7 @@
 //! - `upstream` prints its address and answers everything like a payment API. `GET /last` tells when
 //!   the last POST came, in nanoseconds since the Unix epoch.
 //! - `drive ADDRESS TOKEN BODY CLIENTS SECONDS` proposes BODY, in which `@` becomes a number that is
-//!   never repeated and `#` one below 100. It prints figures for those that succeeded, as JSON.
+//!   never repeated and `#` one below 100. After warming up, it prints figures for those that succeeded, as JSON.
 //! - `floor UPSTREAM FILE` prints its address and does the least that a durable gate could: a flush,
 //!   the request, and another flush.
 
@@ -14,7 +14,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-const WARM_UP: Duration = Duration::from_secs(1);
+const LONGEST_WARM_UP: Duration = Duration::from_secs(1);
 const PAGE: [u8; 4096] = [1; 4096];
 const REFUND: &str = r#"{"id":"re_1","currency":"usd","status":"succeeded"}"#;
 
@@ -27,7 +27,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         ["floor", upstream, file] => floor(upstream.parse()?, &File::create(file)?)?,
         ["drive", address, token, body, clients, seconds] => {
             let target = Target { address: address.parse()?, token, body };
-            drive(&target, clients.parse()?, Duration::from_secs(seconds.parse()?))?
+            drive(&target, clients.parse()?, Duration::try_from_secs_f64(seconds.parse()?)?)?
         }
         _ => return Err("the first lines of load.rs give its usage".into()),
     }
@@ -117,8 +117,9 @@ struct Target<'a> {
 }
 
 fn drive(target: &Target, clients: usize, length: Duration) -> io::Result<()> {
+    let start = Instant::now() + LONGEST_WARM_UP.min(length / 3);
     // No gate ends a proposal in a microsecond, so the next run starts above this one's numbers.
-    let (start, serial) = (Instant::now() + WARM_UP, AtomicU64::new(since_epoch().as_micros() as u64));
+    let serial = AtomicU64::new(since_epoch().as_micros() as u64);
     let outcomes = std::thread::scope(|scope| {
         let spawn = |_| scope.spawn(|| client(target, &serial, start, start + length));
         let threads: Vec<_> = (0..clients).map(spawn).collect();

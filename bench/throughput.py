@@ -1,34 +1,50 @@
 """Allowed proposals, end to end: policy, grant, fresh instance, upstream, durable result."""
 
 import subprocess
+from random import Random
 from statistics import median
 
 from harness import LOOPBACK, REPOSITORY, Bench, Client, Figures, Target, table
 from installation import BUNDLED_REFUND, Installation, free_address, refund
 
 CLIENTS = 64
+ROUNDS = 25
+
+# By subject, a figure for each round.
+Rounds = dict[str, list[Figures]]
 
 
-def compare(bench: Bench, targets: dict[str, Target]) -> dict[str, tuple[float, float]]:
-    """Prints and returns each one's latency and rate. They take turns, so that all meet the same noise."""
-    rounds, seconds = (1, 1) if bench.quick else (7, 2)
-    runs: dict[str, list[tuple[Figures, Figures]]] = {name: [] for name in targets}
-    for _ in range(rounds):
-        for name, target in targets.items():
-            runs[name].append((bench.drive(target, 1, seconds), bench.drive(target, CLIENTS, seconds)))
-    summary, rows = {}, []
-    for name, pairs in runs.items():
-        latency, rate = median(one.median for one, _ in pairs), median(many.rate for _, many in pairs)
-        slowest, others = median(many.p99 for _, many in pairs), sum(one.others + many.others for one, many in pairs)
-        summary[name] = latency, rate
-        rows.append([name, f"{latency:.2f} ms", f"{rate:,.0f}/s", f"{slowest:.0f} ms", str(others)])
+def take_turns(bench: Bench, targets: dict[str, Target], clients: int, seconds: float) -> Rounds:
+    """Turns are short and in changing order, so that every subject meets the same noise."""
+    rounds: Rounds = {name: [] for name in targets}
+    order = Random(1)
+    for _ in range(1 if bench.quick else ROUNDS):
+        for name in order.sample(list(targets), len(targets)):
+            rounds[name].append(bench.drive(targets[name], clients, max(seconds, 1) if bench.quick else seconds))
+    return rounds
+
+
+def compare(bench: Bench, targets: dict[str, Target], ratio: tuple[str, str] | None = None) -> None:
+    """Prints each one's latency and rate, and how the two that `ratio` names compare within a round."""
+    for target in targets.values():
+        bench.drive(target, CLIENTS, 1 if bench.quick else 3)
+    one, many = take_turns(bench, targets, 1, 0.3), take_turns(bench, targets, CLIENTS, 1)
+    rows = [
+        [
+            name,
+            f"{median(it.median for it in one[name]):.2f} ms",
+            f"{median(it.rate for it in many[name]):,.0f}/s",
+            f"{median(it.p99 for it in many[name]):.0f} ms",
+            str(sum(it.others for it in one[name] + many[name])),
+        ]
+        for name in targets
+    ]
     table(["", "One client, median", f"{CLIENTS} clients", "Their p99", "Did not succeed"], rows)
-    return summary
-
-
-def report_ratio(summary: dict[str, tuple[float, float]], name: str, other: str) -> None:
-    (latency, rate), (other_latency, other_rate) = summary[name], summary[other]
-    print(f"{name} against {other}: {latency / other_latency:.2f}× the latency, {rate / other_rate:.2f}× the rate.")
+    if ratio:
+        name, other = ratio
+        latency = median(it.median / its.median for it, its in zip(one[name], one[other], strict=True))
+        rate = median(it.rate / its.rate for it, its in zip(many[name], many[other], strict=True))
+        print(f"{name} against {other}: {latency:.2f}× the latency, {rate:.2f}× the rate.")
 
 
 def baseline(bench: Bench) -> Target:
@@ -52,7 +68,7 @@ def against_baseline(bench: Bench) -> None:
         "actiond, split roles and Ed25519": split.target(split.serve(), refund()),
         "actiond, bundled refund (two requests)": site.target(gate, refund(BUNDLED_REFUND)),
     }
-    report_ratio(compare(bench, targets), "actiond", "Baseline")
+    compare(bench, targets, ("actiond", "Baseline"))
 
 
 def by_language(bench: Bench) -> None:
