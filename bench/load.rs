@@ -10,6 +10,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
@@ -117,12 +118,15 @@ struct Target<'a> {
 }
 
 fn drive(target: &Target, clients: usize, length: Duration) -> io::Result<()> {
-    let start = Instant::now() + LONGEST_WARM_UP.min(length / 3);
     // No gate ends a proposal in a microsecond, so the next run starts above this one's numbers.
-    let serial = AtomicU64::new(since_epoch().as_micros() as u64);
+    let serial = &AtomicU64::new(since_epoch().as_micros() as u64);
+    // Each is answered once before any load: a busy Node accepts slowly, which would count as latency.
+    let mut streams = (0..clients).map(|_| connect(target.address)).collect::<io::Result<Vec<_>>>()?;
+    streams.iter_mut().try_for_each(|stream| propose(stream, target, serial).map(drop))?;
+    let start = Instant::now() + LONGEST_WARM_UP.min(length / 3);
     let outcomes = std::thread::scope(|scope| {
-        let spawn = |_| scope.spawn(|| client(target, &serial, start, start + length));
-        let threads: Vec<_> = (0..clients).map(spawn).collect();
+        let spawn = |stream| scope.spawn(move || client(stream, target, serial, start..start + length));
+        let threads: Vec<_> = streams.into_iter().map(spawn).collect();
         threads
             .into_iter()
             .map(|thread| thread.join().unwrap_or_else(|_| Err(io::Error::other("a client panicked"))))
@@ -137,20 +141,29 @@ fn drive(target: &Target, clients: usize, length: Duration) -> io::Result<()> {
     Ok(())
 }
 
-/// How long each proposal between `start` and `end` took; `None` where it did not succeed.
-fn client(target: &Target, serial: &AtomicU64, start: Instant, end: Instant) -> io::Result<Vec<Option<Duration>>> {
-    let head = format!("POST /v1/proposals?wait=30 HTTP/1.1\r\nhost: gate\r\nauthorization: Bearer {}", target.token);
-    let (mut stream, mut outcomes) = (connect(target.address)?, Vec::new());
+/// How long each proposal that ended in `window` took; `None` where it did not succeed.
+fn client(
+    mut stream: Stream,
+    target: &Target,
+    serial: &AtomicU64,
+    window: Range<Instant>,
+) -> io::Result<Vec<Option<Duration>>> {
+    let mut outcomes = Vec::new();
     loop {
-        let number = serial.fetch_add(1, Ordering::Relaxed);
-        let body = target.body.replace('@', &number.to_string()).replace('#', &(number % 100).to_string());
-        let sent = Instant::now();
-        send(&mut stream, &head, &body)?;
-        let succeeded = receive(&mut stream)?.1.contains(r#""state":"succeeded""#);
+        let outcome = propose(&mut stream, target, serial)?;
         match Instant::now() {
-            now if now > end => return Ok(outcomes),
-            now if now > start => outcomes.push(succeeded.then(|| now - sent)),
+            now if now > window.end => return Ok(outcomes),
+            now if now > window.start => outcomes.push(outcome),
             _ => {}
         }
     }
+}
+
+fn propose(stream: &mut Stream, target: &Target, serial: &AtomicU64) -> io::Result<Option<Duration>> {
+    let head = format!("POST /v1/proposals?wait=30 HTTP/1.1\r\nhost: gate\r\nauthorization: Bearer {}", target.token);
+    let number = serial.fetch_add(1, Ordering::Relaxed);
+    let body = target.body.replace('@', &number.to_string()).replace('#', &(number % 100).to_string());
+    let sent = Instant::now();
+    send(stream, &head, &body)?;
+    Ok(receive(stream)?.1.contains(r#""state":"succeeded""#).then(|| sent.elapsed()))
 }
