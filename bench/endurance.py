@@ -43,4 +43,4 @@ def measure(bench: Bench) -> None:
     with closing(sqlite3.connect(f"{store.as_uri()}?mode=ro", uri=True)) as database:
         (stored,) = database.execute("SELECT max(rowid) FROM proposals").fetchone()
     print(f"The store holds {stored:,} proposals, in {store.stat().st_size / stored:,.0f} bytes each.\n")
-    compare(bench, {"Empty": empty.target(empty.serve(), refund()), "Large": target}, ("Large", "Empty"))
+    compare(bench, {"Empty": empty.target(empty.serve(), refund()), "Large": target}, [("Large", "Empty")])

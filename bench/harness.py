@@ -87,8 +87,8 @@ class Figures:
 
 
 class Bench:
-    def __init__(self, binary: Path, folder: Path, quick: bool, stack: ExitStack) -> None:
-        self.binary, self.folder, self.quick, self.stack = binary, folder, quick, stack
+    def __init__(self, binary: Path, beside: Path | None, folder: Path, quick: bool, stack: ExitStack) -> None:
+        self.binary, self.beside, self.folder, self.quick, self.stack = binary, beside, folder, quick, stack
         self.load = folder / "load"
         source = REPOSITORY / "bench/load.rs"
         subprocess.run(["rustc", "--edition", "2024", "-O", "-o", self.load, source], check=True)

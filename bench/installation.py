@@ -47,8 +47,10 @@ class Gate:
 class Installation:
     """It allows `refund.once` up to 5000, and escalates it above."""
 
-    def __init__(self, bench: Bench, name: str, split: bool = False, store: str = "") -> None:
-        self.bench, self.folder, self.split = bench, bench.folder / name, split
+    def __init__(
+        self, bench: Bench, name: str, split: bool = False, store: str = "", binary: Path | None = None
+    ) -> None:
+        self.bench, self.folder, self.split, self.binary = bench, bench.folder / name, split, binary or bench.binary
         self.folder.mkdir()
         self.run("init", "--stripe-url", f"http://{bench.upstream}", *["--split"] * split)
         settings = self.folder / "actiond.toml"
@@ -61,9 +63,7 @@ class Installation:
         self.agent_token, self.approver_token = self.run("agent", "add", "bench"), self.run("approver", "add", "lead")
 
     def run(self, *arguments: str, given: str = "") -> str:
-        done = subprocess.run(
-            [self.bench.binary, *arguments], cwd=self.folder, input=given, capture_output=True, text=True
-        )
+        done = subprocess.run([self.binary, *arguments], cwd=self.folder, input=given, capture_output=True, text=True)
         if done.returncode:
             raise SystemExit(f"actiond {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
         return done.stdout.strip()
@@ -91,7 +91,7 @@ class Installation:
 
     def start(self) -> Gate:
         role = ["--role", "gate"] if self.split else []
-        process = self.bench.start(self.bench.binary, "serve", "--json", *role, folder=self.folder)
+        process = self.bench.start(self.binary, "serve", "--json", *role, folder=self.folder)
         return Gate(process, *process.await_output(f'"agent":"({LOOPBACK})","review":"({LOOPBACK})"'))
 
     def await_ready(self, executor: Process) -> None:
@@ -100,7 +100,7 @@ class Installation:
     def start_executor(self) -> Process:
         shutil.copytree(self.folder / "secrets", self.folder / "own", ignore=shutil.ignore_patterns("grant_key"))
         serve = ["serve", "--json", "--role", "executor"]
-        return self.bench.start("env", "CREDENTIALS_DIRECTORY=own", self.bench.binary, *serve, folder=self.folder)
+        return self.bench.start("env", "CREDENTIALS_DIRECTORY=own", self.binary, *serve, folder=self.folder)
 
     def serve(self) -> Gate:
         """Returns once every action is ready."""

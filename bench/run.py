@@ -33,18 +33,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path, help="such as target/release/actiond")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; the default is all")
+    parser.add_argument("--beside", type=Path, metavar="BINARY", help="another build, which joins the throughput part")
     parser.add_argument("--quick", action="store_true", help="short runs on little data, which show only that it works")
     # Not /tmp, which may be in memory, where a flush costs nothing.
     parser.add_argument("--folder", default="/var/tmp", help="on the disk to measure; endurance needs 20 GB")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"there is no part {', '.join(unknown)}; choose from {', '.join(PARTS)}")
+    for binary in filter(None, [args.binary, args.beside]):
+        if not (binary.is_file() and os.access(binary, os.X_OK)):
+            parser.error(f"{binary} is not a program; `cargo build --release` makes target/release/actiond")
+    beside = args.beside and args.beside.resolve()
     for part in args.parts or PARTS:
         print(f"\n## {part}\n", flush=True)
         with tempfile.TemporaryDirectory(dir=args.folder, prefix="actiond-bench.") as folder, ExitStack() as stack:
             # PostgreSQL may run as another user.
             os.chmod(folder, 0o755)
-            PARTS[part](Bench(args.binary.resolve(), Path(folder), args.quick, stack))
+            PARTS[part](Bench(args.binary.resolve(), beside, Path(folder), args.quick, stack))
 
 
 if __name__ == "__main__":

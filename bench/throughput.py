@@ -1,6 +1,7 @@
 """Allowed proposals, end to end: policy, grant, fresh instance, upstream, durable result."""
 
 import subprocess
+from collections.abc import Iterable
 from random import Random
 from statistics import median
 
@@ -24,8 +25,8 @@ def take_turns(bench: Bench, targets: dict[str, Target], clients: int, seconds: 
     return rounds
 
 
-def compare(bench: Bench, targets: dict[str, Target], ratio: tuple[str, str] | None = None) -> None:
-    """Prints each one's latency and rate, and how the two that `ratio` names compare within a round."""
+def compare(bench: Bench, targets: dict[str, Target], pairs: Iterable[tuple[str, str]] = ()) -> None:
+    """Prints each one's latency and rate, and how the two of each pair compare within a round."""
     for target in targets.values():
         bench.drive(target, CLIENTS, 1 if bench.quick else 3)
     one, many = take_turns(bench, targets, 1, 0.3), take_turns(bench, targets, CLIENTS, 1)
@@ -40,8 +41,7 @@ def compare(bench: Bench, targets: dict[str, Target], ratio: tuple[str, str] | N
         for name in targets
     ]
     table(["", "One client, median", f"{CLIENTS} clients", "Their p99", "Did not succeed"], rows)
-    if ratio:
-        name, other = ratio
+    for name, other in pairs:
         latency = median(it.median / its.median for it, its in zip(one[name], one[other], strict=True))
         rate = median(it.rate / its.rate for it, its in zip(many[name], many[other], strict=True))
         print(f"{name} against {other}: {latency:.2f}× the latency, {rate:.2f}× the rate.")
@@ -49,7 +49,9 @@ def compare(bench: Bench, targets: dict[str, Target], ratio: tuple[str, str] | N
 
 def baseline(bench: Bench) -> Target:
     folder, address = REPOSITORY / "bench/baseline", free_address()
-    if not (folder / "node_modules").exists():
+    # Its SQLite module is native, and loads only in the version of Node that installed it.
+    load = "import Database from 'better-sqlite3'; new Database(':memory:')"
+    if subprocess.run(["node", "--input-type=module", "--eval", load], cwd=folder, capture_output=True).returncode:
         subprocess.run(["npm", "ci", "--loglevel", "error"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
     script = f"await import('{(folder / 'gate.js').as_uri()}'); setImmediate(console.log, 'listening')"
     arguments = ["gate.js", address.partition(":")[2], f"http://{bench.upstream}", "baseline.db"]
@@ -68,7 +70,12 @@ def against_baseline(bench: Bench) -> None:
         "actiond, split roles and Ed25519": split.target(split.serve(), refund()),
         "actiond, bundled refund (two requests)": site.target(gate, refund(BUNDLED_REFUND)),
     }
-    compare(bench, targets, ("actiond", "Baseline"))
+    pairs = [("actiond", "Baseline")]
+    if bench.beside:
+        other = Installation(bench, "beside", binary=bench.beside)
+        targets["The other build"] = other.target(other.serve(), refund())
+        pairs += [("The other build", "Baseline"), ("The other build", "actiond")]
+    compare(bench, targets, pairs)
 
 
 def by_language(bench: Bench) -> None:
