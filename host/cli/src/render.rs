@@ -4,7 +4,7 @@
 use std::fmt::Display;
 
 use actiond_core::outcome::Call;
-use actiond_core::proposal::{State, Verdict};
+use actiond_core::proposal::{ReviewKind, State};
 use actiond_core::scope::Permit;
 use actiond_core::text::Inert;
 use actiond_core::units::{Span, Timestamp};
@@ -107,10 +107,10 @@ pub fn history(detail: &ProposalDetail) {
     }
     for review in &proposal.reviews {
         let verb = match review.verdict {
-            Verdict::Approve => "approved",
-            Verdict::Deny => "denied",
-            Verdict::Edit => "edited",
-            Verdict::Resolve => "resolved",
+            ReviewKind::Approve => "approved",
+            ReviewKind::Deny => "denied",
+            ReviewKind::Edit => "edited",
+            ReviewKind::Resolve => "resolved",
         };
         row(
             verb,

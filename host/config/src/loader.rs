@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use actiond_core::action::Action;
 use actiond_core::glob;
-use actiond_core::policy::{Policy, Surroundings};
+use actiond_core::policy::{Installed, Policy};
 use actiond_core::proposal::Proposal;
 use actiond_core::source::{Fault, Source};
 use actiond_core::text::suggestion;
@@ -213,13 +213,13 @@ pub fn check_policy(policy: &Policy, settings: &Settings, catalog: &Catalog) -> 
         refused.action.as_deref().or_else(|| Path::new(&refused.fault.file).file_stem()?.to_str())
     });
     let deciders = settings.approvers.iter().filter(|(_, approver)| !approver.read_only);
-    let around = Surroundings {
+    let installed = Installed {
         manifests: catalog.actions.values().map(|action| &*action.manifest).collect(),
         refused_actions: refused.collect(),
         approvers: deciders.map(|(name, approver)| (name.as_str(), approver.groups.as_slice())).collect(),
         open_groups: settings.sso.iter().flat_map(|sso| &sso.groups).map(String::as_str).collect(),
     };
-    policy.check(&around).map_err(|errors| {
+    policy.check(&installed).map_err(|errors| {
         Faults(errors.into_iter().chain(catalog.refused.iter().map(|refused| refused.fault.clone())).collect())
     })
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
+use sha2::{Digest as _, Sha256};
 
 use crate::parsed::deserialize_parsed;
 
@@ -15,9 +15,7 @@ pub struct Digest([u8; 32]);
 
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        let mut hash = [0; 32];
-        hash.copy_from_slice(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes.as_ref()).as_ref());
-        Self(hash)
+        Self(Sha256::digest(bytes).into())
     }
 
     pub fn prefix(self) -> [u8; 8] {
@@ -25,7 +23,7 @@ impl Digest {
     }
 
     /// The hash of a value's RFC 8785 bytes.
-    pub fn of_json(value: &Value) -> Self {
+    pub fn of_json(value: &impl Serialize) -> Self {
         Self::of(crate::json::canonical(value))
     }
 

@@ -5,13 +5,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
-use crate::json::canonical_struct;
+use crate::json::{Versioned, canonical};
 pub use crate::keys::{SigningKey, VerifyingKey};
 use crate::units::Timestamp;
 
 const VERSION: &str = "actiond.grant.1";
 
-/// The fields are in the order in which they are signed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub action_digest: Digest,
@@ -20,13 +19,6 @@ pub struct Grant {
     pub id: String,
     pub intent_hash: Digest,
     pub proposal_id: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Claims<'a, G> {
-    #[serde(flatten)]
-    grant: G,
-    v: &'a str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -58,7 +50,7 @@ impl GrantError {
 
 impl SigningKey {
     pub fn issue(&self, grant: &Grant) -> String {
-        let claims = canonical_struct(&Claims { grant, v: VERSION }, []);
+        let claims = canonical(&Versioned { v: VERSION, fields: grant });
         format!("{claims}.{}", self.sign_text(&claims))
     }
 }
@@ -70,9 +62,9 @@ impl VerifyingKey {
         if !self.has_signed_text(claims, signature) {
             return Err(GrantError::BadSignature);
         }
-        match serde_json::from_str::<Claims<Grant>>(claims) {
-            Ok(Claims { v, grant }) if v == VERSION && now < grant.expires_at => Ok(grant),
-            Ok(Claims { v, .. }) if v == VERSION => Err(GrantError::Expired),
+        match serde_json::from_str::<Versioned<Grant>>(claims) {
+            Ok(Versioned { v, fields: grant }) if v == VERSION && now < grant.expires_at => Ok(grant),
+            Ok(Versioned { v, .. }) if v == VERSION => Err(GrantError::Expired),
             _ => Err(GrantError::Malformed),
         }
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::digest::Digest;
-use crate::json::canonical_struct;
+use crate::json::Versioned;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Intent {
@@ -20,16 +20,6 @@ pub struct Intent {
 
 impl Intent {
     pub fn hash(&self) -> Digest {
-        #[derive(Serialize)]
-        struct Hashed<'a> {
-            action: &'a str,
-            agent: &'a str,
-            params: &'a Value,
-            target: &'a str,
-            user: &'a Option<String>,
-            v: &'a str,
-        }
-        let Self { action, agent, params, target, user } = self;
-        Digest::of(canonical_struct(&Hashed { action, agent, params, target, user, v: "actiond.intent.1" }, [params]))
+        Digest::of_json(&Versioned { v: "actiond.intent.1", fields: self })
     }
 }

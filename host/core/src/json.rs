@@ -5,8 +5,8 @@
 
 use std::fmt;
 
-use serde::Serialize;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
 use crate::text::excerpt;
@@ -19,8 +19,12 @@ pub const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
 pub const MAX_DEPTH: usize = 100;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct JsonError(String);
+pub enum JsonError {
+    #[error("the JSON is cut off ({0})")]
+    CutOff(serde_json::Error),
+    #[error(transparent)]
+    Invalid(serde_json::Error),
+}
 
 /// Reads a value that will be hashed. Whole numbers come out as integers, however they were spelt.
 pub fn parse(bytes: &[u8], max_depth: usize) -> Result<Value, JsonError> {
@@ -32,33 +36,18 @@ pub fn parse_wide(bytes: &[u8], max_depth: usize) -> Result<Value, JsonError> {
     read(bytes, Reader { depth_left: max_depth, max_depth, wide_integers: true })
 }
 
-/// The RFC 8785 form.
-pub fn canonical(value: &Value) -> String {
-    canonical_struct(value, [value])
+/// A statement with the tag that says what kind it is, so that no kind can pass for another.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Versioned<'a, T> {
+    pub v: &'a str,
+    #[serde(flatten)]
+    pub fields: T,
 }
 
-/// The RFC 8785 form of a struct, without first copying it into a [`Value`]. Its fields must be
-/// declared in alphabetical order, and each be text, a small integer, or one of `values`.
-#[expect(clippy::expect_used, reason = "such a struct has only string keys and finite numbers")]
-pub fn canonical_struct<'a>(fields: &impl Serialize, values: impl IntoIterator<Item = &'a Value>) -> String {
-    let (by_the_book, mut text) = (|| serde_json_canonicalizer::to_string(fields).ok(), Vec::with_capacity(512));
-    let is_written = values.into_iter().all(is_plain) && serde_json::to_writer(&mut text, fields).is_ok();
-    let text = if is_written { String::from_utf8(text).ok() } else { by_the_book() };
-    debug_assert_eq!(text, by_the_book());
-    text.expect("JSON has a canonical form")
-}
-
-/// Whether serde_json, which is several times faster, spells the value as RFC 8785 does. The two
-/// differ only in how they write floats and wide integers, and in the order of keys beyond ASCII.
-fn is_plain(value: &Value) -> bool {
-    match value {
-        Value::Number(number) => number.as_i64().is_some_and(|it| it.unsigned_abs() <= MAX_SAFE_INTEGER as u64),
-        Value::Array(items) => items.iter().all(is_plain),
-        Value::Object(fields) => {
-            fields.keys().is_sorted() && fields.iter().all(|(key, item)| key.is_ascii() && is_plain(item))
-        }
-        _ => true,
-    }
+/// The RFC 8785 form, which is what is hashed and signed.
+#[expect(clippy::expect_used, reason = "it is given only values with string keys and finite numbers")]
+pub fn canonical(value: &impl Serialize) -> String {
+    serde_json_canonicalizer::to_string(value).expect("JSON has a canonical form")
 }
 
 /// The value's type, as an error message names it.
@@ -95,10 +84,7 @@ fn read(bytes: &[u8], reader: Reader) -> Result<Value, JsonError> {
     let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
     let mut input = serde_json::Deserializer::from_slice(bytes);
     let value = reader.deserialize(&mut input).and_then(|value| input.end().map(|()| value));
-    value.map_err(|error| match error.is_eof() {
-        true => JsonError(format!("the JSON is cut off ({error})")),
-        false => JsonError(error.to_string()),
-    })
+    value.map_err(|error| if error.is_eof() { JsonError::CutOff(error) } else { JsonError::Invalid(error) })
 }
 
 #[derive(Clone, Copy)]
@@ -238,17 +224,6 @@ pub(crate) mod tests {
             4 => random_text(rng).into(),
             5 => (0..rng.usize(0..4)).map(|_| random_value(rng, depth - 1)).collect(),
             _ => (0..rng.usize(0..4)).map(|_| (random_text(rng), random_value(rng, depth - 1))).collect(),
-        }
-    }
-
-    #[test]
-    fn the_quick_way_to_canonical_bytes_agrees_with_the_thorough_one() {
-        let mut rng = fastrand::Rng::with_seed(8);
-        let every_escape: String = ('\0'..='\u{a0}').chain(['\u{2028}', '\u{ffff}']).collect();
-        let keyed_by_escapes: Value = ('\0'..='\x7f').map(|key| (key.to_string(), json!(1))).collect();
-        let edges = [json!(every_escape), keyed_by_escapes, json!([i64::MIN, u64::MAX, 1.0, -0.0])];
-        for value in edges.into_iter().chain((0..2000).map(|_| random_value(&mut rng, 3))) {
-            assert_eq!(canonical(&value), serde_json_canonicalizer::to_string(&value).unwrap());
         }
     }
 

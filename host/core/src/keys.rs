@@ -6,10 +6,11 @@
 
 use std::sync::Arc;
 
-use aws_lc_rs::hmac;
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+use hmac::{Hmac, KeyInit, Mac};
 use parking_lot::RwLock;
 use serde_json::Value;
+use sha2::Sha256;
 
 use crate::digest::Digest;
 use crate::json::canonical;
@@ -23,7 +24,7 @@ pub struct SigningKey(Arc<RwLock<(Signer, VerifyingKey)>>);
 
 #[derive(Clone)]
 enum Signer {
-    Hmac(Arc<hmac::Key>),
+    Hmac(Arc<Hmac<Sha256>>),
     Ed25519(Arc<Ed25519KeyPair>),
 }
 
@@ -33,7 +34,7 @@ pub struct VerifyingKey(Arc<[Verifier]>);
 
 #[derive(Clone)]
 enum Verifier {
-    Hmac(Arc<hmac::Key>),
+    Hmac(Arc<Hmac<Sha256>>),
     Ed25519(Vec<u8>),
 }
 
@@ -47,9 +48,14 @@ fn bytes(text: &str) -> Option<[u8; 32]> {
     hex::decode_to_slice(text, &mut bytes).ok().map(|()| bytes)
 }
 
+fn mac(key: &Hmac<Sha256>, text: &str) -> Hmac<Sha256> {
+    key.clone().chain_update(text)
+}
+
 impl Signer {
     fn hmac(key: &[u8; 32]) -> Self {
-        Self::Hmac(hmac::Key::new(hmac::HMAC_SHA256, key).into())
+        #[expect(clippy::expect_used, reason = "HMAC takes a key of any length")]
+        Self::Hmac(Hmac::new_from_slice(key).expect("a key").into())
     }
 
     fn parse(line: &str) -> Option<Self> {
@@ -102,7 +108,7 @@ impl SigningKey {
 
     pub(crate) fn sign_text(&self, text: &str) -> String {
         match &self.0.read().0 {
-            Signer::Hmac(key) => hex::encode(hmac::sign(key, text.as_bytes())),
+            Signer::Hmac(key) => hex::encode(mac(key, text).finalize().into_bytes()),
             Signer::Ed25519(pair) => hex::encode(pair.sign(text.as_bytes())),
         }
     }
@@ -111,7 +117,7 @@ impl SigningKey {
 impl Verifier {
     fn id(&self) -> String {
         hex::encode(match self {
-            Self::Hmac(key) => Digest::of(hmac::sign(key, b"actiond.key-id.1")).prefix(),
+            Self::Hmac(key) => Digest::of(mac(key, "actiond.key-id.1").finalize().into_bytes()).prefix(),
             Self::Ed25519(public) => Digest::of(public).prefix(),
         })
     }
@@ -148,7 +154,7 @@ impl VerifyingKey {
     pub(crate) fn has_signed_text(&self, text: &str, signature: &str) -> bool {
         let Ok(signature) = hex::decode(signature) else { return false };
         self.0.iter().any(|key| match key {
-            Verifier::Hmac(key) => hmac::verify(key, text.as_bytes(), &signature).is_ok(),
+            Verifier::Hmac(key) => mac(key, text).verify_slice(&signature).is_ok(),
             Verifier::Ed25519(public) => {
                 UnparsedPublicKey::new(&ED25519, public).verify(text.as_bytes(), &signature).is_ok()
             }

@@ -10,7 +10,7 @@ use crate::digest::Digest;
 use crate::intent::Intent;
 use crate::manifest::{Accepted, Effect};
 use crate::outcome::{Attempt, Failure, Writes};
-use crate::policy::{Decision, Escalation, Ruling};
+use crate::policy::{Decision, DecisionKind, Escalation};
 use crate::scope::Permit;
 use crate::units::Timestamp;
 
@@ -186,7 +186,8 @@ pub struct GrantFacts {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+#[schemars(rename = "Verdict")]
+pub enum ReviewKind {
     Approve,
     Deny,
     /// Changed the parameters.
@@ -202,7 +203,7 @@ pub struct Review {
     pub groups: Vec<String>,
     /// The reviewer came through single sign-on, rather than being named in the settings.
     pub sso: bool,
-    pub verdict: Verdict,
+    pub verdict: ReviewKind,
     pub note: Option<String>,
     pub at: Timestamp,
     /// The gate's signature of [`Proposal::approval_statement`]. An approval counts only while this
@@ -216,14 +217,14 @@ impl Proposal {
     }
 
     pub fn was_edited(&self) -> bool {
-        self.reviews.iter().any(|review| review.verdict == Verdict::Edit)
+        self.reviews.iter().any(|review| review.verdict == ReviewKind::Edit)
     }
 
     /// Whether people were ever asked. An edit, or a change of policy, can take away the demands.
     pub fn was_escalated(&self) -> bool {
         !self.escalations.is_empty()
-            || self.decision.outcome == Ruling::Escalate
-            || self.reviews.iter().any(|review| review.verdict != Verdict::Resolve)
+            || self.decision.outcome == DecisionKind::Escalate
+            || self.reviews.iter().any(|review| review.verdict != ReviewKind::Resolve)
     }
 
     /// The denial, or the approval that led to its grant. A grant that lapses unspent sends the
@@ -231,7 +232,9 @@ impl Proposal {
     pub fn deciding_review(&self) -> Option<&Review> {
         let approval_stands = |grant: &GrantFacts| grant.by_people && !grant.lapsed;
         let is_decided = self.state == State::Denied || self.grant.as_ref().is_some_and(approval_stands);
-        self.reviews.iter().rfind(|review| is_decided && matches!(review.verdict, Verdict::Approve | Verdict::Deny))
+        self.reviews
+            .iter()
+            .rfind(|review| is_decided && matches!(review.verdict, ReviewKind::Approve | ReviewKind::Deny))
     }
 
     /// Takes an approver's edit, and brings all that follows from the parameters up to date.
@@ -255,7 +258,7 @@ impl Proposal {
             "proposal_id": self.id,
             "intent_hash": self.intent.hash(),
             "action_digest": self.action_digest(),
-            "edits": self.reviews.iter().filter(|review| review.verdict == Verdict::Edit).count(),
+            "edits": self.reviews.iter().filter(|review| review.verdict == ReviewKind::Edit).count(),
             "last_grant": self.grant.as_ref().map(|grant| &grant.id),
             "by": review.by,
             "groups": review.groups,

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::outcome::Failure;
-use crate::policy::Ruling;
+use crate::policy::DecisionKind;
 use crate::proposal::Proposal;
 
 const REMOVED: &str = "(removed by retention)";
@@ -23,7 +23,7 @@ impl Proposal {
         (self.advice, self.proposed_params, self.result, self.permits) = (None, None, None, Vec::new());
         // The reason for a block can quote the value that a rule failed on.
         let decisions = std::iter::once(&mut self.decision).chain(&mut self.first_decision);
-        decisions.filter(|it| it.outcome == Ruling::Block).for_each(|it| it.reason = REMOVED.into());
+        decisions.filter(|it| it.outcome == DecisionKind::Block).for_each(|it| it.reason = REMOVED.into());
         self.reviews.iter_mut().for_each(|review| review.note = None);
         self.incident.iter_mut().for_each(|incident| incident.note = REMOVED.into());
         self.error.iter_mut().for_each(prune_failure);

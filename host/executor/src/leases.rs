@@ -25,14 +25,14 @@ struct Held {
     /// `None` once the run is over, and only its report remains.
     action: Option<Digest>,
     length: Duration,
-    tenure: Tenure,
+    lease_end: LeaseEnd,
 }
 
 /// When a lease ends.
 #[derive(Clone)]
-pub(crate) struct Tenure(Arc<Mutex<Instant>>);
+pub(crate) struct LeaseEnd(Arc<Mutex<Instant>>);
 
-impl Tenure {
+impl LeaseEnd {
     pub fn is_live(&self) -> bool {
         Instant::now() < *self.0.lock()
     }
@@ -41,13 +41,13 @@ impl Tenure {
 pub(crate) struct Release<'a>(&'a Leases, &'a str);
 
 impl Leases {
-    pub fn hold(&self, work: &Work, action: Digest, since: Instant) -> Tenure {
+    pub fn hold(&self, work: &Work, action: Digest, since: Instant) -> LeaseEnd {
         let length = Duration::from_millis(work.lease_ms);
-        let tenure = Tenure(Arc::new(Mutex::new(since + length)));
-        let held = Held { lease: work.lease.clone(), action: Some(action), length, tenure: tenure.clone() };
+        let lease_end = LeaseEnd(Arc::new(Mutex::new(since + length)));
+        let held = Held { lease: work.lease.clone(), action: Some(action), length, lease_end: lease_end.clone() };
         self.held.lock().insert(work.lease.grant_id.clone(), held);
         self.taken.notify_one();
-        tenure
+        lease_end
     }
 
     pub fn release_on_drop<'a>(&'a self, grant_id: &'a str) -> Release<'a> {
@@ -84,7 +84,7 @@ impl Leases {
             }
             tokio::time::sleep(LOOK_EVERY).await;
             let asked_at = Instant::now();
-            let ageing = |held: &&Held| *held.tenure.0.lock() < asked_at + held.length * 2 / 3;
+            let ageing = |held: &&Held| *held.lease_end.0.lock() < asked_at + held.length * 2 / 3;
             let due: Vec<_> = self.held.lock().values().filter(ageing).map(|held| held.lease.clone()).collect();
             if due.is_empty() {
                 continue;
@@ -93,7 +93,7 @@ impl Leases {
             let held = self.held.lock();
             for held in due.iter().filter_map(|lease| held.get(&lease.grant_id)) {
                 let holds = renewed.contains(&held.lease.grant_id);
-                *held.tenure.0.lock() = if holds { asked_at + held.length } else { asked_at };
+                *held.lease_end.0.lock() = if holds { asked_at + held.length } else { asked_at };
             }
         }
     }

@@ -10,9 +10,9 @@ mod dial;
 mod guard;
 mod leases;
 mod remote;
+mod runnable;
 mod runner;
 mod scrub;
-mod shelf;
 mod verify;
 mod wire;
 mod worker;
@@ -21,6 +21,6 @@ pub use actiond_sandbox::{Handler, Sandbox};
 
 pub use crate::guard::{Transport, Undelivered};
 pub use crate::remote::RemoteGate;
+pub use crate::runnable::{load_handler, upstream_fault};
 pub use crate::runner::{Job, run_handler};
-pub use crate::shelf::{load_handler, upstream_fault};
 pub use crate::worker::{Executor, Keys};

@@ -16,7 +16,7 @@ use actiond_sandbox::{self as sandbox, Ending, Handler, Invocation, Sandbox};
 use serde_json::{Value, json};
 
 use crate::guard::{Guard, Transport, out_of_scope};
-use crate::shelf::component_hash;
+use crate::runnable::component_hash;
 
 const LONGEST_MESSAGE: usize = 2000;
 

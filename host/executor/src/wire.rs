@@ -14,7 +14,7 @@ use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use crate::credential::{Credential, Keeper, Outgoing};
+use crate::credential::{Credential, CredentialCache, Outgoing};
 use crate::guard::{Transport, Undelivered};
 use crate::{decode, dial};
 
@@ -26,7 +26,7 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 pub(crate) struct Destination {
     upstream: Upstream,
     clients: Result<Clients, String>,
-    keeper: Keeper,
+    credentials: CredentialCache,
 }
 
 struct Clients {
@@ -41,7 +41,7 @@ impl Destination {
             Auth::Oauth2 { token_url, .. } => Ok(Clients { api, tokens: connect(upstream, token_url)? }),
             _ => Ok(Clients { tokens: api.clone(), api }),
         });
-        Self { upstream: upstream.clone(), clients, keeper: Keeper::default() }
+        Self { upstream: upstream.clone(), clients, credentials: CredentialCache::default() }
     }
 
     pub fn fault(&self, secrets: &Secrets) -> Option<String> {
@@ -83,7 +83,8 @@ impl Wire {
             let clients = destination.clients.as_ref().map_err(|why| {
                 Failure::new(ErrorCode::HandlerUnavailable, format!("upstream `{name}` is not set up")).because(why)
             })?;
-            let credential = destination.keeper.current(&destination.upstream, user, secrets, &clients.tokens).await;
+            let credential =
+                destination.credentials.current(&destination.upstream, user, secrets, &clients.tokens).await;
             let credential = credential.map_err(|fault| {
                 let code = if fault.may_pass { ErrorCode::Transient } else { ErrorCode::CredentialUnavailable };
                 Failure::new(code, format!("the credential for upstream `{name}` is not available")).because(fault.why)

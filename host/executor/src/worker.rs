@@ -16,9 +16,9 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::leases::{Leases, Tenure};
+use crate::leases::{LeaseEnd, Leases};
+use crate::runnable::{self, Runnable};
 use crate::runner::{Job, run_handler};
-use crate::shelf::{self, Shelf};
 use crate::verify::Verifier;
 use crate::wire::Wire;
 
@@ -50,16 +50,16 @@ impl Executor {
 
     /// Works until `stop`, then returns once the runs in flight are reported.
     pub async fn serve(self: Arc<Self>, snapshots: watch::Receiver<Arc<Snapshot>>, stop: CancellationToken) {
-        let (mut shelves, _stocking) = shelf::keep_stocked(self.sandbox.clone(), self.secrets.clone(), snapshots);
+        let (mut updates, _compiling) = runnable::keep_compiled(self.sandbox.clone(), self.secrets.clone(), snapshots);
         let this = self.clone();
         let _renewing = AbortOnDropHandle::new(tokio::spawn(async move { this.leases.renew(&*this.gate).await }));
         let runs = TaskTracker::new();
         let mut gate_was_up = true;
         while !stop.is_cancelled() {
-            let shelf = shelves.borrow_and_update().clone();
-            let outcome = self.claim_and_wait(&shelf, &runs, async {
+            let runnable = updates.borrow_and_update().clone();
+            let outcome = self.claim_and_wait(&runnable, &runs, async {
                 tokio::select! {
-                    Ok(()) = shelves.changed() => {}
+                    Ok(()) = updates.changed() => {}
                     () = stop.cancelled() => {}
                 }
             });
@@ -79,23 +79,23 @@ impl Executor {
 
     async fn claim_and_wait(
         self: &Arc<Self>,
-        shelf: &Arc<Shelf>,
+        runnable: &Arc<Runnable>,
         runs: &TaskTracker,
         interruption: impl Future<Output = ()> + Send,
     ) -> Result<(), LinkError> {
         let key = (self.keys)().map_err(LinkError::Refused)?;
-        let (most, per_action) = (shelf.limits.runs.get(), shelf.limits.runs_per_action.get());
+        let (most, per_action) = (runnable.limits.runs.get(), runnable.limits.runs_per_action.get());
         let claim_after = |after| {
             let running = self.leases.running();
             let slots = most.saturating_sub(running.values().sum());
-            Claim { offers: shelf.offers.clone(), keys: key.ids(), slots, per_action, running, after }
+            Claim { offers: runnable.offers.clone(), keys: key.ids(), slots, per_action, running, after }
         };
         let (mut interruption, mut released) = (pin!(interruption), self.leases.releases());
         // The lease is measured from before the claim, so it ends here no later than at the gate.
         let (claim, since) = (claim_after(None), Instant::now());
         let mut running = claim.running.clone();
         let Claimed { work, cursor } = self.gate.claim(claim).await?;
-        for digest in self.start(Handed { work, since }, &key, shelf, runs) {
+        for digest in self.start(Handed { work, since }, &key, runnable, runs) {
             *running.entry(digest).or_default() += 1;
         }
         if running.values().sum::<usize>() >= most || running.values().any(|runs| *runs >= per_action) {
@@ -116,7 +116,7 @@ impl Executor {
                 is_interrupted = true;
             };
             let Some(handed) = self.gate.wait(claim_after(Some(cursor)), pin!(interruption)).await? else { break };
-            self.start(handed, &key, shelf, runs);
+            self.start(handed, &key, runnable, runs);
         }
         Ok(())
     }
@@ -126,21 +126,28 @@ impl Executor {
         self: &Arc<Self>,
         handed: Handed,
         key: &VerifyingKey,
-        shelf: &Arc<Shelf>,
+        runnable: &Arc<Runnable>,
         runs: &TaskTracker,
     ) -> Vec<Digest> {
         let start = |work: Work| {
-            let digest = shelf.actions.get(&work.intent.action).map_or_else(|| Digest::of(""), |it| it.action.digest);
-            let tenure = self.leases.hold(&work, digest, handed.since);
-            runs.spawn(self.clone().attend(work, key.clone(), shelf.clone(), tenure));
+            let digest =
+                runnable.actions.get(&work.intent.action).map_or_else(|| Digest::of(""), |it| it.action.digest);
+            let lease_end = self.leases.hold(&work, digest, handed.since);
+            runs.spawn(self.clone().run_and_report(work, key.clone(), runnable.clone(), lease_end));
             digest
         };
         handed.work.into_iter().map(start).collect()
     }
 
-    async fn attend(self: Arc<Self>, work: Work, key: VerifyingKey, shelf: Arc<Shelf>, tenure: Tenure) {
+    async fn run_and_report(
+        self: Arc<Self>,
+        work: Work,
+        key: VerifyingKey,
+        runnable: Arc<Runnable>,
+        lease_end: LeaseEnd,
+    ) {
         let _release = self.leases.release_on_drop(&work.lease.grant_id);
-        let run = self.attempt(&work, &key, &shelf, tenure).await.unwrap_or_else(Run::never_started);
+        let run = self.attempt(&work, &key, &runnable, lease_end).await.unwrap_or_else(Run::never_started);
         self.leases.make_room(&work.lease.grant_id);
         let (proposal_id, action) = (&work.lease.proposal_id, &work.intent.action);
         if let Err(Failure { code, detail: Some(detail), .. }) = &run.ending {
@@ -157,23 +164,39 @@ impl Executor {
         }
     }
 
-    async fn attempt(&self, work: &Work, key: &VerifyingKey, shelf: &Shelf, tenure: Tenure) -> Result<Run, Failure> {
-        let stocked = shelf.actions.get(&work.intent.action);
-        let grant = self.verifier.verify(key, work, stocked.map(|stocked| stocked.action.digest), Timestamp::now())?;
+    async fn attempt(
+        &self,
+        work: &Work,
+        key: &VerifyingKey,
+        runnable: &Runnable,
+        lease_end: LeaseEnd,
+    ) -> Result<Run, Failure> {
+        let runnable_action = runnable.actions.get(&work.intent.action);
+        let grant = self.verifier.verify(
+            key,
+            work,
+            runnable_action.map(|runnable_action| runnable_action.action.digest),
+            Timestamp::now(),
+        )?;
         let unavailable =
             |why: &str| Failure::new(ErrorCode::HandlerUnavailable, "the handler cannot be run").because(why);
-        let stocked = stocked.ok_or_else(|| unavailable("it is not installed"))?;
-        let handler = stocked.handler.as_ref().ok_or_else(|| unavailable("it is still compiling"))?;
+        let runnable_action = runnable_action.ok_or_else(|| unavailable("it is not installed"))?;
+        let handler = runnable_action.handler.as_ref().ok_or_else(|| unavailable("it is still compiling"))?;
         let handler = handler.as_ref().map_err(|why| unavailable(why))?;
-        let wire =
-            Wire::open(&stocked.destinations, work.intent.user.as_deref(), &self.secrets, shelf.limits.answer).await?;
+        let wire = Wire::open(
+            &runnable_action.destinations,
+            work.intent.user.as_deref(),
+            &self.secrets,
+            runnable.limits.answer,
+        )
+        .await?;
         let job = Job {
-            action: &stocked.action,
+            action: &runnable_action.action,
             intent: &work.intent,
             proposal_id: &grant.proposal_id,
             attempt: grant.attempt,
-            limits: shelf.limits,
+            limits: runnable.limits,
         };
-        Ok(run_handler(&self.sandbox, handler, job, Arc::new(wire), move || tenure.is_live()).await)
+        Ok(run_handler(&self.sandbox, handler, job, Arc::new(wire), move || lease_end.is_live()).await)
     }
 }

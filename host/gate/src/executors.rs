@@ -21,13 +21,13 @@ const FORGOTTEN_AFTER: Duration = Duration::from_secs(10);
 type Offers = Arc<BTreeMap<Digest, Offer>>;
 
 #[derive(Default)]
-pub(crate) struct Roster {
+pub(crate) struct LiveExecutors {
     offers: Mutex<HashMap<String, (Instant, Offers)>>,
     /// When each waiting queue was last served.
     turns: Mutex<HashMap<Queue, Instant>>,
 }
 
-impl Roster {
+impl LiveExecutors {
     /// Puts the queue that has waited longest for its turn first.
     pub fn put_in_turn(&self, queues: &mut [Queue]) {
         let mut turns = self.turns.lock();

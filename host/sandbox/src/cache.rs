@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use aws_lc_rs::digest::{Context, SHA256, digest};
+use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
@@ -50,10 +50,10 @@ impl Cache {
     }
 
     pub fn save(&self, source: &[u8], component: &Component) {
-        let path = self.path(&hex::encode(digest(&SHA256, source)));
+        let path = self.path(&hex::encode(Sha256::digest(source)));
         let saved = component.serialize().map_err(io::Error::other).and_then(|code| {
             self.replace(&path, &code)?;
-            self.replace(&path.with_extension("sha256"), hex::encode(digest(&SHA256, &code)).as_bytes())
+            self.replace(&path.with_extension("sha256"), hex::encode(Sha256::digest(&code)).as_bytes())
         });
         if let Err(error) = saved {
             tracing::warn!(%error, "compiled code could not be cached");
@@ -82,10 +82,12 @@ impl Cache {
 }
 
 fn hash_file(path: &Path) -> io::Result<String> {
-    let (mut file, mut hash, mut buffer) = (fs::File::open(path)?, Context::new(&SHA256), vec![0; 128 << 10]);
+    let mut file = fs::File::open(path)?;
+    let mut hash = Sha256::new();
+    let mut buffer = vec![0; 128 << 10];
     loop {
         match file.read(&mut buffer)? {
-            0 => return Ok(hex::encode(hash.finish())),
+            0 => return Ok(hex::encode(hash.finalize())),
             count => hash.update(&buffer[..count]),
         }
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use actiond_core::digest::Digest;
-use actiond_core::json::canonical_struct;
+use actiond_core::json::canonical;
 use actiond_core::proposal::Proposal;
 use actiond_core::units::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -56,7 +56,7 @@ fn put(table: &mut Facts, key: &'static str, value: impl Serialize) {
     table.extend(Some(json!(value)).filter(|value| !value.is_null()).map(|value| (key.into(), value)));
 }
 
-/// What is hashed, with its fields in that order.
+/// What is hashed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub actor: String,
@@ -131,7 +131,7 @@ impl Reader<'_> {
 impl Tx<'_> {
     pub fn audit(&mut self, event: Event) -> Result<()> {
         let head = self.carried.head.map_or_else(|| self.audit_head(), |head| Ok(Some(head)))?;
-        let content = (!event.content.is_empty()).then(|| canonical_struct(&event.content, event.content.values()));
+        let content = (!event.content.is_empty()).then(|| canonical(&event.content));
         let entry = Entry {
             v: VERSION.into(),
             seq: head.map_or(1, |head| head.seq + 1),
@@ -143,7 +143,7 @@ impl Tx<'_> {
             content_sha256: content.as_ref().map(Digest::of),
             previous: head.map(|head| head.hash),
         };
-        let text = canonical_struct(&entry, entry.facts.values());
+        let text = canonical(&entry);
         let hash = Digest::of(&text);
         self.sql.defer(
             "INSERT INTO audit (seq, proposal_id, entry, content, hash) VALUES (?1, ?2, ?3, ?4, ?5)",

@@ -80,9 +80,9 @@ impl Changes {
         self.work.send_modify(|count| *count += u64::from(!self.shared));
     }
 
-    /// For a commit that leaves work and is about to be flushed: an executor's claim can travel meanwhile,
-    /// and runs only after it. A shared store's cursor must not pass its chain, so there [`Self::announce`] tells.
-    pub(crate) fn foretell_work(&self) {
+    /// Wakes executors just before a commit that leaves work is flushed, so that their claims travel meanwhile.
+    /// A shared store's cursor must not pass its audit chain, so there [`Self::announce`] wakes them afterwards.
+    pub(crate) fn announce_work_early(&self) {
         if !self.shared {
             self.offer_work();
         }

@@ -137,7 +137,7 @@ impl Store {
         T: Send + 'static,
         E: From<StoreError> + Send + 'static,
     {
-        self.0.writer.ride(change, give_up).await
+        self.0.writer.submit_with_new_work(change, give_up).await
     }
 
     /// Runs `query` on committed data, without holding up writes.

@@ -26,7 +26,7 @@ pub struct Notice {
 
 /// What came of one attempt.
 #[derive(Debug)]
-pub enum Fate {
+pub enum DeliveryResult {
     Sent {
         receipt: Option<String>,
     },
@@ -167,12 +167,18 @@ impl Tx<'_> {
     }
 
     /// Records an attempt, and leaves the route alone until `quiet_until`.
-    pub fn settle_notice(&mut self, notice: &Notice, holder: &str, fate: &Fate, quiet_until: Timestamp) -> Result<()> {
-        let (state, due_at, error, receipt) = match fate {
-            Fate::Sent { receipt } => ("sent", self.now(), None, receipt.as_deref()),
-            Fate::Skipped => ("skipped", self.now(), None, None),
-            Fate::Retry { error, at } => ("waiting", *at, Some(error.as_str()), None),
-            Fate::Failed { error } => ("failed", self.now(), Some(error.as_str()), None),
+    pub fn settle_notice(
+        &mut self,
+        notice: &Notice,
+        holder: &str,
+        delivery_result: &DeliveryResult,
+        quiet_until: Timestamp,
+    ) -> Result<()> {
+        let (state, due_at, error, receipt) = match delivery_result {
+            DeliveryResult::Sent { receipt } => ("sent", self.now(), None, receipt.as_deref()),
+            DeliveryResult::Skipped => ("skipped", self.now(), None, None),
+            DeliveryResult::Retry { error, at } => ("waiting", *at, Some(error.as_str()), None),
+            DeliveryResult::Failed { error } => ("failed", self.now(), Some(error.as_str()), None),
         };
         self.sql.execute(
             "UPDATE outbox SET state = ?2, due_at = ?3, error = ?4, receipt = ?5, attempts = attempts + 1

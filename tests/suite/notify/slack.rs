@@ -55,7 +55,7 @@ async fn of_three_cards_only_the_one_that_was_clicked_moves_and_each_follows_its
     assert_says(&slack.messages()[0], "Denied by deputy");
     assert_says(&slack.messages()[2], "Denied by oncall: &lt;!channel&gt; no");
     socket.click("ULEAD", &cards[2], "Approve").await;
-    assert_says(slack.whisper().await, "oncall decided first");
+    assert_says(slack.tell_clicker().await, "oncall decided first");
     assert_eq!(api.writes().iter().map(|it| it.form()["amount"].clone()).collect::<Vec<_>>(), ["7600"]);
     assert!([BOT_TOKEN, APP_TOKEN, "hunter2"].iter().all(|secret| !gate.log().contains(secret)));
 }
@@ -80,14 +80,14 @@ async fn a_click_counts_only_from_the_right_person_on_the_gates_card_for_the_int
         ("ULEAD", &copy, "not the gate's card"),
     ] {
         socket.click(user, message, "Approve").await;
-        let whisper = slack.whisper().await;
-        assert_eq!(whisper["user"], user);
-        assert_says(whisper, expected);
+        let tell_clicker = slack.tell_clicker().await;
+        assert_eq!(tell_clicker["user"], user);
+        assert_says(tell_clicker, expected);
     }
     let edit = json!({ "intent_hash": proposal["intent_hash"], "params": refund(6000) });
     gate.review("lead", &proposal, "approve", edit).await.expect(200);
     socket.click("UDEPUTY", &card, "Approve").await;
-    assert_says(slack.whisper().await, "read it again");
+    assert_says(slack.tell_clicker().await, "read it again");
     drained(&site).await;
     assert!(api.seen().is_empty());
 

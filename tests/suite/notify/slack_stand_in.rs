@@ -70,7 +70,7 @@ impl Slack {
     }
 
     /// The next thing that only one person was shown.
-    pub async fn whisper(&self) -> Value {
+    pub async fn tell_clicker(&self) -> Value {
         eventually("an ephemeral message", async || self.workspace.lock().whispers.pop()).await
     }
 }

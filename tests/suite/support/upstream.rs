@@ -130,9 +130,9 @@ impl Upstream {
                 served.connections.fetch_add(1, Ordering::Relaxed);
                 let (served, tls) = (served.clone(), tls.clone());
                 tokio::spawn(async move {
-                    let Some(tls) = tls else { return converse(stream, served).await };
+                    let Some(tls) = tls else { return serve_http(stream, served).await };
                     if let Ok(stream) = tls.accept(stream).await {
-                        converse(stream, served).await;
+                        serve_http(stream, served).await;
                     }
                 });
             }
@@ -171,7 +171,7 @@ impl Upstream {
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, shared: Arc<Shared>) {
+async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin, shared: Arc<Shared>) {
     let service = hyper::service::service_fn(|request| respond(request, shared.clone()));
     _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
 }

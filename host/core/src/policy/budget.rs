@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Consequence, Judgement, Policy, Question, Selector};
+use super::{Consequence, Evaluation, Policy, Question, Selector};
 use crate::digest::Digest;
 use crate::expr::{Expr, Vars};
 use crate::source::Place;
@@ -73,12 +73,12 @@ pub struct Charge {
     pub amount: Amount,
     pub window: Duration,
     pub max: Amount,
-    excess: Judgement,
+    excess: Evaluation,
 }
 
 impl Charge {
-    /// The budget's judgement, if this charge on top of `spent` is too much.
-    pub fn judge(&self, spent: Amount) -> Option<Judgement> {
+    /// The budget's evaluation, if this charge on top of `spent` is too much.
+    pub fn excess_over(&self, spent: Amount) -> Option<Evaluation> {
         (spent.0 + self.amount.0 > self.max.0).then(|| self.excess.clone())
     }
 }
@@ -107,31 +107,31 @@ impl Budget {
             amount,
             window: self.window,
             max: self.max,
-            excess: self.consequence.judgement(Some(&self.selector.name)),
+            excess: self.consequence.evaluation(Some(&self.selector.name)),
         }))
     }
 }
 
 impl Policy {
-    /// The whole judgement: rules, then budgets. Also returns what a grant would have to reserve.
-    pub fn judge_with_budgets<E>(
+    /// The whole evaluation: rules, then budgets. Also returns what a grant would have to reserve.
+    pub fn evaluate_with_budgets<E>(
         &self,
         question: &Question,
         mut spent: impl FnMut(&Charge) -> Result<Amount, E>,
-    ) -> Result<(Judgement, Vec<Charge>), E> {
+    ) -> Result<(Evaluation, Vec<Charge>), E> {
         let vars = question.vars(&self.mentioned);
-        let (mut judgement, mut charges) = (self.judge_by_rules(question, &vars), Vec::new());
+        let (mut evaluation, mut charges) = (self.evaluate_rules(question, &vars), Vec::new());
         for budget in self.budgets.iter().filter(|budget| budget.selector.covers(&question.intent.action)) {
             match budget.charge(question, &vars) {
                 Ok(None) => {}
                 Ok(Some(charge)) => {
-                    judgement = charge.judge(spent(&charge)?).into_iter().fold(judgement, Judgement::and);
+                    evaluation = charge.excess_over(spent(&charge)?).into_iter().fold(evaluation, Evaluation::and);
                     charges.push(charge);
                 }
-                Err(why) => judgement = judgement.and(budget.selector.fails(&why)),
+                Err(why) => evaluation = evaluation.and(budget.selector.fails(&why)),
             }
         }
-        Ok((judgement, charges))
+        Ok((evaluation, charges))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Consequence, Policy, Ruling, Selector};
+use super::{Consequence, DecisionKind, Policy, Selector};
 use crate::expr::{Expr, Findings, Types};
 use crate::glob;
 use crate::manifest::Manifest;
@@ -11,7 +11,7 @@ use crate::text::suggestion;
 
 /// What a policy may refer to.
 #[derive(Default)]
-pub struct Surroundings<'a> {
+pub struct Installed<'a> {
     pub manifests: Vec<&'a Manifest>,
     /// Actions that are there but refused. One bad handler must not stop the policy from loading.
     pub refused_actions: Vec<&'a str>,
@@ -29,32 +29,32 @@ struct Faults {
 
 impl Policy {
     /// The warnings, or the errors if there are any.
-    pub fn check(&self, around: &Surroundings) -> Result<Vec<Fault>, Vec<Fault>> {
+    pub fn check(&self, installed: &Installed) -> Result<Vec<Fault>, Vec<Fault>> {
         let mut faults = Faults::default();
-        let labels: Vec<_> = around.manifests.iter().flat_map(|manifest| &manifest.labels).collect();
+        let labels: Vec<_> = installed.manifests.iter().flat_map(|manifest| &manifest.labels).collect();
         let types: Vec<_> =
-            around.manifests.iter().map(|manifest| (*manifest, types(manifest.params.as_json(), &labels))).collect();
+            installed.manifests.iter().map(|manifest| (*manifest, types(manifest.params.as_json(), &labels))).collect();
         for selector in self.selectors() {
-            faults.check_actions(selector, around);
+            faults.check_actions(selector, installed);
             if let Some((when, place)) = &selector.when {
                 faults.check_expression(selector, place, &types, |types| when.check_condition(types), when);
             }
         }
         for rule in &self.rules {
-            faults.check_approvers(&rule.consequence, around);
-            let covered = around.manifests.iter().filter(|manifest| rule.selector.covers(&manifest.action));
+            faults.check_approvers(&rule.consequence, installed);
+            let covered = installed.manifests.iter().filter(|manifest| rule.selector.covers(&manifest.action));
             faults.warnings.extend(covered.filter(|manifest| rule.is_too_vague_for(manifest)).map(|manifest| {
                 let why = format!("`{}` is irreversible, so a glob cannot allow it; name it exactly", manifest.action);
                 rule.selector.actions_place.fault(why)
             }));
         }
         for budget in &self.budgets {
-            faults.check_approvers(&budget.consequence, around);
+            faults.check_approvers(&budget.consequence, installed);
             if let Some((sum, place)) = &budget.sum {
                 faults.check_expression(&budget.selector, place, &types, |types| sum.check_number(types), sum);
             }
         }
-        self.default.iter().for_each(|default| faults.check_approvers(default, around));
+        self.default.iter().for_each(|default| faults.check_approvers(default, installed));
         if faults.errors.is_empty() { Ok(faults.warnings) } else { Err(faults.errors) }
     }
 
@@ -88,8 +88,9 @@ fn types(params: &serde_json::Value, labels: &[&String]) -> Types {
 }
 
 impl Faults {
-    fn check_actions(&mut self, selector: &Selector, around: &Surroundings) {
-        let names = around.manifests.iter().map(|it| it.action.as_str()).chain(around.refused_actions.iter().copied());
+    fn check_actions(&mut self, selector: &Selector, installed: &Installed) {
+        let names =
+            installed.manifests.iter().map(|it| it.action.as_str()).chain(installed.refused_actions.iter().copied());
         for pattern in selector.actions.iter().filter(|pattern| !selector.if_present && *pattern != "*") {
             if !names.clone().any(|name| glob::matches(pattern, name)) {
                 let hint = suggestion(pattern, names.clone());
@@ -138,20 +139,20 @@ impl Faults {
         self.warnings.extend(warnings.into_iter().map(|why| place.fault(why)));
     }
 
-    fn check_approvers(&mut self, consequence: &Consequence, around: &Surroundings) {
-        if consequence.ruling != Ruling::Escalate {
+    fn check_approvers(&mut self, consequence: &Consequence, installed: &Installed) {
+        if consequence.kind != DecisionKind::Escalate {
             return;
         }
-        let known = (around.approvers.iter())
+        let known = (installed.approvers.iter())
             .flat_map(|(name, groups)| std::iter::once(*name).chain(groups.iter().map(String::as_str)))
-            .chain(around.open_groups.iter().copied());
+            .chain(installed.open_groups.iter().copied());
         for wanted in consequence.approvers.iter().filter(|wanted| !known.clone().any(|name| name == *wanted)) {
             let why = format!("no approver or group is called `{wanted}`{}", suggestion(wanted, known.clone()));
             self.errors.push(consequence.place.fault(why));
         }
-        let escalation = consequence.judgement(None).escalations.remove(0);
-        let able = around.approvers.iter().filter(|(name, groups)| escalation.admits(name, groups)).count();
-        let open = around.open_groups.iter().any(|group| escalation.admits(group, &[]));
+        let escalation = consequence.evaluation(None).escalations.remove(0);
+        let able = installed.approvers.iter().filter(|(name, groups)| escalation.admits(name, groups)).count();
+        let open = installed.open_groups.iter().any(|group| escalation.admits(group, &[]));
         if consequence.quorum > able.max(1) && !open {
             let why = format!("a quorum of {} cannot be met by {able} approver(s)", consequence.quorum);
             self.errors.push(consequence.place.fault(why));

@@ -1,22 +1,23 @@
-//! Every rule's verdict on one proposal.
+//! What every rule says of one proposal.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Charge, Decision, Policy, Question, Ruling, Selector};
+use super::{Amount, Charge, Decision, DecisionKind, Policy, Question, Selector};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     pub decision: Decision,
     /// Rules, then budgets, in the order that they are written.
-    pub rules: Vec<RuleVerdict>,
+    pub rules: Vec<RuleResult>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct RuleVerdict {
+#[schemars(rename = "RuleVerdict")]
+pub struct RuleResult {
     pub name: String,
     /// Absent when it has no say in this proposal.
-    pub outcome: Option<Ruling>,
+    pub outcome: Option<DecisionKind>,
     pub why: String,
 }
 
@@ -27,9 +28,9 @@ impl Policy {
         mut spent: impl FnMut(&Charge) -> Result<Amount, E>,
     ) -> Result<Explanation, E> {
         let (vars, action) = (question.vars(&self.mentioned), &question.intent.action);
-        let verdict = |selector: &Selector, outcome, why| RuleVerdict { name: selector.name.clone(), outcome, why };
+        let result = |selector: &Selector, outcome, why| RuleResult { name: selector.name.clone(), outcome, why };
         let elsewhere =
-            |selector: &Selector| verdict(selector, None, format!("it is about {}", selector.actions.join(", ")));
+            |selector: &Selector| result(selector, None, format!("it is about {}", selector.actions.join(", ")));
         let condition = |selector: &Selector, holds: bool| match &selector.when {
             Some((when, _)) => format!("`{}` is {holds}", when.source()),
             None => "it has no condition".into(),
@@ -40,27 +41,25 @@ impl Policy {
             rules.push(match selector.covers(action).then(|| selector.holds(&vars)) {
                 None => elsewhere(selector),
                 _ if rule.is_too_vague_for(question.manifest) => {
-                    verdict(selector, None, "a glob cannot allow an irreversible action".into())
+                    result(selector, None, "a glob cannot allow an irreversible action".into())
                 }
-                Some(Ok(holds)) => {
-                    verdict(selector, holds.then_some(rule.consequence.ruling), condition(selector, holds))
-                }
-                Some(Err(why)) => verdict(selector, Some(Ruling::Block), why),
+                Some(Ok(holds)) => result(selector, holds.then_some(rule.consequence.kind), condition(selector, holds)),
+                Some(Err(why)) => result(selector, Some(DecisionKind::Block), why),
             });
         }
         for budget in &self.budgets {
             let selector = &budget.selector;
             rules.push(match selector.covers(action).then(|| budget.charge(question, &vars)) {
                 None => elsewhere(selector),
-                Some(Ok(None)) => verdict(selector, None, condition(selector, false)),
+                Some(Ok(None)) => result(selector, None, condition(selector, false)),
                 Some(Ok(Some(charge))) => {
                     let spent = spent(&charge)?;
                     let why = format!("{spent} of {} is spent, and this adds {}", charge.max, charge.amount);
-                    verdict(selector, charge.judge(spent).map(|excess| excess.decision.outcome), why)
+                    result(selector, charge.excess_over(spent).map(|excess| excess.decision.outcome), why)
                 }
-                Some(Err(why)) => verdict(selector, Some(Ruling::Block), why),
+                Some(Err(why)) => result(selector, Some(DecisionKind::Block), why),
             });
         }
-        Ok(Explanation { decision: self.judge_with_budgets(question, spent)?.0.decision, rules })
+        Ok(Explanation { decision: self.evaluate_with_budgets(question, spent)?.0.decision, rules })
     }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::budget::{Budget, Per};
-use super::{Amount, Breaker, Consequence, Policy, Rule, Ruling, Selector};
+use super::{Amount, Breaker, Consequence, DecisionKind, Policy, Rule, Selector};
 use crate::expr::Expr;
 use crate::source::{Fault, Place, Source};
 use crate::units::Span;
@@ -42,7 +42,7 @@ struct BudgetFile {
     /// The most that the total may reach, this proposal included.
     max: serde_json::Number,
     /// `escalate` or `block`.
-    decision: Ruling,
+    decision: DecisionKind,
     reason: Option<String>,
     approvers: Option<Names>,
     quorum: Option<usize>,
@@ -58,7 +58,7 @@ struct RuleFile {
     action: Names,
     /// An expression that must be true for the rule to match.
     when: Option<String>,
-    decision: Ruling,
+    decision: DecisionKind,
     /// Shown to the agent and the approver.
     reason: Option<String>,
     /// With `escalate`: the groups or names that may approve. The default is anyone.
@@ -74,7 +74,7 @@ struct RuleFile {
 #[serde(deny_unknown_fields)]
 struct DefaultFile {
     /// `escalate` or `block`.
-    decision: Ruling,
+    decision: DecisionKind,
     reason: Option<String>,
     approvers: Option<Names>,
     quorum: Option<usize>,
@@ -129,7 +129,7 @@ impl Policy {
             if let Some(first) = &self.default {
                 return Err(at.fault("decision", format!("there is already a [default], at {}", first.place)));
             }
-            if default.decision == Ruling::Allow {
+            if default.decision == DecisionKind::Allow {
                 return Err(at.fault("decision", "the default is `escalate` or `block`; write a rule to allow"));
             }
             let reason = default.reason.unwrap_or_else(|| NO_RULE.into());
@@ -139,7 +139,7 @@ impl Policy {
     }
 
     fn budget(&self, at: &Table, file: BudgetFile) -> Result<Budget, Fault> {
-        if file.decision == Ruling::Allow {
+        if file.decision == DecisionKind::Allow {
             return Err(at.fault("decision", "a budget's `decision` is `escalate` or `block`"));
         }
         let max = Amount::of(&file.max.into()).ok_or_else(|| at.fault("max", "`max` must be zero or more"))?;
@@ -202,12 +202,12 @@ impl Table<'_> {
 
     fn consequence(
         &self,
-        ruling: Ruling,
+        kind: DecisionKind,
         reason: String,
         approvers: Option<Names>,
         quorum: Option<usize>,
     ) -> Result<Consequence, Fault> {
-        if ruling != Ruling::Escalate && (approvers.is_some() || quorum.is_some()) {
+        if kind != DecisionKind::Escalate && (approvers.is_some() || quorum.is_some()) {
             return Err(self.fault("decision", "`approvers` and `quorum` need `decision = \"escalate\"`"));
         }
         let approvers = approvers.map(Vec::from);
@@ -220,6 +220,6 @@ impl Table<'_> {
             return Err(self.fault("quorum", "a quorum is at least 1"));
         }
         let (approvers, quorum) = (approvers.unwrap_or_default(), quorum.unwrap_or(1));
-        Ok(Consequence { ruling, reason, approvers, quorum, place: self.place("approvers") })
+        Ok(Consequence { kind, reason, approvers, quorum, place: self.place("approvers") })
     }
 }

@@ -21,8 +21,8 @@ use serde::{Deserialize, Serialize};
 
 use self::budget::Budget;
 pub use self::budget::{Amount, Charge};
-pub use self::check::Surroundings;
-pub use self::explain::{Explanation, RuleVerdict};
+pub use self::check::Installed;
+pub use self::explain::{Explanation, RuleResult};
 pub use self::file::PolicyFile;
 use self::index::Index;
 pub use self::simulate::Simulation;
@@ -37,13 +37,14 @@ use crate::units::Timestamp;
 /// Ordered by strictness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Ruling {
+#[schemars(rename = "Ruling")]
+pub enum DecisionKind {
     Allow,
     Escalate,
     Block,
 }
 
-impl std::fmt::Display for Ruling {
+impl std::fmt::Display for DecisionKind {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.serialize(f)
     }
@@ -51,7 +52,7 @@ impl std::fmt::Display for Ruling {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Decision {
-    pub outcome: Ruling,
+    pub outcome: DecisionKind,
     /// The rule that decided. Absent when none did.
     pub rule: Option<String>,
     pub reason: String,
@@ -60,7 +61,7 @@ pub struct Decision {
 impl Decision {
     /// A block that the gate itself imposes.
     pub fn block(reason: impl Into<String>) -> Self {
-        Self { outcome: Ruling::Block, rule: None, reason: reason.into() }
+        Self { outcome: DecisionKind::Block, rule: None, reason: reason.into() }
     }
 }
 
@@ -87,7 +88,7 @@ impl Escalation {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Judgement {
+pub struct Evaluation {
     pub decision: Decision,
     /// Empty unless the decision is to escalate.
     pub escalations: Vec<Escalation>,
@@ -149,7 +150,7 @@ struct Selector {
 
 #[derive(Debug)]
 struct Consequence {
-    ruling: Ruling,
+    kind: DecisionKind,
     reason: String,
     approvers: Vec<String>,
     quorum: usize,
@@ -165,36 +166,36 @@ impl Selector {
         self.when.as_ref().map_or(Ok(true), |(when, _)| when.holds(vars))
     }
 
-    fn fails(&self, why: &str) -> Judgement {
+    fn fails(&self, why: &str) -> Evaluation {
         let reason = format!("Rule `{}` could not be applied: {why}", self.name);
-        Judgement::plain(Ruling::Block, Some(&self.name), reason)
+        Evaluation::plain(DecisionKind::Block, Some(&self.name), reason)
     }
 }
 
 impl Rule {
     /// So that a new handler inherits nothing from an old glob.
     fn is_too_vague_for(&self, manifest: &Manifest) -> bool {
-        self.consequence.ruling == Ruling::Allow
+        self.consequence.kind == DecisionKind::Allow
             && manifest.effect == Effect::Irreversible
             && !self.selector.actions.contains(&manifest.action)
     }
 }
 
 impl Consequence {
-    fn judgement(&self, rule: Option<&str>) -> Judgement {
-        let mut judgement = Judgement::plain(self.ruling, rule, self.reason.clone());
-        if let Some(escalation) = judgement.escalations.first_mut() {
+    fn evaluation(&self, rule: Option<&str>) -> Evaluation {
+        let mut evaluation = Evaluation::plain(self.kind, rule, self.reason.clone());
+        if let Some(escalation) = evaluation.escalations.first_mut() {
             (escalation.approvers, escalation.quorum) = (self.approvers.clone(), self.quorum);
         }
-        judgement
+        evaluation
     }
 }
 
-impl Judgement {
+impl Evaluation {
     /// If it escalates, any one approver will do.
-    pub fn plain(outcome: Ruling, rule: Option<&str>, reason: String) -> Self {
+    pub fn plain(outcome: DecisionKind, rule: Option<&str>, reason: String) -> Self {
         let rule = rule.map(String::from);
-        let escalation = (outcome == Ruling::Escalate).then(|| Escalation {
+        let escalation = (outcome == DecisionKind::Escalate).then(|| Escalation {
             rule: rule.clone(),
             reason: reason.clone(),
             approvers: Vec::new(),
@@ -247,27 +248,29 @@ impl Question<'_> {
 
 impl Policy {
     /// By the rules alone, leaving budgets out.
-    pub fn judge(&self, question: &Question) -> Judgement {
-        self.judge_by_rules(question, &question.vars(&self.mentioned))
+    pub fn evaluate(&self, question: &Question) -> Evaluation {
+        self.evaluate_rules(question, &question.vars(&self.mentioned))
     }
 
-    fn judge_by_rules(&self, question: &Question, vars: &Vars) -> Judgement {
+    fn evaluate_rules(&self, question: &Question, vars: &Vars) -> Evaluation {
         let manifest = question.manifest;
         let rules = self.rule_index.covering(&manifest.action).into_iter().map(|at| &self.rules[at]);
         let matched = rules.clone().filter(|rule| !rule.is_too_vague_for(manifest)).filter_map(|rule| {
             match rule.selector.holds(vars) {
-                Ok(holds) => holds.then(|| rule.consequence.judgement(Some(&rule.selector.name))),
+                Ok(holds) => holds.then(|| rule.consequence.evaluation(Some(&rule.selector.name))),
                 Err(why) => Some(rule.selector.fails(&why)),
             }
         });
-        matched.reduce(Judgement::and).unwrap_or_else(|| {
-            let named = rules.clone().any(|rule| rule.consequence.ruling == Ruling::Allow);
+        matched.reduce(Evaluation::and).unwrap_or_else(|| {
+            let named = rules.clone().any(|rule| rule.consequence.kind == DecisionKind::Allow);
             match &self.default {
-                _ if manifest.effect == Effect::Read && !named => {
-                    Judgement::plain(Ruling::Allow, None, "The action only reads, and no rule restricts it".into())
-                }
-                Some(default) => default.judgement(None),
-                None => Judgement::plain(Ruling::Escalate, None, file::NO_RULE.into()),
+                _ if manifest.effect == Effect::Read && !named => Evaluation::plain(
+                    DecisionKind::Allow,
+                    None,
+                    "The action only reads, and no rule restricts it".into(),
+                ),
+                Some(default) => default.evaluation(None),
+                None => Evaluation::plain(DecisionKind::Escalate, None, file::NO_RULE.into()),
             }
         })
     }
@@ -285,7 +288,7 @@ impl Policy {
     pub fn escalates_under(&self, name: &str) -> bool {
         let rules = self.rules.iter().map(|rule| (&rule.selector, &rule.consequence));
         let mut all = rules.chain(self.budgets.iter().map(|budget| (&budget.selector, &budget.consequence)));
-        all.any(|(selector, consequence)| selector.name == name && consequence.ruling == Ruling::Escalate)
+        all.any(|(selector, consequence)| selector.name == name && consequence.kind == DecisionKind::Escalate)
     }
 
     pub fn has_budgets(&self) -> bool {

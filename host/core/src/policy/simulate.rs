@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::time::Duration;
 
-use super::{Amount, Charge, Decision, Explanation, History, Policy, Question, Ruling};
+use super::{Amount, Charge, Decision, DecisionKind, Explanation, History, Policy, Question};
 use crate::digest::Digest;
 use crate::intent::Intent;
 use crate::units::Timestamp;
@@ -26,12 +26,12 @@ impl<'a> Simulation<'a> {
         Self { policy, history_window, totals, charges, labels, sessions }
     }
 
-    /// Judges proposals in order of time, filling in their history. `runs` says, given the ruling,
+    /// Judges proposals in order of time, filling in their history. `runs` says, given the kind,
     /// whether this one goes on to run and so to be remembered.
-    pub fn propose(&mut self, question: Question, runs: impl FnOnce(Ruling) -> bool) -> Decision {
+    pub fn propose(&mut self, question: Question, runs: impl FnOnce(DecisionKind) -> bool) -> Decision {
         let question = self.recall(question);
-        let Ok((judgement, charges)) = self.policy.judge_with_budgets(&question, |charge| self.spent(charge));
-        if runs(judgement.decision.outcome) {
+        let Ok((evaluation, charges)) = self.policy.evaluate_with_budgets(&question, |charge| self.spent(charge));
+        if runs(evaluation.decision.outcome) {
             for charge in charges {
                 *self.totals.entry(charge.account).or_default() += charge.amount.0;
                 self.charges.entry(question.now + charge.window).or_default().push(charge);
@@ -39,7 +39,7 @@ impl<'a> Simulation<'a> {
             let labels = question.manifest.labels.iter().map(|label| (label.clone(), question.now));
             self.labels.entry(question.intent.agent.clone()).or_default().extend(labels);
         }
-        judgement.decision
+        evaluation.decision
     }
 
     pub fn explain(&mut self, question: Question) -> Explanation {

@@ -22,10 +22,10 @@ fn policy(text: &str) -> Policy {
     policy
 }
 
-fn judge(text: &str, effect: &str, amount: i64) -> Judgement {
+fn judge(text: &str, effect: &str, amount: i64) -> Evaluation {
     let params = json!({ "amount": amount });
     let intent = Intent { agent: "bot".into(), user: None, action: "pay.out".into(), target: "t".into(), params };
-    policy(text).judge(&Question {
+    policy(text).evaluate(&Question {
         intent: &intent,
         manifest: &manifest("pay.out", effect),
         now: Timestamp(0),
@@ -37,9 +37,9 @@ fn judge(text: &str, effect: &str, amount: i64) -> Judgement {
 
 fn check(text: &str) -> Result<String, String> {
     let (manifest, groups) = (manifest("pay.out", "irreversible"), ["finance".to_owned()]);
-    let around = Surroundings { manifests: vec![&manifest], approvers: vec![("lead", &groups)], ..Default::default() };
+    let installed = Installed { manifests: vec![&manifest], approvers: vec![("lead", &groups)], ..Default::default() };
     let join = |faults: Vec<crate::source::Fault>| faults.iter().map(ToString::to_string).collect();
-    policy(text).check(&around).map(join).map_err(join)
+    policy(text).check(&installed).map(join).map_err(join)
 }
 
 #[test]
@@ -54,7 +54,12 @@ fn the_strictest_matching_rule_wins_in_any_order() {
     for _ in 0..10 {
         rng.shuffle(&mut rules);
         let found = [10, 20, 30, 31].map(|amount| judge(&rules.concat(), "irreversible", amount));
-        let expected = [(Ruling::Allow, 0), (Ruling::Escalate, 1), (Ruling::Escalate, 2), (Ruling::Block, 0)];
+        let expected = [
+            (DecisionKind::Allow, 0),
+            (DecisionKind::Escalate, 1),
+            (DecisionKind::Escalate, 2),
+            (DecisionKind::Block, 0),
+        ];
         assert_eq!(found.map(|it| (it.decision.outcome, it.escalations.len())), expected);
     }
 }
@@ -63,23 +68,23 @@ fn the_strictest_matching_rule_wins_in_any_order() {
 fn a_rule_that_cannot_be_evaluated_blocks_and_is_named() {
     let rules = rule("any", "pay.out", "true", "allow") + &rule("noted", "pay.out", "params.note == 'x'", "allow");
     let decision = judge(&rules, "reversible", 1).decision;
-    assert_eq!((decision.outcome, decision.rule.as_deref()), (Ruling::Block, Some("noted")));
+    assert_eq!((decision.outcome, decision.rule.as_deref()), (DecisionKind::Block, Some("noted")));
 }
 
 #[test]
 fn a_glob_cannot_allow_an_irreversible_action() {
     let glob = rule("any", "pay.*", "true", "allow");
-    assert_eq!(judge(&glob, "irreversible", 1).decision.outcome, Ruling::Escalate);
-    assert_eq!(judge(&glob, "reversible", 1).decision.outcome, Ruling::Allow);
+    assert_eq!(judge(&glob, "irreversible", 1).decision.outcome, DecisionKind::Escalate);
+    assert_eq!(judge(&glob, "reversible", 1).decision.outcome, DecisionKind::Allow);
 }
 
 #[test]
 fn a_read_is_allowed_by_default_only_until_an_allow_rule_names_it() {
     let default = "[default]\ndecision = 'block'\n";
-    assert_eq!(judge(default, "read", 9).decision.outcome, Ruling::Allow);
-    assert_eq!(judge(default, "reversible", 9).decision.outcome, Ruling::Block);
+    assert_eq!(judge(default, "read", 9).decision.outcome, DecisionKind::Allow);
+    assert_eq!(judge(default, "reversible", 9).decision.outcome, DecisionKind::Block);
     let narrowed = rule("small", "pay.*", "params.amount < 5", "allow") + default;
-    assert_eq!(judge(&narrowed, "read", 9).decision.outcome, Ruling::Block);
+    assert_eq!(judge(&narrowed, "read", 9).decision.outcome, DecisionKind::Block);
 }
 
 #[test]

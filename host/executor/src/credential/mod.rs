@@ -60,9 +60,9 @@ type Slot = Arc<tokio::sync::Mutex<Option<Arc<Credential>>>>;
 /// Keeps the last credential made from each set of files, since minting a token and building a
 /// scrubber both take time.
 #[derive(Default)]
-pub(crate) struct Keeper(parking_lot::Mutex<HashMap<Vec<String>, Slot>>);
+pub(crate) struct CredentialCache(parking_lot::Mutex<HashMap<Vec<String>, Slot>>);
 
-impl Keeper {
+impl CredentialCache {
     /// Reads the files on every call, so that a changed secret is used by the next run.
     pub async fn current(
         &self,

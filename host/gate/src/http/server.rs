@@ -87,7 +87,7 @@ pub async fn serve(listener: Listener, routes: Router, limits: Limits, stop: Can
             let _forget = Forget(&open, id);
             // `run_until_cancelled` would hold the future twice, for each of thousands of connections.
             tokio::select! {
-                () = attend(stream, tls, routes, activity, patience, stop) => {}
+                () = serve_connection(stream, tls, routes, activity, patience, stop) => {}
                 () = evicted.cancelled() => {}
             }
         });
@@ -111,7 +111,7 @@ fn evict_one(open: &Open) -> bool {
     longest.and_then(|(_, id)| open.remove(&id)).map(|(_, evicted)| evicted.cancel()).is_some()
 }
 
-async fn attend(
+async fn serve_connection(
     stream: TcpStream,
     tls: Option<Arc<ServerConfig>>,
     routes: Router,
@@ -119,18 +119,18 @@ async fn attend(
     patience: Duration,
     stop: CancellationToken,
 ) {
-    let Some(tls) = tls else { return converse(stream, routes, activity, patience, stop).await };
+    let Some(tls) = tls else { return serve_http(stream, routes, activity, patience, stop).await };
     // Boxed, so that the many plain connections do not each carry room for a TLS session.
     Box::pin(async move {
         let handshake = tokio::time::timeout(patience, tokio_rustls::TlsAcceptor::from(tls).accept(stream));
         if let Some(Ok(Ok(stream))) = stop.run_until_cancelled(handshake).await {
-            converse(stream, routes, activity, patience, stop).await;
+            serve_http(stream, routes, activity, patience, stop).await;
         }
     })
     .await;
 }
 
-async fn converse(
+async fn serve_http(
     mut stream: impl AsyncRead + AsyncWrite + Unpin + Send,
     routes: Router,
     activity: Activity,

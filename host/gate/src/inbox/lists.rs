@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use actiond_core::proposal::{Proposal, State, Verdict};
+use actiond_core::proposal::{Proposal, ReviewKind, State};
 use actiond_core::text::excerpt;
 use actiond_store::{Found, Measure, Reader, Search};
 use axum::extract::State as Shared;
@@ -201,7 +201,7 @@ fn rows(gate: &Gate, visitor: &Visitor, proposals: &[Proposal]) -> Markup {
 
 fn row(gate: &Gate, visitor: &Visitor, proposal: &Proposal) -> Markup {
     let (intent, is_pending) = (&proposal.intent, proposal.state == State::Pending);
-    let resolution = proposal.reviews.last().filter(|review| review.verdict == Verdict::Resolve);
+    let resolution = proposal.reviews.last().filter(|review| review.verdict == ReviewKind::Resolve);
     let decider = resolution.or(proposal.deciding_review());
     html! {
         a.row href=(visitor.site.proposal(&proposal.id)) {

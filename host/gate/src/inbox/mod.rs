@@ -75,10 +75,10 @@ pub(crate) fn routes() -> Router<Arc<Gate>> {
 
 /// Wraps all the review listener's routes, since the sub-path must go before one is chosen.
 pub(crate) fn for_browsers(gate: &Arc<Gate>, routes: Router) -> Router {
-    Router::new().fallback_service(routes).layer(from_fn_with_state(gate.clone(), dress))
+    Router::new().fallback_service(routes).layer(from_fn_with_state(gate.clone(), render_errors_as_pages))
 }
 
-async fn dress(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
+async fn render_errors_as_pages(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
     let site = Site::of(&gate);
     // Some proxies take the sub-path off, and some leave it on.
     if let Some(uri) = site.without_base(request.uri()) {

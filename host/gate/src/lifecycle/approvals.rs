@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use actiond_config::settings::Settings;
 use actiond_core::grant::SigningKey;
-use actiond_core::proposal::{Proposal, Review, State, Verdict};
+use actiond_core::proposal::{Proposal, Review, ReviewKind, State};
 
 use crate::views::Progress;
 
 /// Each of the proposal's escalations, with the distinct people who have met it.
 pub(crate) fn progress(proposal: &Proposal, settings: &Settings, key: &SigningKey) -> Vec<Progress> {
-    let approvals = proposal.reviews.iter().filter(|review| review.verdict == Verdict::Approve);
+    let approvals = proposal.reviews.iter().filter(|review| review.verdict == ReviewKind::Approve);
     let people: BTreeMap<&str, &[String]> = match proposal.state {
         State::Pending => {
             approvals.filter_map(|it| Some((it.by.as_str(), standing_groups(it, proposal, settings, key)?))).collect()
@@ -18,10 +18,10 @@ pub(crate) fn progress(proposal: &Proposal, settings: &Settings, key: &SigningKe
         // Once it is decided this is history, and later changes of staff do not rewrite it.
         _ => {
             let since_edit =
-                proposal.reviews.rsplit(|review| review.verdict == Verdict::Edit).next().unwrap_or_default();
+                proposal.reviews.rsplit(|review| review.verdict == ReviewKind::Edit).next().unwrap_or_default();
             since_edit
                 .iter()
-                .filter(|it| it.verdict == Verdict::Approve)
+                .filter(|it| it.verdict == ReviewKind::Approve)
                 .map(|it| (it.by.as_str(), it.groups.as_slice()))
                 .collect()
         }

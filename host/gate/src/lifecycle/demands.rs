@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use actiond_core::policy::{Escalation, Judgement};
+use actiond_core::policy::{Escalation, Evaluation};
 use actiond_core::proposal::{Proposal, State};
 use actiond_store::Filter;
 use actiond_store::audit::Event;
@@ -37,7 +37,7 @@ impl Step<'_, '_> {
     /// Takes no demand away, and adds none that would outlast its cause, so that undoing a bad reload
     /// undoes all of it.
     fn add_demands(&mut self, proposal: &mut Proposal) -> Result<(), Refusal> {
-        let Standing::Sound(Sound { judgement: mut fresh, .. }) = self.standing(proposal)? else { return Ok(()) };
+        let Standing::Sound(Sound { evaluation: mut fresh, .. }) = self.standing(proposal)? else { return Ok(()) };
         let had_default = proposal.escalations.iter().any(|old| old.rule.is_none());
         fresh.escalations.retain(|new| new.rule.is_some() || had_default);
         self.merge_demands(proposal, &fresh, |_| true)
@@ -45,7 +45,7 @@ impl Step<'_, '_> {
 
     /// For when someone decides. An earlier demand stands for as long as its rule does, even if its
     /// condition has lapsed: waiting must not turn a quorum into one click.
-    pub(super) fn renew_demands(&mut self, proposal: &mut Proposal, fresh: &Judgement) -> Result<(), Refusal> {
+    pub(super) fn renew_demands(&mut self, proposal: &mut Proposal, fresh: &Evaluation) -> Result<(), Refusal> {
         let policy = &self.snapshot.policy;
         self.merge_demands(proposal, fresh, |rule| rule.is_none_or(|rule| policy.escalates_under(rule)))
     }
@@ -53,7 +53,7 @@ impl Step<'_, '_> {
     fn merge_demands(
         &mut self,
         proposal: &mut Proposal,
-        fresh: &Judgement,
+        fresh: &Evaluation,
         stands: impl Fn(Option<&str>) -> bool,
     ) -> Result<(), Refusal> {
         let is_kept =

@@ -50,7 +50,7 @@ impl Gate {
         let judged = proposal.clone();
         match self.store.read(move |reader| standing(&judged, &snapshot, reader, now)).await? {
             Standing::Sound(sound) => {
-                (proposal.decision, proposal.escalations) = (sound.judgement.decision, sound.judgement.escalations);
+                (proposal.decision, proposal.escalations) = (sound.evaluation.decision, sound.evaluation.escalations);
                 Ok(proposal)
             }
             Standing::Blocked(decision) => Err(blocked(&decision)),

@@ -9,7 +9,7 @@ use actiond_core::action::Action;
 use actiond_core::digest::Digest;
 use actiond_core::intent::Intent;
 use actiond_core::manifest::{Accepted, Effect};
-use actiond_core::policy::{Decision, Judgement, Ruling};
+use actiond_core::policy::{Decision, DecisionKind, Evaluation};
 use actiond_core::proposal::{ActionFacts, Origin, Proposal, State};
 use actiond_core::scope::Permit;
 use actiond_core::text::close_suggestion;
@@ -224,7 +224,7 @@ impl Step<'_, '_> {
             proposal.decision = pause;
             return self.store_new(caller, &proposal).map(|()| self.stored(proposal));
         }
-        let Sound { action, mut judgement, charges } = match self.standing(&proposal)? {
+        let Sound { action, mut evaluation, charges } = match self.standing(&proposal)? {
             Standing::Sound(sound) => sound,
             refused => {
                 if let Standing::Blocked(decision) = refused {
@@ -234,18 +234,18 @@ impl Step<'_, '_> {
                 return self.count_refusal(&proposal).map(|()| self.stored(proposal));
             }
         };
-        proposal.first_decision = Some(judgement.decision.clone());
+        proposal.first_decision = Some(evaluation.decision.clone());
         let advisor = self.snapshot.settings.advisor.as_ref().filter(|advisor| advisor.covers(action.name()));
-        match (advisor.filter(|_| judgement.decision.outcome == Ruling::Allow), advice) {
+        match (advisor.filter(|_| evaluation.decision.outcome == DecisionKind::Allow), advice) {
             (Some(advisor), None) => return Ok(Submitted::NeedsAdvice(proposal, advisor.clone().into())),
             (Some(_), Some(Advice::Escalate { reason, words })) => {
-                judgement = Judgement::plain(Ruling::Escalate, None, reason.into());
+                evaluation = Evaluation::plain(DecisionKind::Escalate, None, reason.into());
                 proposal.advice = Some(words);
             }
             _ => {}
         }
-        (proposal.decision, proposal.escalations) = (judgement.decision, judgement.escalations);
-        if proposal.decision.outcome == Ruling::Allow {
+        (proposal.decision, proposal.escalations) = (evaluation.decision, evaluation.escalations);
+        if proposal.decision.outcome == DecisionKind::Allow {
             self.check_room_to_queue(caller)?;
             self.first_grant(&mut proposal, &charges, false)?;
             proposal.state = State::Approved;

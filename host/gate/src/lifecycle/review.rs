@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use actiond_config::settings::folded;
 use actiond_core::outcome::{ErrorCode, Failure};
-use actiond_core::proposal::{Proposal, Review, State, Verdict};
+use actiond_core::proposal::{Proposal, Review, ReviewKind, State};
 use actiond_store::audit::Event;
 use serde_json::Value;
 
@@ -87,10 +87,10 @@ impl Gate {
         self.review(reviewer, id, |step, reviewer, proposal| {
             check_pending(proposal)?;
             if let Standing::Sound(sound) = step.standing(proposal)? {
-                step.renew_demands(proposal, &sound.judgement)?;
+                step.renew_demands(proposal, &sound.evaluation)?;
             }
             reviewer.check_may_deny(proposal)?;
-            let event = step.note_review(reviewer, proposal, Verdict::Deny, request.note);
+            let event = step.note_review(reviewer, proposal, ReviewKind::Deny, request.note);
             step.advance(proposal, State::Denied, event)?;
             step.count_refusal(proposal)
         })
@@ -110,7 +110,7 @@ impl Gate {
             reviewer.check_may_approve(proposal)?;
             if proposal.state != State::Unknown {
                 let resolver =
-                    proposal.reviews.last().filter(|it| it.verdict == Verdict::Resolve).map(|it| it.by.as_str());
+                    proposal.reviews.last().filter(|it| it.verdict == ReviewKind::Resolve).map(|it| it.by.as_str());
                 return Err(too_late(proposal, resolver, "only an unknown outcome can be resolved"));
             }
             let none_accepted = proposal.writes().accepted == 0;
@@ -119,7 +119,7 @@ impl Gate {
                 let code = if was_doubt { ErrorCode::NothingWritten } else { error.code };
                 Failure::new(code, format!("{} resolved it as failed", reviewer.name))
             });
-            let event = step.note_review(reviewer, proposal, Verdict::Resolve, request.note);
+            let event = step.note_review(reviewer, proposal, ReviewKind::Resolve, request.note);
             step.advance(proposal, request.state, event)
         })
         .await
@@ -173,7 +173,7 @@ impl Step<'_, '_> {
             return Err(Refusal::new(Code::IntentChanged, detail).about(proposal, None));
         }
         let Some(mut sound) = self.uphold(proposal)? else { return check_pending(proposal) };
-        self.renew_demands(proposal, &sound.judgement)?;
+        self.renew_demands(proposal, &sound.evaluation)?;
         reviewer.check_may_approve(proposal)?;
         // It stays pending, so that lifting the pause loses nothing.
         if let Some(pause) = self.paused(proposal)? {
@@ -192,7 +192,7 @@ impl Step<'_, '_> {
             return Err(refusal.about(proposal, Some(&reviewer.name)));
         }
         *proposal = judged;
-        let event = self.note_review(reviewer, proposal, Verdict::Approve, request.note);
+        let event = self.note_review(reviewer, proposal, ReviewKind::Approve, request.note);
         let after = progress(proposal);
         if is_met(&after) {
             let counted: BTreeSet<_> = after.iter().flat_map(|it| &it.approved_by).chain([&reviewer.name]).collect();
@@ -219,11 +219,11 @@ impl Step<'_, '_> {
             Standing::Blocked(decision) => return Err(edit::blocked(&decision)),
             Standing::ActionChanged => return Err(Refusal::internal("the action changed within one step")),
         };
-        proposal.escalations = after.judgement.escalations.clone();
+        proposal.escalations = after.evaluation.escalations.clone();
         if !proposal.escalations.is_empty() {
-            proposal.decision = after.judgement.decision.clone();
+            proposal.decision = after.evaluation.decision.clone();
         }
-        let event = self.note_review(reviewer, proposal, Verdict::Edit, None);
+        let event = self.note_review(reviewer, proposal, ReviewKind::Edit, None);
         let event = event.content("params", &proposal.intent.params).content("summary", &proposal.summary);
         self.advance(proposal, State::Pending, event)?;
         Ok(after)
@@ -233,21 +233,21 @@ impl Step<'_, '_> {
         &self,
         reviewer: &Reviewer,
         proposal: &mut Proposal,
-        verdict: Verdict,
+        verdict: ReviewKind,
         note: Option<String>,
     ) -> Event {
         let name = match verdict {
-            Verdict::Approve => "approved",
-            Verdict::Deny => "denied",
-            Verdict::Edit => "edited",
-            Verdict::Resolve => "resolved",
+            ReviewKind::Approve => "approved",
+            ReviewKind::Deny => "denied",
+            ReviewKind::Edit => "edited",
+            ReviewKind::Resolve => "resolved",
         };
         let note = note.filter(|note| !note.trim().is_empty());
         let event = Event::new(name, reviewer.actor()).fact("intent_hash", proposal.intent_hash).content("note", &note);
         let Reviewer { name: by, groups, sso, .. } = reviewer.clone();
         let mut review = Review { by, groups, sso, verdict, note, at: self.now(), signature: None };
         review.signature =
-            (verdict == Verdict::Approve).then(|| self.gate.key.sign(&proposal.approval_statement(&review)));
+            (verdict == ReviewKind::Approve).then(|| self.gate.key.sign(&proposal.approval_statement(&review)));
         proposal.reviews.push(review);
         event
     }

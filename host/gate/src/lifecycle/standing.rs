@@ -5,7 +5,7 @@ use std::sync::Arc;
 use actiond_config::Snapshot;
 use actiond_core::action::Action;
 use actiond_core::outcome::{ErrorCode, Failure};
-use actiond_core::policy::{Charge, Decision, Explanation, History, Judgement, Question, Ruling};
+use actiond_core::policy::{Charge, Decision, DecisionKind, Evaluation, Explanation, History, Question};
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 use actiond_store::{Reader, StoreError};
@@ -23,7 +23,7 @@ pub(crate) enum Standing {
 /// Allowed or escalated.
 pub(crate) struct Sound {
     pub action: Arc<Action>,
-    pub judgement: Judgement,
+    pub evaluation: Evaluation,
     /// What a grant must reserve.
     pub charges: Vec<Charge>,
 }
@@ -40,14 +40,14 @@ pub(crate) fn standing(
         return Ok(Standing::Blocked(Decision::block("The agent has been removed, or may no longer use this action")));
     }
     let question = question(proposal, action, snapshot, store, now)?;
-    let (judgement, charges) = match proposal.state {
+    let (evaluation, charges) = match proposal.state {
         // Its share of each budget was reserved with its grant.
-        State::Approved => (snapshot.policy.judge(&question), Vec::new()),
-        _ => snapshot.policy.judge_with_budgets(&question, |charge| store.total(charge.account))?,
+        State::Approved => (snapshot.policy.evaluate(&question), Vec::new()),
+        _ => snapshot.policy.evaluate_with_budgets(&question, |charge| store.total(charge.account))?,
     };
-    Ok(match judgement.decision.outcome {
-        Ruling::Block => Standing::Blocked(judgement.decision),
-        _ => Standing::Sound(Sound { action: action.clone(), judgement, charges }),
+    Ok(match evaluation.decision.outcome {
+        DecisionKind::Block => Standing::Blocked(evaluation.decision),
+        _ => Standing::Sound(Sound { action: action.clone(), evaluation, charges }),
     })
 }
 

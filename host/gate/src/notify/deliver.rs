@@ -6,11 +6,11 @@ use std::time::Duration;
 use actiond_config::notify::Route;
 use actiond_core::text::{Inert, excerpt};
 use actiond_core::units::Timestamp;
-use actiond_store::outbox::{Fate, Notice};
+use actiond_store::outbox::{DeliveryResult, Notice};
 use tokio_util::sync::CancellationToken;
 
 use super::channel::{PATIENCE, Sent, Undelivered};
-use super::message::Occasion;
+use super::message::Notification;
 use super::{POLL, email, slack, webhook};
 use crate::{Gate, Refusal};
 
@@ -43,21 +43,21 @@ impl Gate {
         let deadline = notice.happened_at + route.give_up_after.0;
         let settle = self.store.write(move |tx| {
             let quiet = outcome.as_ref().err().and_then(|failure| failure.retry_after).unwrap_or_default();
-            let fate = fate(&notice, outcome, tx.now(), deadline);
-            tx.settle_notice(&notice, &holder, &fate, tx.now() + quiet).map(|()| (notice, fate))
+            let delivery_result = delivery_result(&notice, outcome, tx.now(), deadline);
+            tx.settle_notice(&notice, &holder, &delivery_result, tx.now() + quiet).map(|()| (notice, delivery_result))
         });
-        let (notice, fate) = settle.await?;
-        log(&notice, &fate);
+        let (notice, delivery_result) = settle.await?;
+        log(&notice, &delivery_result);
         Ok(true)
     }
 
     pub(super) async fn attempt(&self, route: &Route, notice: &Notice) -> Result<Sent, Undelivered> {
         let send = async {
-            let (occasion, secrets) = (self.occasion(notice).await?, self.secrets.clone());
+            let (notification, secrets) = (self.notification(notice).await?, self.secrets.clone());
             match (&route.slack, &route.email, &route.webhook) {
-                (Some(channel), ..) => slack::send(route, channel, &secrets, &occasion).await,
-                (_, Some(channel), _) => email::send(route, channel, &secrets, &occasion).await,
-                (.., Some(channel)) => webhook::send(route, channel, &secrets, &occasion).await,
+                (Some(channel), ..) => slack::send(route, channel, &secrets, &notification).await,
+                (_, Some(channel), _) => email::send(route, channel, &secrets, &notification).await,
+                (.., Some(channel)) => webhook::send(route, channel, &secrets, &notification).await,
                 _ => Ok(Sent::Needless),
             }
         };
@@ -65,40 +65,47 @@ impl Gate {
         tokio::time::timeout(PATIENCE, send).await.unwrap_or_else(|_| Err(silence()))
     }
 
-    async fn occasion<'a>(&self, notice: &'a Notice) -> Result<Occasion<'a>, String> {
+    async fn notification<'a>(&self, notice: &'a Notice) -> Result<Notification<'a>, String> {
         let Some(id) = notice.proposal_id.clone() else {
-            return Ok(Occasion { notice, proposal: None, cards: Vec::new(), link: self.link_to("/") });
+            return Ok(Notification { notice, proposal: None, cards: Vec::new(), link: self.link_to("/") });
         };
         let (route, link) = (notice.route.clone(), self.link_to(&format!("/proposals/{id}")));
         let found = self.store.read(move |reader| Ok((reader.proposal(&id)?, reader.receipts(&route, &id)?)));
         let (proposal, cards) = found.await.map_err(|error| error.to_string())?;
-        Ok(Occasion { notice, proposal: proposal.map(|proposal| self.detail(proposal)), cards, link })
+        Ok(Notification { notice, proposal: proposal.map(|proposal| self.detail(proposal)), cards, link })
     }
 }
 
-fn fate(notice: &Notice, outcome: Result<Sent, Undelivered>, now: Timestamp, deadline: Timestamp) -> Fate {
+fn delivery_result(
+    notice: &Notice,
+    outcome: Result<Sent, Undelivered>,
+    now: Timestamp,
+    deadline: Timestamp,
+) -> DeliveryResult {
     let failure = match outcome {
-        Ok(Sent::Delivered) => return Fate::Sent { receipt: None },
-        Ok(Sent::Card(receipt)) => return Fate::Sent { receipt: Some(receipt) },
-        Ok(Sent::Needless) => return Fate::Skipped,
+        Ok(Sent::Delivered) => return DeliveryResult::Sent { receipt: None },
+        Ok(Sent::Card(receipt)) => return DeliveryResult::Sent { receipt: Some(receipt) },
+        Ok(Sent::Needless) => return DeliveryResult::Skipped,
         Err(failure) => failure,
     };
     let error = Inert(&excerpt(&failure.why, 500)).to_string();
     if failure.is_final || now >= deadline {
-        return Fate::Failed { error };
+        return DeliveryResult::Failed { error };
     }
     let backoff = Duration::from_secs(1 << notice.attempts.clamp(0, 16)).min(LONGEST_BACKOFF);
-    Fate::Retry { error, at: now + backoff.max(failure.retry_after.unwrap_or_default()) }
+    DeliveryResult::Retry { error, at: now + backoff.max(failure.retry_after.unwrap_or_default()) }
 }
 
-fn log(notice: &Notice, fate: &Fate) {
+fn log(notice: &Notice, delivery_result: &DeliveryResult) {
     let (Notice { route, topic: event, proposal_id, .. }, attempt) = (notice, notice.attempts + 1);
-    match fate {
-        Fate::Sent { .. } => tracing::info!(route, event, proposal_id, attempt, "notification sent"),
-        Fate::Skipped => {}
-        Fate::Retry { error, at } => {
+    match delivery_result {
+        DeliveryResult::Sent { .. } => tracing::info!(route, event, proposal_id, attempt, "notification sent"),
+        DeliveryResult::Skipped => {}
+        DeliveryResult::Retry { error, at } => {
             tracing::warn!(route, event, proposal_id, attempt, error, next = %at, "notification failed");
         }
-        Fate::Failed { error } => tracing::error!(route, event, proposal_id, attempt, error, "notification given up"),
+        DeliveryResult::Failed { error } => {
+            tracing::error!(route, event, proposal_id, attempt, error, "notification given up")
+        }
     }
 }

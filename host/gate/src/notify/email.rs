@@ -13,7 +13,7 @@ use lettre::transport::smtp::{Error, SMTP_PORT, SUBMISSION_PORT, SUBMISSIONS_POR
 use lettre::{AsyncSmtpTransport, AsyncTransport, Tokio1Executor};
 
 use super::channel::{Sent, Undelivered};
-use super::message::{Message, Occasion};
+use super::message::{Message, Notification};
 
 /// Servers refuse large mail, and the page shows everything.
 const LONGEST_SECTION: usize = 20_000;
@@ -22,11 +22,11 @@ pub(super) async fn send(
     route: &Route,
     channel: &Email,
     secrets: &Secrets,
-    occasion: &Occasion<'_>,
+    notification: &Notification<'_>,
 ) -> Result<Sent, Undelivered> {
-    let recipient = channel.to.iter().find(|to| to.0.email.to_string() == occasion.notice.recipient);
-    let Some(recipient) = recipient.filter(|_| !occasion.is_stale()) else { return Ok(Sent::Needless) };
-    let mail = compose(&channel.from.0, &recipient.0, occasion).map_err(|error| error.to_string())?;
+    let recipient = channel.to.iter().find(|to| to.0.email.to_string() == notification.notice.recipient);
+    let Some(recipient) = recipient.filter(|_| !notification.is_stale()) else { return Ok(Sent::Needless) };
+    let mail = compose(&channel.from.0, &recipient.0, notification).map_err(|error| error.to_string())?;
     let host = channel.server.host_str().unwrap_or_default().trim_matches(['[', ']']);
     let (tls, port) = match channel.server.scheme() {
         "smtps" => (Tls::Wrapper(tls(route, host)?), SUBMISSIONS_PORT),
@@ -68,8 +68,8 @@ fn explain(error: &Error) -> String {
     }
 }
 
-fn compose(from: &Mailbox, to: &Mailbox, occasion: &Occasion) -> Result<lettre::Message, lettre::error::Error> {
-    let (message, notice) = (occasion.message(), occasion.notice);
+fn compose(from: &Mailbox, to: &Mailbox, notification: &Notification) -> Result<lettre::Message, lettre::error::Error> {
+    let (message, notice) = (notification.message(), notification.notice);
     let id = |local: &str| format!("<{local}@{}>", from.email.domain());
     let automatic = HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into());
     let mail = lettre::Message::builder()
@@ -82,7 +82,7 @@ fn compose(from: &Mailbox, to: &Mailbox, occasion: &Occasion) -> Result<lettre::
         .header(ContentType::TEXT_PLAIN);
     // Threads all the mail about one proposal.
     let mail = notice.proposal_id.iter().fold(mail, |mail, proposal| mail.references(id(proposal)));
-    mail.body(body(&message, &occasion.link))
+    mail.body(body(&message, &notification.link))
 }
 
 /// The gate's link comes before any text of the agent's, which may hold links too.

@@ -1,7 +1,7 @@
 //! What people are told, before a channel lays it out. Every piece of text here is already inert.
 
 use actiond_config::notify::Topic;
-use actiond_core::proposal::{State, Verdict};
+use actiond_core::proposal::{ReviewKind, State};
 use actiond_core::text::Inert;
 use actiond_core::units::Span;
 use actiond_store::outbox::Notice;
@@ -9,7 +9,7 @@ use actiond_store::outbox::Notice;
 use crate::views::ProposalDetail;
 
 /// A notice, with its proposal as it stands now.
-pub(super) struct Occasion<'a> {
+pub(super) struct Notification<'a> {
     pub notice: &'a Notice,
     pub proposal: Option<ProposalDetail>,
     /// Where the proposal's cards on this route are.
@@ -31,7 +31,7 @@ pub(super) struct Section {
     pub lines: Vec<String>,
 }
 
-impl Occasion<'_> {
+impl Notification<'_> {
     /// Absent for a test, and for a card's update.
     pub fn topic(&self) -> Option<Topic> {
         serde_json::from_value(self.notice.topic.as_str().into()).ok()
@@ -153,10 +153,10 @@ fn history(detail: &ProposalDetail) -> Vec<String> {
     let proposal = &detail.proposal;
     let reviews = proposal.reviews.iter().map(|review| {
         let verb = match review.verdict {
-            Verdict::Approve => "Approved",
-            Verdict::Deny => "Denied",
-            Verdict::Edit => "Edited",
-            Verdict::Resolve => "Resolved",
+            ReviewKind::Approve => "Approved",
+            ReviewKind::Deny => "Denied",
+            ReviewKind::Edit => "Edited",
+            ReviewKind::Resolve => "Resolved",
         };
         format!("{verb} by {}{}", review.by, review.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default())
     });

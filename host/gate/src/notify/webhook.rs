@@ -3,15 +3,17 @@
 use actiond_config::notify::{Route, Topic, Webhook};
 use actiond_config::secrets::Secrets;
 use actiond_core::units::Timestamp;
-use aws_lc_rs::hmac;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use hmac::{Hmac, KeyInit, Mac};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use serde_json::json;
+use sha2::Sha256;
 
 use super::channel::{Sent, Undelivered, http_client};
-use super::message::Occasion;
+use super::message::Notification;
 
 const KEY_BYTES: std::ops::RangeInclusive<usize> = 24..=64;
 
@@ -19,15 +21,15 @@ pub(super) async fn send(
     route: &Route,
     channel: &Webhook,
     secrets: &Secrets,
-    occasion: &Occasion<'_>,
+    notification: &Notification<'_>,
 ) -> Result<Sent, Undelivered> {
     // A program is told of every escalation, even a past one, but a reminder is only ever about now.
-    if occasion.topic() == Some(Topic::PendingTooLong) && occasion.is_stale() {
+    if notification.topic() == Some(Topic::PendingTooLong) && notification.is_stale() {
         return Ok(Sent::Needless);
     }
-    let notice = occasion.notice;
+    let notice = notification.notice;
     let mut data = json!(notice.facts.as_object().cloned().unwrap_or_default());
-    (data["url"], data["proposal"]) = (json!(occasion.link), json!(occasion.proposal));
+    (data["url"], data["proposal"]) = (json!(notification.link), json!(notification.proposal));
     let body = json!({ "type": notice.topic, "timestamp": notice.happened_at, "data": data }).to_string();
     let seconds = Timestamp::now().0 / 1000;
     let request = http_client(route, channel.url.as_str())?
@@ -47,19 +49,21 @@ pub(super) async fn send(
 }
 
 /// Several while one is being replaced.
-pub(super) fn keys(channel: &Webhook, secrets: &Secrets) -> Result<Vec<hmac::Key>, String> {
+pub(super) fn keys(channel: &Webhook, secrets: &Secrets) -> Result<Vec<Hmac<Sha256>>, String> {
     let secret = secrets.read(&channel.secret).map_err(|error| error.to_string())?;
     let advice = "must be `whsec_` and 24 to 64 bytes in base64; `echo whsec_$(openssl rand -base64 32)` makes one";
     let keys: Option<_> = secret.expose().split_whitespace().map(key).collect();
     keys.ok_or_else(|| secrets.error(&channel.secret, advice).to_string())
 }
 
-fn key(text: &str) -> Option<hmac::Key> {
+fn key(text: &str) -> Option<Hmac<Sha256>> {
     let bytes = BASE64_STANDARD.decode(text.strip_prefix("whsec_").unwrap_or(text)).ok()?;
-    KEY_BYTES.contains(&bytes.len()).then(|| hmac::Key::new(hmac::HMAC_SHA256, &bytes))
+    Hmac::new_from_slice(&bytes).ok().filter(|_| KEY_BYTES.contains(&bytes.len()))
 }
 
-fn sign(keys: &[hmac::Key], content: &str) -> String {
-    let signature = |key| format!("v1,{}", BASE64_STANDARD.encode(hmac::sign(key, content.as_bytes())));
+fn sign(keys: &[Hmac<Sha256>], content: &str) -> String {
+    let signature = |key: &Hmac<Sha256>| {
+        format!("v1,{}", BASE64_STANDARD.encode(key.clone().chain_update(content).finalize().into_bytes()))
+    };
     keys.iter().map(signature).collect::<Vec<_>>().join(" ")
 }

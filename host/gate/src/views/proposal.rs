@@ -6,7 +6,7 @@ use actiond_core::intent::Intent;
 use actiond_core::manifest::Effect;
 use actiond_core::outcome::{Attempt, Call, Failure, Writes};
 use actiond_core::policy::{Decision, Escalation};
-use actiond_core::proposal::{Evidence, Incident, Proposal, State, Verdict};
+use actiond_core::proposal::{Evidence, Incident, Proposal, ReviewKind, State};
 use actiond_core::scope::Permit;
 use actiond_core::units::Timestamp;
 use schemars::JsonSchema;
@@ -44,7 +44,7 @@ pub struct ProposalView {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReviewView {
     pub by: String,
-    pub verdict: Verdict,
+    pub verdict: ReviewKind,
     pub note: Option<String>,
     pub at: Timestamp,
 }

@@ -26,7 +26,7 @@ pub(super) struct Batches {
     queue: mpsc::Receiver<Queued>,
     tail: Arc<Mutex<Tail>>,
     batch: Vec<Box<dyn Job>>,
-    /// The least of late. An average would grow with the batches, and they with it.
+    /// The shortest recent flush. An average would rise as batches grow, which would make them grow further.
     flush_time: Duration,
 }
 
@@ -94,11 +94,11 @@ impl Batches {
         let queued = self.batch.len();
         self.batch.append(&mut self.tail.lock().next);
         self.batch[queued..].iter_mut().try_for_each(|job| open.run(&mut **job))?;
-        if let Some(rider) = open.effects.has_work().then(|| self.tail.lock().rider.take()).flatten() {
-            open.run(&mut **self.batch.push_mut(rider))?;
+        if let Some(waiting_claim) = open.effects.has_work().then(|| self.tail.lock().waiting_claim.take()).flatten() {
+            open.run(&mut **self.batch.push_mut(waiting_claim))?;
         }
         if open.effects.has_work() {
-            changes.foretell_work();
+            changes.announce_work_early();
         }
         let flushing = Instant::now();
         let effects = std::mem::take(&mut open.effects);

@@ -21,10 +21,10 @@ const QUEUE: usize = 4096;
 /// Changes that pass the queue, and run at the end of a batch.
 #[derive(Default)]
 struct Tail {
-    /// For the batch that is open, or else the next.
+    /// These join the batch that is open, or else the next one.
     next: Vec<Box<dyn Job>>,
-    /// For one that leaves a proposal approved.
-    rider: Option<Box<dyn Job>>,
+    /// An executor's claim, which joins the next batch that leaves a proposal approved.
+    waiting_claim: Option<Box<dyn Job>>,
 }
 
 /// `None` only wakes the writer.
@@ -39,16 +39,16 @@ pub(crate) enum Turn {
 pub(crate) struct Writer {
     jobs: Option<mpsc::Sender<Queued>>,
     tail: Arc<Mutex<Tail>>,
-    /// Held from when a rider is left until it has its answer, so that nobody takes back another's.
-    rider_turn: tokio::sync::Mutex<()>,
+    /// A waiting claim holds this until it has its answer, so that no caller withdraws another's claim.
+    claim_turn: tokio::sync::Mutex<()>,
     thread: Option<std::thread::JoinHandle<()>>,
 }
 
-struct TakeBack<'a>(&'a Mutex<Tail>);
+struct WithdrawClaim<'a>(&'a Mutex<Tail>);
 
-impl Drop for TakeBack<'_> {
+impl Drop for WithdrawClaim<'_> {
     fn drop(&mut self) {
-        self.0.lock().rider.take();
+        self.0.lock().waiting_claim.take();
     }
 }
 
@@ -58,7 +58,7 @@ impl Writer {
         let batches = Batches::new(queue, tail.clone());
         let serve = move || batches.serve(&*database, &changes);
         let thread = std::thread::Builder::new().name("store".into()).spawn(serve).map_err(unavailable)?;
-        Ok(Self { jobs: Some(jobs), tail, rider_turn: Default::default(), thread: Some(thread) })
+        Ok(Self { jobs: Some(jobs), tail, claim_turn: Default::default(), thread: Some(thread) })
     }
 
     pub async fn submit<T, E>(
@@ -87,7 +87,7 @@ impl Writer {
         }
     }
 
-    pub async fn ride<T, E>(
+    pub async fn submit_with_new_work<T, E>(
         &self,
         change: impl FnOnce(&mut Tx) -> Result<T, E> + Send + 'static,
         give_up: impl Future<Output = ()>,
@@ -96,16 +96,16 @@ impl Writer {
         T: Send + 'static,
         E: From<StoreError> + Send + 'static,
     {
-        let Ok(_turn) = self.rider_turn.try_lock() else {
+        let Ok(_turn) = self.claim_turn.try_lock() else {
             give_up.await;
             return None;
         };
-        let ((job, mut answer), take_back) = (job(change), TakeBack(&self.tail));
-        self.tail.lock().rider = Some(job);
+        let ((job, mut answer), withdraw) = (job(change), WithdrawClaim(&self.tail));
+        self.tail.lock().waiting_claim = Some(job);
         tokio::select! {
             biased;
             answer = &mut answer => return answer.ok(),
-            () = give_up => drop(take_back),
+            () = give_up => drop(withdraw),
         }
         // If the writer had taken it already, it has an answer that must not be lost.
         answer.await.ok()

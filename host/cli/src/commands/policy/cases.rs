@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use actiond_config::{Snapshot, files};
-use actiond_core::policy::{Ruling, Simulation};
+use actiond_core::policy::{DecisionKind, Simulation};
 use actiond_core::proposal::Evidence;
 use actiond_core::text::Inert;
 use actiond_core::units::{Span, Timestamp};
@@ -140,9 +140,9 @@ impl Case {
             Ok(trial) => {
                 let decision = simulation.propose(trial.question(now), |_| false);
                 let found = match decision.outcome {
-                    Ruling::Allow => Expected::Allow,
-                    Ruling::Escalate => Expected::Escalate,
-                    Ruling::Block => Expected::Block,
+                    DecisionKind::Allow => Expected::Allow,
+                    DecisionKind::Escalate => Expected::Escalate,
+                    DecisionKind::Block => Expected::Block,
                 };
                 (found, decision.rule.clone(), format!("{}: {}", in_short(&decision), decision.reason))
             }

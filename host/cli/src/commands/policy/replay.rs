@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use actiond_core::intent::Intent;
-use actiond_core::policy::{Decision, Ruling, Simulation};
+use actiond_core::policy::{Decision, DecisionKind, Simulation};
 use actiond_core::proposal::State;
 use actiond_core::units::{Span, Timestamp};
 use actiond_gate::views::{ProposalDetail, ProposalPage};
@@ -59,12 +59,12 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
                 .and_then(|params| manifest.accept("trial", agent, user.as_deref(), params, None).ok());
             let trial = Trial { manifest, intent: unedited.map_or(proposal.intent, |it| it.intent), flags, session };
             // People are taken to decide as they did, and upstreams to refuse what they refused.
-            let runs = |ruling| match ruling {
-                Ruling::Allow => proposal.state != State::Failed,
-                Ruling::Escalate => {
+            let runs = |kind| match kind {
+                DecisionKind::Allow => proposal.state != State::Failed,
+                DecisionKind::Escalate => {
                     matches!(proposal.state, State::Approved | State::Running | State::Succeeded | State::Unknown)
                 }
-                Ruling::Block => false,
+                DecisionKind::Block => false,
             };
             let would_be = simulation.propose(trial.question(proposal.created_at), runs);
             replayed += 1;
@@ -101,7 +101,7 @@ fn show(changes: &[Change], replayed: usize, skipped: usize) {
     let mut kinds = BTreeMap::<_, usize>::new();
     changes.iter().for_each(|it| *kinds.entry((it.was.outcome, it.would_be.outcome)).or_default() += 1);
     kinds.iter().for_each(|((was, would_be), count)| say!("  {was} → {would_be}: {count}"));
-    match changes.iter().filter(|it| it.state == State::Denied && it.would_be.outcome == Ruling::Allow).count() {
+    match changes.iter().filter(|it| it.state == State::Denied && it.would_be.outcome == DecisionKind::Allow).count() {
         0 => {}
         count => say!("warning: {count} that a person denied would now run unreviewed."),
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use actiond_core::proposal::Proposal;
 use axum::extract::State;
 
-use super::Setback;
+use super::RefusedDecision;
 use crate::http::extract::Id;
 use crate::inbox::form::{Fields, Submission};
 use crate::inbox::{Answer, Visitor};
@@ -51,6 +51,8 @@ async fn conclude(
     match outcome {
         Ok(_) => Ok(visitor.site.redirect(&format!("/proposals/{id}"))),
         Err(fault) if fault.is_fault() => Err(fault),
-        Err(refusal) => super::page(gate, visitor, id, Some(Setback { refusal, note: fields.text("note") })).await,
+        Err(refusal) => {
+            super::page(gate, visitor, id, Some(RefusedDecision { refusal, note: fields.text("note") })).await
+        }
     }
 }

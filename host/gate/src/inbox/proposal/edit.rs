@@ -14,7 +14,7 @@ use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use serde_json::{Map, Value};
 
-use super::{Setback, diff, panel};
+use super::{RefusedDecision, diff, panel};
 use crate::http::extract::Id;
 use crate::inbox::form::{Fields, Submission, hidden, note_box};
 use crate::inbox::text::{has_hidden, inert, json_text};
@@ -40,7 +40,7 @@ struct Field<'a> {
 pub(in crate::inbox) async fn start(Shared(gate): Shared<Arc<Gate>>, visitor: Visitor, Id(id): Id) -> Answer {
     match Editor::open(&gate, &visitor, &id, None).await {
         Ok(editor) => Ok(editor.form(&visitor, &Fields::default(), None)),
-        Err(refusal) => super::page(&gate, &visitor, &id, Some(Setback { refusal, note: "" })).await,
+        Err(refusal) => super::page(&gate, &visitor, &id, Some(RefusedDecision { refusal, note: "" })).await,
     }
 }
 
@@ -48,7 +48,7 @@ pub(in crate::inbox) async fn preview(Shared(gate): Shared<Arc<Gate>>, Id(id): I
     let Submission(visitor, typed) = form;
     let editor = match Editor::open(&gate, &visitor, &id, Some(typed.parse("intent_hash")?)).await {
         Ok(editor) => editor,
-        Err(refusal) => return super::page(&gate, &visitor, &id, Some(Setback { refusal, note: "" })).await,
+        Err(refusal) => return super::page(&gate, &visitor, &id, Some(RefusedDecision { refusal, note: "" })).await,
     };
     if typed.get("revise").is_some() {
         return Ok(editor.form(&visitor, &typed, None));

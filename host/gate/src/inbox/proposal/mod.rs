@@ -9,7 +9,7 @@ mod timeline;
 
 use std::sync::Arc;
 
-use actiond_core::proposal::{Proposal, State, Verdict};
+use actiond_core::proposal::{Proposal, ReviewKind, State};
 use actiond_store::{Reader, Search};
 use axum::extract::State as Shared;
 use axum::response::IntoResponse;
@@ -23,7 +23,7 @@ use crate::views::ProposalDetail;
 use crate::{Gate, Refusal};
 
 /// A decision that the gate would not take, and the note that came with it.
-struct Setback<'a> {
+struct RefusedDecision<'a> {
     refusal: Refusal,
     note: &'a str,
 }
@@ -32,7 +32,7 @@ pub(super) async fn show(Shared(gate): Shared<Arc<Gate>>, visitor: Visitor, Id(i
     page(&gate, &visitor, &id, None).await
 }
 
-async fn page(gate: &Gate, visitor: &Visitor, id: &str, setback: Option<Setback<'_>>) -> Answer {
+async fn page(gate: &Gate, visitor: &Visitor, id: &str, refused: Option<RefusedDecision<'_>>) -> Answer {
     let proposal = gate.find(id).await?;
     let (id, decider) = (proposal.id.clone(), visitor.reviewer.known_as());
     let read = move |reader: &mut Reader| {
@@ -47,9 +47,9 @@ async fn page(gate: &Gate, visitor: &Visitor, id: &str, setback: Option<Setback<
     let section = if is_pending || proposal.state == State::Unknown { "Queue" } else { "History" };
     let mut pauses = if proposal.state.has_ended() { Vec::new() } else { gate.pauses().await? };
     pauses.retain(|pause| pauses::covers(pause, &proposal.intent));
-    let note = setback.as_ref().map_or("", |setback| setback.note);
+    let note = refused.as_ref().map_or("", |refused| refused.note);
     let content = html! {
-        @if let Some(Setback { refusal, note }) = &setback {
+        @if let Some(RefusedDecision { refusal, note }) = &refused {
             (notice(Tone::Bad, html! {
                 strong { "Not recorded: " } (inert(&sentence(&refusal.detail)))
                 @if !note.is_empty() && !is_pending { p { "Your note was: " (inert(note)) } }
@@ -88,7 +88,7 @@ async fn page(gate: &Gate, visitor: &Visitor, id: &str, setback: Option<Setback<
         }
     };
     let page = visitor.page(section, &proposal.summary, content);
-    Ok((setback.map_or(http::StatusCode::OK, |setback| setback.refusal.code.status()), page).into_response())
+    Ok((refused.map_or(http::StatusCode::OK, |refused| refused.refusal.code.status()), page).into_response())
 }
 
 fn permits_title(is_pending: bool) -> Markup {
@@ -153,7 +153,7 @@ fn facts(proposal: &Proposal) -> Markup {
 
 fn outcome(detail: &ProposalDetail) -> Markup {
     let (view, writes) = (&detail.proposal, detail.proposal.writes);
-    let resolution = view.reviews.last().filter(|review| review.verdict == Verdict::Resolve);
+    let resolution = view.reviews.last().filter(|review| review.verdict == ReviewKind::Resolve);
     let content = html! {
         @if view.state == State::Unknown {
             p { strong { "This may or may not have happened, and it will not be sent again." } }

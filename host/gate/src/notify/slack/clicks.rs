@@ -53,7 +53,7 @@ impl Gate {
             return tracing::info!(user, proposal_id, approves = click.approves, "decided in Slack");
         };
         tracing::warn!(user, proposal_id, why = refusal.detail, "a click in Slack was refused");
-        if let Ok(Err(failure)) = tokio::time::timeout(PATIENCE, self.whisper(&routes, &click, &refusal)).await {
+        if let Ok(Err(failure)) = tokio::time::timeout(PATIENCE, self.tell_clicker(&routes, &click, &refusal)).await {
             tracing::warn!(user, error = failure.why, "a refusal could not be shown in Slack");
         }
     }
@@ -97,7 +97,7 @@ impl Gate {
         Ok(false)
     }
 
-    async fn whisper(&self, routes: &[Route], click: &Click<'_>, refusal: &Refusal) -> Result<(), Undelivered> {
+    async fn tell_clicker(&self, routes: &[Route], click: &Click<'_>, refusal: &Refusal) -> Result<(), Undelivered> {
         let Some((route, channel)) = routes.iter().find_map(|it| Some((it, it.slack.as_ref()?))) else { return Ok(()) };
         let blocks = [short_section(&format!("Your click was not counted: {}.", Inert(&refusal.detail)))];
         let message = json!({ "channel": click.channel, "user": click.user, "text": "Your click was not counted", "blocks": blocks });

@@ -15,25 +15,25 @@ use self::api::{Api, Refused};
 use self::card::Card;
 use super::channel::{Sent, Undelivered};
 use super::gather::CARD_UPDATE;
-use super::message::{HISTORY, Occasion};
+use super::message::{HISTORY, Notification};
 
 pub(super) async fn send(
     route: &Route,
     channel: &Slack,
     secrets: &Secrets,
-    occasion: &Occasion<'_>,
+    notification: &Notification<'_>,
 ) -> Result<Sent, Undelivered> {
-    let is_update = occasion.notice.topic == CARD_UPDATE;
-    if occasion.is_stale() || (is_update && occasion.cards.is_empty()) {
+    let is_update = notification.notice.topic == CARD_UPDATE;
+    if notification.is_stale() || (is_update && notification.cards.is_empty()) {
         return Ok(Sent::Needless);
     }
     let api = Api::as_bot(route, channel, secrets)?;
-    let is_card = is_update || occasion.topic() == Some(Topic::Escalated);
+    let is_card = is_update || notification.topic() == Some(Topic::Escalated);
     let decidable =
-        occasion.proposal.as_ref().filter(|_| is_card && occasion.is_pending() && channel.app_secret.is_some());
+        notification.proposal.as_ref().filter(|_| is_card && notification.is_pending() && channel.app_secret.is_some());
     let mut card =
-        Card { message: occasion.message(), link: &occasion.link, decidable: decidable.map(|it| &it.proposal) };
-    let mut places = occasion.cards.iter().filter_map(|receipt| receipt.split_once(' '));
+        Card { message: notification.message(), link: &notification.link, decidable: decidable.map(|it| &it.proposal) };
+    let mut places = notification.cards.iter().filter_map(|receipt| receipt.split_once(' '));
     if is_update {
         for (channel, ts) in places {
             match draw(&api, "chat.update", json!({ "channel": channel, "ts": ts }), &card).await {
@@ -49,7 +49,7 @@ pub(super) async fn send(
         // The card above it has the rest. Only what needs someone is shown in the channel too.
         card.message.sections.retain(|section| section.title == HISTORY);
         request["thread_ts"] = ts.into();
-        request["reply_broadcast"] = (occasion.topic() != Some(Topic::Decided)).into();
+        request["reply_broadcast"] = (notification.topic() != Some(Topic::Decided)).into();
     }
     let posted = draw(&api, "chat.postMessage", request, &card).await?;
     Ok(match (posted["channel"].as_str(), posted["ts"].as_str()) {

@@ -34,7 +34,7 @@ impl Gate {
         self.note_socket(&routes, Some("not connected yet"));
         loop {
             let started = Instant::now();
-            let ended = self.converse_with_slack(&routes).await;
+            let ended = self.run_slack_connection(&routes).await;
             if started.elapsed() > LONGEST_WAIT {
                 wait = SHORTEST_WAIT;
             }
@@ -59,7 +59,7 @@ impl Gate {
     }
 
     /// Returns without a failure when Slack asks for a new connection, as it does every few hours.
-    async fn converse_with_slack(self: &Arc<Self>, routes: &Arc<[Route]>) -> Result<(), Undelivered> {
+    async fn run_slack_connection(self: &Arc<Self>, routes: &Arc<[Route]>) -> Result<(), Undelivered> {
         let Some((route, channel)) = routes.iter().find_map(|it| Some((it, it.slack.as_ref()?))) else { return Ok(()) };
         let api = Api::as_app(route, channel, &self.secrets)?;
         let mut socket = timeout(PATIENCE, connect(&api)).await.map_err(|_| lost("Slack did not answer"))??;

@@ -29,13 +29,13 @@ const SECRETS_CHECKED_EVERY: Duration = Duration::from_secs(2);
 /// Components above this take seconds and hundreds of megabytes to compile, so they take turns.
 const LARGE_COMPONENT: usize = 2 << 20;
 
-pub(crate) struct Shelf {
-    pub actions: BTreeMap<String, Stocked>,
+pub(crate) struct Runnable {
+    pub actions: BTreeMap<String, RunnableAction>,
     pub offers: Arc<BTreeMap<Digest, Offer>>,
     pub limits: Limits,
 }
 
-pub(crate) struct Stocked {
+pub(crate) struct RunnableAction {
     pub action: Arc<Action>,
     /// `None` while it compiles.
     pub handler: Option<Result<Handler, String>>,
@@ -70,46 +70,46 @@ pub fn upstream_fault(upstream: &Upstream, secrets: &Secrets) -> Option<String> 
 }
 
 /// Follows the snapshots. Nothing waits for a compile: the action is offered as compiling meanwhile.
-pub(crate) fn keep_stocked(
+pub(crate) fn keep_compiled(
     sandbox: Arc<Sandbox>,
     secrets: Secrets,
     mut snapshots: watch::Receiver<Arc<Snapshot>>,
-) -> (watch::Receiver<Arc<Shelf>>, AbortOnDropHandle<()>) {
-    let mut stock = Stock::default();
+) -> (watch::Receiver<Arc<Runnable>>, AbortOnDropHandle<()>) {
+    let mut compiled = CompiledHandlers::default();
     let mut snapshot = snapshots.borrow_and_update().clone();
-    stock.order(&sandbox, &snapshot);
-    let (publish, shelves) = watch::channel(Arc::new(stock.shelf(&snapshot, &secrets)));
+    compiled.start_compiling(&sandbox, &snapshot);
+    let (publish, updates) = watch::channel(Arc::new(compiled.runnable(&snapshot, &secrets)));
     let task = tokio::spawn(async move {
         loop {
-            let restocked = tokio::select! {
+            let has_changed = tokio::select! {
                 Ok(()) = snapshots.changed() => {
                     let before = std::mem::replace(&mut snapshot, snapshots.borrow_and_update().clone());
                     if !Arc::ptr_eq(&before.settings, &snapshot.settings) {
-                        stock.destinations.clear();
+                        compiled.destinations.clear();
                     }
-                    stock.order(&sandbox, &snapshot);
+                    compiled.start_compiling(&sandbox, &snapshot);
                     true
                 }
-                Some(Ok((hash, loaded))) = stock.loading.join_next() => {
-                    stock.handlers.entry(hash).and_modify(|slot| *slot = Some(loaded));
+                Some(Ok((hash, loaded))) = compiled.loading.join_next() => {
+                    compiled.handlers.entry(hash).and_modify(|slot| *slot = Some(loaded));
                     true
                 }
                 () = tokio::time::sleep(SECRETS_CHECKED_EVERY) => false,
             };
-            let shelf = stock.shelf(&snapshot, &secrets);
-            if restocked || shelf.offers != publish.borrow().offers {
-                publish.send_replace(Arc::new(shelf));
+            let runnable = compiled.runnable(&snapshot, &secrets);
+            if has_changed || runnable.offers != publish.borrow().offers {
+                publish.send_replace(Arc::new(runnable));
             }
         }
     });
-    (shelves, AbortOnDropHandle::new(task))
+    (updates, AbortOnDropHandle::new(task))
 }
 
 /// The outer error is about the file, and may pass; the inner is about the component, and will not.
 type Loaded = Result<Result<Handler, String>, String>;
 
 #[derive(Default)]
-struct Stock {
+struct CompiledHandlers {
     /// By component hash; `None` while loading.
     handlers: HashMap<Digest, Option<Loaded>>,
     loading: JoinSet<(Digest, Loaded)>,
@@ -117,8 +117,8 @@ struct Stock {
     logged: HashMap<Digest, Readiness>,
 }
 
-impl Stock {
-    fn order(&mut self, sandbox: &Arc<Sandbox>, snapshot: &Arc<Snapshot>) {
+impl CompiledHandlers {
+    fn start_compiling(&mut self, sandbox: &Arc<Sandbox>, snapshot: &Arc<Snapshot>) {
         let components = snapshot.catalog.actions.values().map(|action| &action.manifest.component);
         let wanted: HashMap<_, _> =
             components.map(|component| (component_hash(component), component.clone())).collect();
@@ -137,7 +137,7 @@ impl Stock {
         }
     }
 
-    fn shelf(&mut self, snapshot: &Snapshot, secrets: &Secrets) -> Shelf {
+    fn runnable(&mut self, snapshot: &Snapshot, secrets: &Secrets) -> Runnable {
         let (mut actions, mut offers, mut faults) = (BTreeMap::new(), BTreeMap::new(), HashMap::new());
         for (name, action) in &snapshot.catalog.actions {
             let handler =
@@ -163,8 +163,8 @@ impl Stock {
                 }
             }
             offers.insert(action.digest, Offer { readiness, repeatable: action.is_repeatable() });
-            actions.insert(name.clone(), Stocked { action: action.clone(), handler, destinations });
+            actions.insert(name.clone(), RunnableAction { action: action.clone(), handler, destinations });
         }
-        Shelf { actions, offers: offers.into(), limits: snapshot.settings.limits }
+        Runnable { actions, offers: offers.into(), limits: snapshot.settings.limits }
     }
 }
