@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use actiond_core::scope::percent_encode;
+use actiond_core::percent;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
@@ -27,7 +27,7 @@ async fn each_kind_is_added_by_the_host_and_replaces_what_the_handler_gave() {
             "kind = 'query', name = 'key'",
             "user-agent",
             "actiond/".to_owned() + env!("CARGO_PKG_VERSION"),
-            format!("/a?key={}", percent_encode(SECRET)),
+            format!("/a?key={}", percent::encode(SECRET)),
         ),
     ] {
         let site = Site::new(&api);
@@ -45,7 +45,7 @@ async fn each_kind_is_added_by_the_host_and_replaces_what_the_handler_gave() {
 async fn a_reflected_credential_reaches_no_handler_log_or_store() {
     let api = Upstream::start(|seen| {
         let sent = seen.header("authorization");
-        let body = [sent.into(), STANDARD.encode(sent), percent_encode(sent), sent.replace('/', "\\/")].join("\n");
+        let body = [sent.into(), STANDARD.encode(sent), percent::encode(sent), sent.replace('/', "\\/")].join("\n");
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         gzip.write_all(body.as_bytes()).unwrap();
         match seen.path.as_str() {

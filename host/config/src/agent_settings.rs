@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use actiond_core::address::check_url;
 use actiond_core::glob;
 use actiond_core::source::{Fault, Source};
 use actiond_core::text::is_name;
 use actiond_core::units::Span;
-use actiond_core::upstream::check_url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
@@ -82,13 +82,19 @@ impl OauthSettings {
             && self.algorithms.as_ref().is_none_or(|listed| listed.iter().any(|it| it == name))
     }
 
-    fn validate(&self) -> Result<(), (&'static str, String)> {
-        let url = |key, text: &str| Url::parse(text).map_err(|error| (key, format!("`{key}` is not a URL: {error}")));
+    fn check(&self, source: &Source) -> Result<(), Fault> {
+        let at = |key| source.place(&["oauth", key]);
+        let url =
+            |key, text: &str| Url::parse(text).map_err(|why| at(key).fault(format!("`{key}` is not a URL: {why}")));
         url("resource", &self.resource)?;
-        check_url(&url("issuer", &self.issuer)?, self.allow_private).map_err(|why| ("issuer", why))?;
-        self.jwks_url.iter().try_for_each(|url| check_url(url, self.allow_private)).map_err(|why| ("jwks_url", why))?;
+        check_url(&url("issuer", &self.issuer)?, self.allow_private).map_err(|why| at("issuer").fault(why))?;
+        if let Some(url) = &self.jwks_url {
+            check_url(url, self.allow_private).map_err(|why| at("jwks_url").fault(why))?;
+        }
         match self.algorithms.iter().flatten().find(|name| !self.accepts_algorithm(name)) {
-            Some(name) => Err(("algorithms", format!("`{name}` is not one of {}", Self::ALGORITHMS.join(", ")))),
+            Some(name) => {
+                Err(at("algorithms").fault(format!("`{name}` is not one of {}", Self::ALGORITHMS.join(", "))))
+            }
             None => Ok(()),
         }
     }
@@ -144,10 +150,9 @@ impl Settings {
                 _ => {}
             }
         }
-        self.oauth
-            .iter()
-            .try_for_each(OauthSettings::validate)
-            .map_err(|(key, why)| source.fault(&["oauth", key], why))?;
+        if let Some(oauth) = &self.oauth {
+            oauth.check(source)?;
+        }
         let Some(advisor) = &self.advisor else { return Ok(()) };
         if advisor.secret.as_ref().is_some_and(|name| !is_name(name) || name.starts_with("grant_")) {
             return Err(source.fault(&["advisor", "secret"], "`secret` names a file of its own in the secrets folder"));

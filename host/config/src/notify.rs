@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use actiond_core::address::check_url;
 use actiond_core::address::is_loopback;
 use actiond_core::policy::Escalation;
 use actiond_core::source::{Fault, Source};
 use actiond_core::text::{NAME_RULE, is_name, suggestion};
 use actiond_core::units::Span;
-use actiond_core::upstream::check_url;
 use lettre::message::Mailbox;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -180,7 +180,7 @@ impl Route {
         require(self.groups.as_ref().is_none_or(|groups| !groups.is_empty()), "groups", all)?;
         if let Some(proxy) = &self.proxy {
             require(self.email.is_none(), "proxy", "email cannot go through an HTTP proxy")?;
-            check_url(proxy, true).map_err(|why| ("proxy", why))?;
+            check_url(proxy, true).map_err(|why| ("proxy", why.to_string()))?;
         }
         let channel = self.slack.iter().map(Slack::check).chain(self.email.iter().map(Email::check));
         let mut channel = channel.chain(self.webhook.iter().map(Webhook::check));
@@ -256,7 +256,7 @@ fn check_web_url(url: &Url, plaintext: bool, advice: &str) -> Result<(), String>
     if url.scheme() == "http" && !plaintext && !is_loopback(url) {
         return Err(format!("plain `http` is only for loopback; {advice}"));
     }
-    check_url(url, true)
+    check_url(url, true).map_err(|why| why.to_string())
 }
 
 /// Validates the routes and Slack users, and makes paths relative to `root`.

@@ -222,7 +222,7 @@ impl Settings {
         settings.check_roles(source)?;
         for (name, upstream) in &mut settings.upstreams {
             check_name(source, "upstreams", name)?;
-            upstream.validate().map_err(|(key, why)| source.fault(&["upstreams", name, key], why))?;
+            upstream.check(source, name)?;
             if let Some(path) = &mut upstream.ca_file {
                 *path = root.join(&*path);
             }

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use actiond_core::address::check_url;
 use actiond_core::source::{Fault, Source};
 use actiond_core::text::{NAME_RULE, is_name};
-use actiond_core::upstream::check_url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -14,6 +14,28 @@ pub enum Reach {
     Private,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum AddressError {
+    #[error("{0} is a link-local, metadata or reserved address, which is never dialled")]
+    Reserved(IpAddr),
+    #[error("{0} is not a loopback address")]
+    NotLoopback(IpAddr),
+    #[error("{0} is a private address; set `allow_private = true` if that is intended")]
+    Private(IpAddr),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum UrlError {
+    #[error("plain `http` needs a loopback URL or `allow_private = true`; use `https`")]
+    Cleartext,
+    #[error("the URL must start with `https://`")]
+    Scheme,
+    #[error("the URL takes no user, password or fragment; credentials go in the secrets folder")]
+    HoldsCredential,
+    #[error(transparent)]
+    Address(#[from] AddressError),
+}
+
 #[derive(PartialEq)]
 enum Class {
     Public,
@@ -31,16 +53,29 @@ impl Reach {
         }
     }
 
-    pub fn permits(self, address: IpAddr) -> Result<(), String> {
+    pub fn permits(self, address: IpAddr) -> Result<(), AddressError> {
         match (classify(address), self) {
-            (Class::Never, _) => {
-                Err(format!("{address} is a link-local, metadata or reserved address, which is never dialled"))
-            }
+            (Class::Never, _) => Err(AddressError::Reserved(address)),
             (_, Self::Private) | (Class::Public, Self::Public) | (Class::Loopback, Self::Loopback) => Ok(()),
-            (_, Self::Loopback) => Err(format!("{address} is not a loopback address")),
-            _ => Err(format!("{address} is a private address; set `allow_private = true` if that is intended")),
+            (_, Self::Loopback) => Err(AddressError::NotLoopback(address)),
+            _ => Err(AddressError::Private(address)),
         }
     }
+}
+
+/// Checks a URL that actiond will dial.
+pub fn check_url(url: &Url, allow_private: bool) -> Result<(), UrlError> {
+    let reach = Reach::of(url, allow_private);
+    match url.scheme() {
+        "https" => {}
+        "http" if reach != Reach::Public => {}
+        "http" => return Err(UrlError::Cleartext),
+        _ => return Err(UrlError::Scheme),
+    }
+    if !url.username().is_empty() || url.password().is_some() || url.fragment().is_some() {
+        return Err(UrlError::HoldsCredential);
+    }
+    Ok(literal(url).map_or(Ok(()), |ip| reach.permits(ip))?)
 }
 
 pub fn is_loopback(url: &Url) -> bool {

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::proposal::Evidence;
+use crate::evidence::Evidence;
 use crate::text::{excerpt, is_hidden};
 
 const MOST_FLAGS: usize = 50;
@@ -92,7 +92,9 @@ pub fn scan(text: &str) -> Vec<Hit> {
 
 pub fn flags(reason: Option<&str>, evidence: &[Evidence], params: &Value) -> Vec<Flag> {
     let mut flags = Flags::default();
-    reason.into_iter().for_each(|reason| flags.text(&|| "reason".into(), reason));
+    if let Some(reason) = reason {
+        flags.text(&|| "reason".into(), reason);
+    }
     for (at, Evidence { source, text }) in evidence.iter().enumerate() {
         [source, text].into_iter().for_each(|text| flags.text(&|| format!("evidence[{at}]"), text));
     }

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
-use crate::parsed::deserialize_parsed;
+use crate::parsed::{ParseError, deserialize_parsed};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest([u8; 32]);
@@ -36,11 +36,11 @@ impl Digest {
 }
 
 impl FromStr for Digest {
-    type Err = &'static str;
+    type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let mut hash = [0; 32];
-        hex::decode_to_slice(text, &mut hash).map_err(|_| "expected a SHA-256 hash: 64 hex digits")?;
+        hex::decode_to_slice(text, &mut hash).map_err(|_| ParseError::Digest)?;
         Ok(Self(hash))
     }
 }

@@ -1,13 +1,14 @@
 //! An action's allowlist entry: the component it pins and all that the component may do.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::digest::Digest;
-use crate::expr::{Expr, Findings, Types, Vars};
+use crate::expr::{Expr, Reader, Types, Vars};
 use crate::intent::Intent;
 use crate::params::{FieldError, ParamSchema};
 use crate::scope::{Rule, RuleFile};
@@ -231,7 +232,7 @@ impl Manifest {
         params: Value,
         claimed_target: Option<&str>,
     ) -> Result<Accepted, Vec<FieldError>> {
-        let refusal = |field: &str, why: String| vec![FieldError::new(field, why)];
+        let refusal = |field: &str, why: &dyn Display| vec![FieldError::new(field, why)];
         let mut intent = Intent {
             agent: agent.into(),
             user: user.map(Into::into),
@@ -240,19 +241,19 @@ impl Manifest {
             params: self.params.normalise(params)?,
         };
         let mut vars = self.vars(&intent, proposal_id);
-        intent.target = self.target.text(&vars).map_err(|why| refusal("target", why))?;
+        intent.target = self.target.text(&vars).map_err(|why| refusal("target", &why))?;
         if claimed_target.is_some_and(|claimed| claimed != intent.target) {
             let why = format!("the parameters give `{}`; send that, or leave it out", excerpt(&intent.target, 200));
-            return Err(refusal("target", why));
+            return Err(refusal("target", &why));
         }
         vars.set_text("target", Some(&intent.target));
         for (that, message) in &self.requirements {
-            if !that.holds(&vars).map_err(|why| refusal("params", format!("{message} ({why})")))? {
-                return Err(refusal("params", message.clone()));
+            if !that.holds(&vars).map_err(|why| refusal("params", &format!("{message} ({why})")))? {
+                return Err(refusal("params", message));
             }
         }
-        self.egress.iter().try_for_each(|rule| rule.check_list(&vars)).map_err(|why| refusal("params", why))?;
-        let summary = self.summary.sentence(&vars).map_err(|why| refusal("params", why))?;
+        self.egress.iter().try_for_each(|rule| rule.check_list(&vars)).map_err(|why| refusal("params", &why))?;
+        let summary = self.summary.sentence(&vars).map_err(|why| refusal("params", &why))?;
         Ok(Accepted { intent, summary: summary.trim().to_owned() })
     }
 
@@ -293,34 +294,5 @@ fn schema_of(setting: &Value) -> Value {
         Value::String(_) => json!({ "type": "string" }),
         Value::Number(_) => json!({ "type": "number" }),
         Value::Bool(_) | Value::Null => json!({ "type": "boolean" }),
-    }
-}
-
-/// Parses and checks the expressions of one manifest.
-pub(crate) struct Reader<'a> {
-    pub source: &'a Source,
-    warnings: Vec<Fault>,
-}
-
-impl Reader<'_> {
-    pub fn template(&mut self, path: &[&str], text: &str, types: &Types) -> Result<Template, Fault> {
-        let template = Template::parse(text).map_err(|why| self.source.fault(path, why))?;
-        template.expressions().try_for_each(|expr| self.note(path, expr.check(types)))?;
-        Ok(template)
-    }
-
-    pub fn expression(&mut self, path: &[&str], text: &str, types: &Types) -> Result<Expr, Fault> {
-        let expr = Expr::parse(text).map_err(|why| self.source.fault(path, why))?;
-        self.note(path, expr.check(types)).map(|()| expr)
-    }
-
-    pub fn condition(&mut self, path: &[&str], text: &str, types: &Types) -> Result<Expr, Fault> {
-        let expr = Expr::parse(text).map_err(|why| self.source.fault(path, why))?;
-        self.note(path, expr.check_condition(types)).map(|()| expr)
-    }
-
-    fn note(&mut self, path: &[&str], findings: Findings) -> Result<(), Fault> {
-        self.warnings.extend(findings.warnings.into_iter().map(|why| self.source.fault(path, why)));
-        findings.errors.into_iter().next().map_or(Ok(()), |why| Err(self.source.fault(path, why)))
     }
 }

@@ -26,8 +26,8 @@ pub struct FieldError {
 }
 
 impl FieldError {
-    pub fn new(field: &str, message: impl Into<String>) -> Self {
-        Self { field: field.into(), message: message.into() }
+    pub fn new(field: &str, message: impl std::fmt::Display) -> Self {
+        Self { field: field.into(), message: message.to_string() }
     }
 
     pub fn join(errors: &[Self]) -> String {
@@ -35,14 +35,25 @@ impl FieldError {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum SchemaError {
+    #[error("this is not a usable JSON Schema: {0}")]
+    Unusable(Box<ValidationError<'static>>),
+    #[error("a `$ref` must point inside this schema, starting with `#`")]
+    OutsideReference,
+    #[error("unknown JSON Schema keyword `{keyword}`{hint}")]
+    UnknownKeyword { keyword: String, hint: String },
+}
+
 impl ParamSchema {
-    /// On failure, the path to the fault within the schema, and why.
-    pub fn new(schema: Value) -> Result<Self, (Vec<String>, String)> {
+    /// An error comes with the path to it within the schema.
+
+    pub fn new(schema: Value) -> Result<Self, (Vec<String>, SchemaError)> {
         keywords::check(&schema, &mut Vec::new())?;
         let options = jsonschema::options().with_draft(Draft::Draft202012).should_validate_formats(true);
         let validator = options.should_ignore_unknown_formats(false).offline().build(&schema).map_err(|error| {
             let path = error.instance_path().as_str().split('/').skip(1).map(String::from).collect();
-            (path, format!("this is not a usable JSON Schema: {error}"))
+            (path, SchemaError::Unusable(Box::new(error)))
         })?;
         Ok(Self { schema, validator })
     }
@@ -156,6 +167,7 @@ pub fn alternatives<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a Value> {
 mod keywords {
     use serde_json::Value;
 
+    use super::SchemaError;
     use crate::text::suggestion;
 
     const NAMED_SCHEMAS: &str = "properties patternProperties dependentSchemas $defs definitions";
@@ -166,7 +178,7 @@ mod keywords {
         required dependentRequired format title description default deprecated readOnly writeOnly examples \
         contentEncoding contentMediaType $schema $id $ref $anchor $dynamicRef $dynamicAnchor $comment";
 
-    pub(super) fn check(schema: &Value, path: &mut Vec<String>) -> Result<(), (Vec<String>, String)> {
+    pub(super) fn check(schema: &Value, path: &mut Vec<String>) -> Result<(), (Vec<String>, SchemaError)> {
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             let among = |list: &str| list.split(' ').any(|known| known == keyword);
             path.push(keyword.clone());
@@ -175,12 +187,12 @@ mod keywords {
                 Value::Array(list) if among(SCHEMAS) => (0..).map(|at: usize| at.to_string()).zip(list).collect(),
                 _ if among(SCHEMAS) => check(value, path).map(|()| Vec::new())?,
                 Value::String(target) if keyword == "$ref" && !target.starts_with('#') => {
-                    return Err((path.clone(), "a `$ref` must point inside this schema, starting with `#`".into()));
+                    return Err((path.clone(), SchemaError::OutsideReference));
                 }
                 _ if among(PLAIN) || among(NAMED_SCHEMAS) || keyword.starts_with("x-") => Vec::new(),
                 _ => {
                     let hint = suggestion(keyword, [NAMED_SCHEMAS, SCHEMAS, PLAIN].iter().flat_map(|l| l.split(' ')));
-                    return Err((path.clone(), format!("unknown JSON Schema keyword `{keyword}`{hint}")));
+                    return Err((path.clone(), SchemaError::UnknownKeyword { keyword: keyword.clone(), hint }));
                 }
             };
             for (name, schema) in inner {
@@ -232,7 +244,7 @@ mod tests {
     fn a_misspelt_keyword_or_remote_reference_is_refused() {
         let (path, why) = ParamSchema::new(json!({ "properties": { "a": { "maximun": 5 } } })).unwrap_err();
         assert_eq!(path, ["properties", "a", "maximun"]);
-        assert!(why.contains("did you mean `maximum`"));
+        assert!(why.to_string().contains("did you mean `maximum`"));
         assert!(ParamSchema::new(json!({ "$ref": "https://example.test/a.json" })).is_err());
     }
 }

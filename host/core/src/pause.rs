@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::parsed::ParseError;
 use crate::units::Timestamp;
 
 /// `everything`, `agent:NAME` or `action:NAME`.
@@ -54,14 +55,14 @@ impl From<PauseScope> for String {
 }
 
 impl TryFrom<String> for PauseScope {
-    type Error = &'static str;
+    type Error = ParseError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         match text.split_once(':').filter(|(_, name)| crate::text::is_name(name)) {
             None if text == "everything" => Ok(Self::Everything),
             Some(("agent", name)) => Ok(Self::Agent(name.into())),
             Some(("action", name)) => Ok(Self::Action(name.into())),
-            _ => Err("expected `everything`, `agent:NAME` or `action:NAME`"),
+            _ => Err(ParseError::PauseScope),
         }
     }
 }

@@ -7,9 +7,11 @@ use serde_json::{Value, json};
 use crate::action::Action;
 use crate::canary::{self, Flag};
 use crate::digest::Digest;
+pub use crate::evidence::Evidence;
 use crate::intent::Intent;
 use crate::manifest::{Accepted, Effect};
 use crate::outcome::{Attempt, Failure, Writes};
+use crate::parsed::ParseError;
 use crate::policy::{Decision, DecisionKind, Escalation};
 use crate::scope::Permit;
 use crate::units::Timestamp;
@@ -82,12 +84,12 @@ impl std::fmt::Display for State {
 }
 
 impl std::str::FromStr for State {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(name: &str) -> Result<Self, ParseError> {
         Self::ALL.into_iter().find(|state| state.as_str() == name).ok_or_else(|| {
             let hint = crate::text::suggestion(name, Self::ALL.map(Self::as_str));
-            format!("there is no state `{}`{hint}", crate::text::excerpt(name, 40))
+            ParseError::State { name: name.into(), hint }
         })
     }
 }
@@ -160,15 +162,6 @@ pub struct Origin {
     /// Of the action, target and parameters as sent. Recognises a repeat even if the action has
     /// changed since.
     pub request_hash: Digest,
-}
-
-/// Text that led the agent to propose.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with `source` and `text`")]
-pub struct Evidence {
-    /// Where it came from, such as a ticket's id.
-    pub source: String,
-    pub text: String,
 }
 
 /// The newest grant.

@@ -20,8 +20,8 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub fn in_file(file: impl fmt::Display, message: impl Into<String>) -> Self {
-        Self { file: file.to_string(), line: None, message: message.into() }
+    pub fn in_file(file: impl fmt::Display, message: impl fmt::Display) -> Self {
+        Self { file: file.to_string(), line: None, message: message.to_string() }
     }
 }
 
@@ -42,8 +42,8 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn fault(&self, message: impl Into<String>) -> Fault {
-        Fault { file: self.file.clone(), line: Some(self.line), message: message.into() }
+    pub fn fault(&self, message: impl fmt::Display) -> Fault {
+        Fault { file: self.file.clone(), line: Some(self.line), message: message.to_string() }
     }
 }
 
@@ -91,7 +91,7 @@ impl Source {
         self.place_of(outline.offset)
     }
 
-    pub fn fault(&self, path: &[&str], message: impl Into<String>) -> Fault {
+    pub fn fault(&self, path: &[&str], message: impl fmt::Display) -> Fault {
         self.place(path).fault(message)
     }
 
@@ -142,18 +142,27 @@ impl Outline {
     }
 }
 
-fn to_json(value: toml::Value) -> Result<Value, String> {
+/// A TOML number that JSON cannot hold exactly.
+#[derive(Debug, thiserror::Error)]
+enum NumberError {
+    #[error("{0} is beyond ±{max}; put it in quotes", max = json::MAX_SAFE_INTEGER)]
+    TooLarge(i64),
+    #[error("{0} is not a JSON number")]
+    NotFinite(f64),
+}
+
+fn to_json(value: toml::Value) -> Result<Value, NumberError> {
     let limit = json::MAX_SAFE_INTEGER;
     Ok(match value {
         toml::Value::String(text) => text.into(),
         toml::Value::Boolean(flag) => flag.into(),
         toml::Value::Datetime(moment) => moment.to_string().into(),
         toml::Value::Integer(number) if (-limit..=limit).contains(&number) => number.into(),
-        toml::Value::Integer(number) => return Err(format!("{number} is beyond ±{limit}; put it in quotes")),
-        toml::Value::Float(number) => json::number(number).ok_or(format!("{number} is not a JSON number"))?,
+        toml::Value::Integer(number) => return Err(NumberError::TooLarge(number)),
+        toml::Value::Float(number) => json::number(number).ok_or(NumberError::NotFinite(number))?,
         toml::Value::Array(items) => items.into_iter().map(to_json).collect::<Result<_, _>>()?,
         toml::Value::Table(fields) => {
-            fields.into_iter().map(|(key, value)| Ok((key, to_json(value)?))).collect::<Result<_, String>>()?
+            fields.into_iter().map(|(key, value)| Ok((key, to_json(value)?))).collect::<Result<_, NumberError>>()?
         }
     })
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::expr::{Expr, Vars};
+use crate::expr::{Expr, ExprError, Vars};
 use crate::json;
 
 #[derive(Clone, Debug, Default)]
@@ -17,10 +17,10 @@ pub(crate) enum Part {
 }
 
 impl Template {
-    pub fn parse(source: &str) -> Result<Self, String> {
+    pub fn parse(source: &str) -> Result<Self, ExprError> {
         let (mut parts, mut rest) = (Vec::new(), source);
         while let Some((text, after)) = rest.split_once("{{") {
-            let end = expression_end(after).ok_or("`{{` is not closed by `}}`")?;
+            let end = expression_end(after).ok_or(ExprError::Unclosed)?;
             parts.extend((!text.is_empty()).then(|| Part::Text(text.into())));
             parts.push(Part::Expr(Expr::parse(&after[..end])?));
             rest = &after[end + 2..];
@@ -38,7 +38,7 @@ impl Template {
     }
 
     /// A lone expression keeps its type, and gives `None` if it is an empty optional.
-    pub fn fill(&self, vars: &Vars) -> Result<Option<Value>, String> {
+    pub fn fill(&self, vars: &Vars) -> Result<Option<Value>, ExprError> {
         match self.parts.as_slice() {
             [Part::Expr(expr)] => expr.eval(vars),
             _ => self.text(vars).map(|text| Some(text.into())),
@@ -46,12 +46,12 @@ impl Template {
     }
 
     /// Each expression must give a string, number or boolean.
-    pub fn text(&self, vars: &Vars) -> Result<String, String> {
+    pub fn text(&self, vars: &Vars) -> Result<String, ExprError> {
         self.join(|expr| scalar(expr, vars))
     }
 
     /// For people: lists are written out, and an empty optional is left out.
-    pub fn sentence(&self, vars: &Vars) -> Result<String, String> {
+    pub fn sentence(&self, vars: &Vars) -> Result<String, ExprError> {
         let word = |value: &Value| json::scalar_text(value).unwrap_or_else(|| value.to_string());
         self.join(|expr| {
             Ok(match expr.eval(vars)? {
@@ -61,7 +61,7 @@ impl Template {
         })
     }
 
-    fn join(&self, fill: impl Fn(&Expr) -> Result<String, String>) -> Result<String, String> {
+    fn join(&self, fill: impl Fn(&Expr) -> Result<String, ExprError>) -> Result<String, ExprError> {
         let text = |part: &Part| match part {
             Part::Text(text) => Ok(text.clone()),
             Part::Expr(expr) => fill(expr),
@@ -79,14 +79,11 @@ impl std::fmt::Display for Template {
     }
 }
 
-pub(crate) fn scalar(expr: &Expr, vars: &Vars) -> Result<String, String> {
+pub(crate) fn scalar(expr: &Expr, vars: &Vars) -> Result<String, ExprError> {
     let value = expr.eval(vars)?;
-    value.as_ref().and_then(json::scalar_text).ok_or_else(|| {
-        format!(
-            "`{}` gives {}, which cannot stand in text",
-            expr.source(),
-            value.as_ref().map_or("nothing", json::kind)
-        )
+    value.as_ref().and_then(json::scalar_text).ok_or_else(|| ExprError::NotText {
+        expression: expr.source().into(),
+        found: value.as_ref().map_or("nothing", json::kind),
     })
 }
 
@@ -122,7 +119,7 @@ mod tests {
     use super::*;
     use crate::json::tests::random_text;
 
-    fn fill(source: &str, x: &Value) -> Result<Option<Value>, String> {
+    fn fill(source: &str, x: &Value) -> Result<Option<Value>, ExprError> {
         let mut vars = Vars::default();
         vars.set("x", x);
         Template::parse(source)?.fill(&vars)
@@ -133,8 +130,8 @@ mod tests {
         assert_eq!(fill("{{ {'a': {'b': x}} }}", &json!(1)), Ok(Some(json!({ "a": { "b": 1 } }))));
         assert_eq!(fill(r"{{ '}}\'' + r'\' + '''a'b''' }}!", &json!(1)), Ok(Some(json!(r"}}'\a'b!"))));
         assert_eq!(fill("n={{x}}", &json!(1)), Ok(Some(json!("n=1"))));
-        assert!(fill("n={{ x }}", &json!([1])).unwrap_err().contains("a list"));
-        assert!(fill("{{ x ", &json!(1)).unwrap_err().contains("not closed"));
+        assert!(fill("n={{ x }}", &json!([1])).unwrap_err().to_string().contains("a list"));
+        assert!(fill("{{ x ", &json!(1)).unwrap_err().to_string().contains("not closed"));
     }
 
     #[test]

@@ -11,7 +11,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::parsed::deserialize_parsed;
+use crate::parsed::{ParseError, deserialize_parsed};
 
 /// Milliseconds since the Unix epoch; RFC 3339 in JSON.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,14 +96,14 @@ impl Span {
 }
 
 impl std::str::FromStr for Span {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ParseError> {
         // humantime reads a capital M as months, which nobody who types "5M" means.
         let months = text.split(|c: char| !c.is_ascii_alphabetic()).any(|unit| unit == "M");
         match humantime::parse_duration(text.trim()) {
             Ok(span) if !months && span >= Duration::from_millis(1) && span <= Self::MAX => Ok(Self(span)),
-            _ => Err(format!("`{text}` is not a length of time; write one such as \"30s\", \"5m\" or \"24h\"")),
+            _ => Err(ParseError::Span(text.into())),
         }
     }
 }
@@ -129,9 +129,9 @@ impl Size {
 }
 
 impl std::str::FromStr for Size {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ParseError> {
         let text = text.trim();
         let (count, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
         let scale: usize = match unit.trim().to_ascii_lowercase().as_str() {
@@ -146,7 +146,7 @@ impl std::str::FromStr for Size {
         };
         match count.parse().ok().and_then(|count| scale.checked_mul(count)) {
             Some(bytes @ 1..) => Ok(Self(bytes)),
-            _ => Err(format!("`{text}` is not a size; write one such as \"256KiB\" or \"128MiB\"")),
+            _ => Err(ParseError::Size(text.into())),
         }
     }
 }

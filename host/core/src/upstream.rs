@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::address::{self, Reach};
+use crate::address::{Reach, check_url};
+use crate::source::{Fault, Source};
 use crate::text::{NAME_RULE, is_name};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -207,40 +208,42 @@ impl Upstream {
     }
 
     /// The files that hold the credential for this user, in the order of [`Auth::secrets`].
-    pub fn secret_files(&self, user: Option<&str>) -> Result<Vec<String>, &'static str> {
+    /// `None` if each user has their own, and there is no user.
+    pub fn secret_files(&self, user: Option<&str>) -> Option<Vec<String>> {
         match (self.per_user, user) {
-            (false, _) => Ok(self.auth.secrets().map(String::from).collect()),
-            (true, Some(user)) => Ok(self.auth.secrets().map(|name| user_secret(name, user)).collect()),
-            (true, None) => Err("the upstream takes a secret for each user, and this agent acts for none"),
+            (false, _) => Some(self.auth.secrets().map(String::from).collect()),
+            (true, Some(user)) => Some(self.auth.secrets().map(|name| user_secret(name, user)).collect()),
+            (true, None) => None,
         }
     }
 
-    /// On failure, the key at fault and why.
-    pub fn validate(&self) -> Result<(), (&'static str, String)> {
-        check_url(&self.url, self.allow_private).map_err(|why| ("url", why))?;
+    /// `name` is the upstream's table in `source`.
+    pub fn check(&self, source: &Source, name: &str) -> Result<(), Fault> {
+        let at = |key| source.place(&["upstreams", name, key]);
+        check_url(&self.url, self.allow_private).map_err(|why| at("url").fault(why))?;
         if self.url.query().is_some() {
-            return Err(("url", "an upstream's URL takes no query; a key goes in `auth`".into()));
+            return Err(at("url").fault("an upstream's URL takes no query; a key goes in `auth`"));
         }
         if self.per_user && self.auth.secret().is_none() {
-            return Err(("per_user", "`per_user` needs an `auth` with a `secret`".into()));
+            return Err(at("per_user").fault("`per_user` needs an `auth` with a `secret`"));
         }
         if let Auth::Oauth2 { token_url, .. } = &self.auth {
-            check_url(token_url, self.allow_private).map_err(|why| ("auth", why))?;
+            check_url(token_url, self.allow_private).map_err(|why| at("auth").fault(why))?;
         }
         if let Some(proxy) = &self.proxy {
-            check_url(proxy, true).map_err(|why| ("proxy", why))?;
+            check_url(proxy, true).map_err(|why| at("proxy").fault(why))?;
         }
         if let Some(secret) = self.auth.secrets().find(|secret| !is_name(secret) || secret.starts_with("grant_")) {
-            // Not echoed: a common slip is to paste the key itself here.
+            // The value is not repeated, since a common slip is to paste the key itself here.
             let why = if is_name(secret) { "names starting `grant_` are the gate's own" } else { NAME_RULE };
-            return Err(("auth", format!("`secret` is the name of a file in the secrets folder; {why}")));
+            return Err(at("auth").fault(format!("`secret` is the name of a file in the secrets folder; {why}")));
         }
         let auth_header = if let Auth::Header { name, .. } = &self.auth { Some(name) } else { None };
         for (key, name) in [("auth", auth_header), ("idempotency_header", self.idempotency_header.as_ref())] {
             if let Some(name) = name
                 && (!is_header_name(name) || HOST_HEADERS.contains(&name.to_ascii_lowercase().as_str()))
             {
-                return Err((key, format!("`{name}` cannot be used as a header name here")));
+                return Err(at(key).fault(format!("`{name}` cannot be used as a header name here")));
             }
         }
         Ok(())
@@ -249,24 +252,9 @@ impl Upstream {
 
 /// No shared secret's name holds an `@`, and no user's name can lead to another file.
 pub fn user_secret(name: &str, user: &str) -> String {
-    format!("{name}@{}", crate::scope::percent_encode(user).replace("%40", "@"))
+    format!("{name}@{}", crate::percent::encode(user).replace("%40", "@"))
 }
 
 pub(crate) fn is_header_name(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
-}
-
-/// Checks a URL that actiond will dial.
-pub fn check_url(url: &Url, allow_private: bool) -> Result<(), String> {
-    let reach = Reach::of(url, allow_private);
-    match url.scheme() {
-        "https" => {}
-        "http" if reach != Reach::Public => {}
-        "http" => return Err("plain `http` needs a loopback URL or `allow_private = true`; use `https`".into()),
-        _ => return Err("the URL must start with `https://`".into()),
-    }
-    if !url.username().is_empty() || url.password().is_some() || url.fragment().is_some() {
-        return Err("the URL takes no user, password or fragment; credentials go in the secrets folder".into());
-    }
-    address::literal(url).map_or(Ok(()), |ip| reach.permits(ip))
 }

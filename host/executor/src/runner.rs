@@ -8,7 +8,7 @@ use actiond_core::intent::Intent;
 use actiond_core::json;
 use actiond_core::manifest::Component;
 use actiond_core::outcome::{ErrorCode, Failure};
-use actiond_core::scope::Scope;
+use actiond_core::scope::{Scope, Violation};
 use actiond_core::text::excerpt;
 use actiond_core::units::Size;
 use actiond_core::work::Run;
@@ -64,7 +64,7 @@ pub async fn run_handler(
     }
 }
 
-fn invocation(job: &Job, scope: &mut Scope) -> Result<Invocation, String> {
+fn invocation(job: &Job, scope: &mut Scope) -> Result<Invocation, Violation> {
     let mut context = json!({ "settings": job.action.manifest.settings });
     if job.action.manifest.component == Component::BuiltinRequest {
         let requests = scope.bound_requests(job.limits.request.0)?.into_iter().map(|it| {

@@ -89,7 +89,7 @@ fn any_spelling(choices: &[char]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use actiond_core::scope::percent_encode;
+    use actiond_core::percent;
     use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
     use super::*;
@@ -106,12 +106,12 @@ mod tests {
             let json = &json[1..json.len() - 1];
             let escaped: String = secret.encode_utf16().map(|unit| format!("\\u{unit:04X}")).collect();
             let form: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-            for spelling in [&secret, json, &json.replace('/', "\\/"), &escaped, &form, &percent_encode(&secret)] {
+            for spelling in [&secret, json, &json.replace('/', "\\/"), &escaped, &form, &percent::encode(&secret)] {
                 assert_eq!(scrub(&format!("<{spelling}>")), "<[redacted]>", "{secret} as {spelling}");
             }
             for (engine, before) in [(STANDARD, ""), (STANDARD, "u"), (URL_SAFE, "u:"), (URL_SAFE, "abc")] {
                 let encoded = engine.encode(format!("{before}{secret}!"));
-                for text in [&encoded, &percent_encode(&encoded)] {
+                for text in [&encoded, &percent::encode(&encoded)] {
                     assert!(scrub(text).contains("[redacted]"), "{secret} as {text}");
                 }
             }

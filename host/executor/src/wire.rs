@@ -45,9 +45,8 @@ impl Destination {
     }
 
     pub fn fault(&self, secrets: &Secrets) -> Option<String> {
-        let unreadable = || {
-            self.upstream.secret_files(None).ok()?.iter().find_map(|name| Some(secrets.read(name).err()?.to_string()))
-        };
+        let unreadable =
+            || self.upstream.secret_files(None)?.iter().find_map(|name| Some(secrets.read(name).err()?.to_string()));
         self.clients.as_ref().err().cloned().or_else(unreadable)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actiond_config::settings::{OauthSettings, Settings, is_person};
-use actiond_core::upstream::check_url;
+use actiond_core::address::check_url;
 use axum::Json;
 use axum::extract::State;
 use http::HeaderValue;
@@ -184,7 +184,7 @@ impl Gate {
 
     async fn fetch_json(&self, oauth: &OauthSettings, url: &str) -> Result<Value, String> {
         let url = Url::parse(url).map_err(|error| error.to_string())?;
-        check_url(&url, oauth.allow_private)?;
+        check_url(&url, oauth.allow_private).map_err(|why| why.to_string())?;
         let request = self.client(&url, oauth.ca_file.as_deref())?.get(url).timeout(PATIENCE);
         serde_json::from_slice(&read_answer(request, LARGEST_DOCUMENT).await?).map_err(|error| error.to_string())
     }

@@ -53,8 +53,8 @@ pub struct Subject {
 }
 
 impl Refusal {
-    pub fn new(code: Code, detail: impl Into<String>) -> Self {
-        Self { code, detail: detail.into(), errors: Vec::new(), subject: None, retry_after: None }
+    pub fn new(code: Code, detail: impl std::fmt::Display) -> Self {
+        Self { code, detail: detail.to_string(), errors: Vec::new(), subject: None, retry_after: None }
     }
 
     pub fn invalid(errors: Vec<FieldError>) -> Self {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use actiond_config::files;
 use actiond_config::loader::root_of;
 use actiond_config::secrets::{GRANT_KEY, GRANT_PUBLIC_KEY, Secret, Secrets, random_key};
-use actiond_core::upstream::check_url;
+use actiond_core::address::check_url;
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::json;
 use url::Url;

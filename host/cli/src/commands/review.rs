@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use actiond_core::digest::Digest;
+use actiond_core::percent;
 use actiond_core::proposal::State;
-use actiond_core::scope::percent_encode;
 use actiond_core::text::Inert;
 use actiond_core::units::{Span, Timestamp};
 use actiond_gate::requests::{Approve, Deny, Preview, Resolve};
@@ -82,7 +82,7 @@ pub struct ResolveArgs {
 }
 
 fn route(id: &str, verb: &str) -> String {
-    format!("/v1/proposals/{}{verb}", percent_encode(id.trim()))
+    format!("/v1/proposals/{}{verb}", percent::encode(id.trim()))
 }
 
 pub async fn list(global: &Global, args: ListArgs) -> anyhow::Result<()> {

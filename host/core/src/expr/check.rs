@@ -19,10 +19,36 @@ pub struct Types(BTreeMap<&'static str, Value>);
 
 #[derive(Debug, Default)]
 pub struct Findings {
-    pub errors: Vec<String>,
+    pub errors: Vec<Mistake>,
     pub warnings: Vec<String>,
     /// Parameters that may be absent and are read without `has()` or `.?`.
     pub unguarded: BTreeSet<String>,
+}
+
+/// Something in an expression that cannot work. A `hint` names what was probably meant.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Mistake {
+    #[error("`{expression}` does not give {wanted}")]
+    WrongKind { expression: String, wanted: &'static str },
+    #[error("there is no `{name}` here (text goes in quotes){hint}")]
+    NoVariable { name: String, hint: String },
+    #[error("`{parent}` is a list; pick one of it, as in `{parent}[0].{name}`")]
+    FieldOfList { parent: String, name: String },
+    #[error("`{parent}` has no field `{name}`{hint}")]
+    NoField { parent: String, name: String, hint: String },
+    #[error("there is no function `{0}`")]
+    NoFunction(String),
+}
+
+impl Mistake {
+    /// The same mistake can come with another hint under another schema.
+    pub fn without_hint(&self) -> Self {
+        let mut bare = self.clone();
+        if let Self::NoVariable { hint, .. } | Self::NoField { hint, .. } = &mut bare {
+            hint.clear();
+        }
+        bare
+    }
 }
 
 impl Types {
@@ -53,10 +79,10 @@ impl Expr {
         self.check_kind(types, "number", "a number")
     }
 
-    fn check_kind(&self, types: &Types, kind: &str, in_words: &str) -> Findings {
+    fn check_kind(&self, types: &Types, kind: &str, wanted: &'static str) -> Findings {
         let (mut findings, kinds) = self.walk(types);
         if !kinds.is_empty() && !kinds.contains(kind) {
-            findings.errors.push(format!("`{}` does not give {in_words}", self.source));
+            findings.errors.push(Mistake::WrongKind { expression: self.source.clone(), wanted });
         }
         findings
     }
@@ -170,7 +196,7 @@ impl<'a> Walk<'a> {
                 Some(_) => format!("; did you mean `params.{name}`?"),
                 None => suggestion(name, self.types.0.keys().copied()),
             };
-            self.findings.errors.push(format!("there is no `{name}` here (text goes in quotes){hint}"));
+            self.findings.errors.push(Mistake::NoVariable { name: name.into(), hint });
         }
         Known::Nothing
     }
@@ -179,7 +205,7 @@ impl<'a> Walk<'a> {
         let is_list = parent.kinds() == ["array"].into();
         let Known::Part { path: parent, root, schemas } = parent else { return Known::Nothing };
         if is_list {
-            self.findings.errors.push(format!("`{parent}` is a list; pick one of it, as in `{parent}[0].{name}`"));
+            self.findings.errors.push(Mistake::FieldOfList { parent: parent.clone(), name: name.into() });
         }
         let path = format!("{parent}.{name}");
         let tables: Vec<_> = schemas.iter().filter_map(|schema| schema.get("properties")?.as_object()).collect();
@@ -190,7 +216,7 @@ impl<'a> Walk<'a> {
         });
         if found.is_empty() && !tables.is_empty() && !open {
             let hint = suggestion(name, tables.iter().flat_map(|table| table.keys().map(String::as_str)));
-            self.findings.errors.push(format!("`{parent}` has no field `{name}`{hint}"));
+            self.findings.errors.push(Mistake::NoField { parent, name: name.into(), hint });
         }
         let requires =
             |schema: &&Value| schema["required"].as_array().is_some_and(|names| names.contains(&name.into()));
@@ -236,7 +262,7 @@ impl<'a> Walk<'a> {
             }
             (name, _) => {
                 if name.starts_with(char::is_alphabetic) && !is_declared(call, namespace) {
-                    self.findings.errors.push(format!("there is no function `{name}`"));
+                    self.findings.errors.push(Mistake::NoFunction(name.into()));
                 }
                 Known::Nothing
             }
@@ -305,7 +331,8 @@ mod tests {
             ("'a'.startswith('a')", "no function `startswith`"),
             ("params.amount", "does not give true or false"),
         ] {
-            assert!(check(source).errors.join("").contains(expected), "{source}: {:?}", check(source));
+            let errors: String = check(source).errors.iter().map(ToString::to_string).collect();
+            assert!(errors.contains(expected), "{source}: {errors}");
         }
     }
 

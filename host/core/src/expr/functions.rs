@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use cel::common::ast::{Expr as Node, IdedExpr, LiteralValue};
+use cel::common::ast::{EntryExpr, Expr as Node, IdedExpr, LiteralValue};
 use cel::{Context, Env, ExecutionError, Value};
 use parking_lot::RwLock;
 use regex::Regex;
+
+use super::error::SyntaxError;
 
 /// `matches` with a literal pattern is renamed to this. CEL's own compiles the pattern on each call.
 pub(super) const PRECOMPILED_MATCHES: &str = "@matches";
@@ -39,22 +41,19 @@ pub(super) fn parser() -> cel::parser::Parser {
     ENV.parser().enable_optional_syntax(true).max_recursion_depth(32)
 }
 
-pub(super) fn precompile_patterns(tree: &mut IdedExpr) -> Result<(), String> {
+pub(super) fn precompile_patterns(tree: &mut IdedExpr) -> Result<(), SyntaxError> {
     if let Node::Call(call) = &mut tree.expr
         && call.func_name == "matches"
         && call.args.len() + usize::from(call.target.is_some()) == 2
         && let Some(Node::Literal(LiteralValue::String(pattern))) = call.args.last().map(|arg| &arg.expr)
     {
         let pattern = pattern.inner();
-        let regex = Regex::new(pattern).map_err(|error| {
-            let cause = error.to_string();
-            format!("`{pattern}` is not a regular expression ({})", cause.lines().last().unwrap_or_default())
-        })?;
+        let regex = Regex::new(pattern).map_err(|cause| SyntaxError::Pattern { pattern: pattern.into(), cause })?;
         PATTERNS.write().insert(pattern.to_owned(), regex);
         call.func_name = PRECOMPILED_MATCHES.into();
         call.args.splice(..0, call.target.take().map(|target| *target));
     }
-    super::children_mut(&mut tree.expr).into_iter().try_for_each(precompile_patterns)
+    children_mut(&mut tree.expr).into_iter().try_for_each(precompile_patterns)
 }
 
 fn matches(text: Arc<String>, pattern: Arc<String>) -> Result<bool, ExecutionError> {
@@ -72,5 +71,24 @@ fn segments(path: Value) -> Result<Value, ExecutionError> {
         Value::String(text) => Ok(Value::List(Arc::new(text.split('/').map(Value::from).collect()))),
         Value::List(_) => Ok(path),
         _ => Err(ExecutionError::function_error("segments", "expected a string or a list")),
+    }
+}
+
+pub(super) fn children_mut(node: &mut Node) -> Vec<&mut IdedExpr> {
+    match node {
+        Node::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
+        Node::Comprehension(each) => {
+            let each = &mut **each;
+            vec![&mut each.iter_range, &mut each.accu_init, &mut each.loop_cond, &mut each.loop_step, &mut each.result]
+        }
+        Node::List(list) => list.elements.iter_mut().collect(),
+        Node::Map(map) => (map.entries.iter_mut())
+            .flat_map(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
+                EntryExpr::StructField(field) => vec![&mut field.value],
+            })
+            .collect(),
+        Node::Select(select) => vec![&mut select.operand],
+        Node::Ident(_) | Node::Literal(_) | Node::Struct(_) | Node::Unspecified => Vec::new(),
     }
 }

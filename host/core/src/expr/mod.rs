@@ -1,20 +1,23 @@
 //! CEL, the one expression language of policy and manifests.
 
 mod check;
+mod error;
 mod functions;
 mod money;
+mod reader;
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use cel::common::ast::{EntryExpr, Expr as Node, IdedExpr};
+use cel::common::ast::{Expr as Node, IdedExpr};
 use cel::objects::{Key, OptionalValue};
 use serde_json::Value;
 
-pub use self::check::{Findings, Types};
+pub use self::check::{Findings, Mistake, Types};
+pub use self::error::{EvalError, ExprError, SyntaxError};
+pub(crate) use self::reader::Reader;
 use crate::json;
-use crate::text::excerpt;
 use crate::units::Timestamp;
 
 #[derive(Clone, Debug)]
@@ -27,18 +30,9 @@ pub struct Expr {
 pub struct Vars(cel::Context<'static, 'static>);
 
 impl Expr {
-    pub fn parse(source: &str) -> Result<Self, String> {
+    pub fn parse(source: &str) -> Result<Self, ExprError> {
         let source = source.trim();
-        let refusal = |why: &str| format!("`{}` is not a valid expression: {why}", excerpt(source, 200));
-        if source.starts_with("{{") && source.ends_with("}}") {
-            return Err(refusal("here it is written without `{{ }}`"));
-        }
-        let parsed = catch_unwind(|| functions::parser().parse(source)).map_err(|_| refusal("it cannot be read"))?;
-        let mut tree = parsed.map_err(|errors| match errors.errors.first() {
-            Some(error) => refusal(&format!("{} (column {})", excerpt(&error.msg, 160), error.pos.1)),
-            None => refusal("it cannot be read"),
-        })?;
-        functions::precompile_patterns(&mut tree).map_err(|why| refusal(&why))?;
+        let tree = parse_tree(source).map_err(|cause| ExprError::Syntax { expression: source.into(), cause })?;
         Ok(Self { source: source.to_owned(), tree })
     }
 
@@ -47,22 +41,22 @@ impl Expr {
     }
 
     /// The value, or `None` for an empty optional.
-    pub fn eval(&self, vars: &Vars) -> Result<Option<Value>, String> {
+    pub fn eval(&self, vars: &Vars) -> Result<Option<Value>, ExprError> {
         // A fault inside the interpreter must block a proposal, not take the gate down.
         let value = match catch_unwind(AssertUnwindSafe(|| vars.0.resolve(&self.tree))) {
             Ok(Ok(value)) => to_json(&value),
-            Ok(Err(error)) => Err(excerpt(&error.to_string(), 200).into_owned()),
-            Err(_) => Err("the evaluator failed".into()),
+            Ok(Err(error)) => Err(EvalError::Interpreter(error.into())),
+            Err(_) => Err(EvalError::Panicked),
         };
-        value.map_err(|why| format!("`{}` cannot be evaluated: {why}", self.source))
+        value.map_err(|cause| ExprError::Evaluation { expression: self.source.clone(), cause })
     }
 
-    pub fn holds(&self, vars: &Vars) -> Result<bool, String> {
+    pub fn holds(&self, vars: &Vars) -> Result<bool, ExprError> {
         match self.eval(vars)? {
             Some(Value::Bool(holds)) => Ok(holds),
             other => {
-                let kind = other.as_ref().map_or("nothing", json::kind);
-                Err(format!("`{}` gives {kind}, not true or false", self.source))
+                let found = other.as_ref().map_or("nothing", json::kind);
+                Err(ExprError::NotACondition { expression: self.source.clone(), found })
             }
         }
     }
@@ -79,6 +73,19 @@ impl Expr {
     pub(crate) fn is_call_of(&self, function: &str) -> bool {
         matches!(&self.tree.expr, Node::Call(call) if call.func_name == function)
     }
+}
+
+fn parse_tree(source: &str) -> Result<IdedExpr, SyntaxError> {
+    if source.starts_with("{{") && source.ends_with("}}") {
+        return Err(SyntaxError::Braces);
+    }
+    let parsed = catch_unwind(|| functions::parser().parse(source)).map_err(|_| SyntaxError::Unreadable)?;
+    let mut tree = parsed.map_err(|errors| match errors.errors.first() {
+        Some(error) => SyntaxError::Grammar { message: error.msg.clone(), column: error.pos.1 },
+        None => SyntaxError::Unreadable,
+    })?;
+    functions::precompile_patterns(&mut tree)?;
+    Ok(tree)
 }
 
 impl Default for Vars {
@@ -127,13 +134,13 @@ fn from_json(value: &Value) -> cel::Value {
     }
 }
 
-fn to_json(value: &cel::Value) -> Result<Option<Value>, String> {
+fn to_json(value: &cel::Value) -> Result<Option<Value>, EvalError> {
     Ok(Some(match value {
         cel::Value::Null => Value::Null,
         cel::Value::Bool(flag) => (*flag).into(),
         cel::Value::Int(number) => (*number).into(),
         cel::Value::UInt(number) => (*number).into(),
-        cel::Value::Float(number) => json::number(*number).ok_or("the result is not a finite number")?,
+        cel::Value::Float(number) => json::number(*number).ok_or(EvalError::NotFinite)?,
         cel::Value::String(text) => text.as_str().into(),
         cel::Value::Timestamp(time) => time.to_rfc3339().into(),
         cel::Value::List(items) => {
@@ -142,35 +149,16 @@ fn to_json(value: &cel::Value) -> Result<Option<Value>, String> {
         cel::Value::Map(map) => {
             let mut fields = serde_json::Map::new();
             for (key, value) in map.map.iter() {
-                let Key::String(key) = key else { return Err("a map's keys must be strings".into()) };
+                let Key::String(key) = key else { return Err(EvalError::KeyNotText) };
                 fields.extend(to_json(value)?.map(|value| (key.to_string(), value)));
             }
             fields.into()
         }
         other => match <&OptionalValue>::try_from(other) {
             Ok(optional) => return optional.value().map_or(Ok(None), to_json),
-            Err(_) => return Err(format!("a {} has no JSON form; convert it with string()", other.type_of())),
+            Err(_) => return Err(EvalError::NoJsonForm(other.type_of().to_string())),
         },
     }))
-}
-
-fn children_mut(node: &mut Node) -> Vec<&mut IdedExpr> {
-    match node {
-        Node::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
-        Node::Comprehension(each) => {
-            let each = &mut **each;
-            vec![&mut each.iter_range, &mut each.accu_init, &mut each.loop_cond, &mut each.loop_step, &mut each.result]
-        }
-        Node::List(list) => list.elements.iter_mut().collect(),
-        Node::Map(map) => (map.entries.iter_mut())
-            .flat_map(|entry| match &mut entry.expr {
-                EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
-                EntryExpr::StructField(field) => vec![&mut field.value],
-            })
-            .collect(),
-        Node::Select(select) => vec![&mut select.operand],
-        Node::Ident(_) | Node::Literal(_) | Node::Struct(_) | Node::Unspecified => Vec::new(),
-    }
 }
 
 #[cfg(test)]
@@ -179,7 +167,7 @@ mod tests {
 
     use super::*;
 
-    fn eval(source: &str) -> Result<Option<Value>, String> {
+    fn eval(source: &str) -> Result<Option<Value>, ExprError> {
         let mut vars = Vars::default();
         vars.set("params", &json!({ "amount": 7500, "rate": 1.5, "to": ["B@x.test", "a@x.test"] }));
         Expr::parse(source)?.eval(&vars)
@@ -205,7 +193,7 @@ mod tests {
     #[test]
     fn faults_are_errors_that_quote_the_expression() {
         for source in ["params.note", "params.amount < 'x'", "1 / 0", "params.amount <", "'a'.matches('(')", ""] {
-            assert!(eval(source).unwrap_err().contains(&format!("`{source}`")), "{source}");
+            assert!(eval(source).unwrap_err().to_string().contains(&format!("`{source}`")), "{source}");
         }
     }
 }

@@ -6,9 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Consequence, Evaluation, Policy, Question, Selector};
+use super::decision::Evaluation;
+use super::question::Question;
+use super::rule::{Consequence, Selector};
 use crate::digest::Digest;
-use crate::expr::{Expr, Vars};
+use crate::expr::{Expr, ExprError, Vars};
 use crate::source::Place;
 
 /// A quantity in millionths, so that totals are exact. Finer fractions round up.
@@ -84,14 +86,14 @@ impl Charge {
 }
 
 impl Budget {
-    pub fn charge(&self, question: &Question, vars: &Vars) -> Result<Option<Charge>, String> {
+    pub fn charge(&self, question: &Question, vars: &Vars) -> Result<Option<Charge>, ExprError> {
         if !self.selector.holds(vars)? {
             return Ok(None);
         }
         let amount = match &self.sum {
             None => Amount::ONE,
             Some((sum, _)) => (sum.eval(vars)?.as_ref().and_then(Amount::of))
-                .ok_or_else(|| format!("`{}` is negative, or not a number", sum.source()))?,
+                .ok_or_else(|| ExprError::NotAnAmount { expression: sum.source().into() })?,
         };
         let intent = question.intent;
         // Proposals with no user, or no session, share one total; leaving it out escapes nothing.
@@ -109,29 +111,6 @@ impl Budget {
             max: self.max,
             excess: self.consequence.evaluation(Some(&self.selector.name)),
         }))
-    }
-}
-
-impl Policy {
-    /// The whole evaluation: rules, then budgets. Also returns what a grant would have to reserve.
-    pub fn evaluate_with_budgets<E>(
-        &self,
-        question: &Question,
-        mut spent: impl FnMut(&Charge) -> Result<Amount, E>,
-    ) -> Result<(Evaluation, Vec<Charge>), E> {
-        let vars = question.vars(&self.mentioned);
-        let (mut evaluation, mut charges) = (self.evaluate_rules(question, &vars), Vec::new());
-        for budget in self.budgets.iter().filter(|budget| budget.selector.covers(&question.intent.action)) {
-            match budget.charge(question, &vars) {
-                Ok(None) => {}
-                Ok(Some(charge)) => {
-                    evaluation = charge.excess_over(spent(&charge)?).into_iter().fold(evaluation, Evaluation::and);
-                    charges.push(charge);
-                }
-                Err(why) => evaluation = evaluation.and(budget.selector.fails(&why)),
-            }
-        }
-        Ok((evaluation, charges))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{Consequence, DecisionKind, Policy, Selector};
+use super::rule::{Consequence, Selector};
+use super::{DecisionKind, Policy};
 use crate::expr::{Expr, Findings, Types};
 use crate::glob;
 use crate::manifest::Manifest;
@@ -115,9 +116,9 @@ impl Faults {
         }
         // Under a glob, a field need only exist in one of the actions.
         let first = &found[0].1.errors;
-        let field = |error: &str| error.split(';').next().map(String::from);
+
         let everywhere = first.iter().filter(|error| {
-            found.iter().all(|(_, other)| other.errors.iter().any(|other| field(other) == field(error)))
+            found.iter().all(|(_, other)| other.errors.iter().any(|other| other.without_hint() == error.without_hint()))
         });
         let errors: Vec<_> = everywhere.map(|why| place.fault(why)).collect();
         if !errors.is_empty() {

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Charge, Decision, DecisionKind, Policy, Question, Selector};
+use super::rule::Selector;
+use super::{Amount, Charge, Decision, DecisionKind, Policy, Question};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
@@ -44,7 +45,7 @@ impl Policy {
                     result(selector, None, "a glob cannot allow an irreversible action".into())
                 }
                 Some(Ok(holds)) => result(selector, holds.then_some(rule.consequence.kind), condition(selector, holds)),
-                Some(Err(why)) => result(selector, Some(DecisionKind::Block), why),
+                Some(Err(why)) => result(selector, Some(DecisionKind::Block), why.to_string()),
             });
         }
         for budget in &self.budgets {
@@ -57,7 +58,7 @@ impl Policy {
                     let why = format!("{spent} of {} is spent, and this adds {}", charge.max, charge.amount);
                     result(selector, charge.excess_over(spent).map(|excess| excess.decision.outcome), why)
                 }
-                Some(Err(why)) => result(selector, Some(DecisionKind::Block), why),
+                Some(Err(why)) => result(selector, Some(DecisionKind::Block), why.to_string()),
             });
         }
         Ok(Explanation { decision: self.evaluate_with_budgets(question, spent)?.0.decision, rules })

@@ -4,12 +4,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::budget::{Budget, Per};
-use super::{Amount, Breaker, Consequence, DecisionKind, Policy, Rule, Selector};
+use super::rule::{Consequence, NO_RULE, Rule, Selector};
+use super::{Amount, Breaker, DecisionKind, Policy};
 use crate::expr::Expr;
 use crate::source::{Fault, Place, Source};
 use crate::units::Span;
-
-pub(super) const NO_RULE: &str = "No rule allows this";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -192,7 +191,7 @@ impl Table<'_> {
         self.source.place(&[self.path, &[key]].concat())
     }
 
-    fn fault(&self, key: &str, message: impl Into<String>) -> Fault {
+    fn fault(&self, key: &str, message: impl std::fmt::Display) -> Fault {
         self.place(key).fault(message)
     }
 

@@ -1,7 +1,10 @@
 use serde_json::json;
 
 use super::*;
+use crate::intent::Intent;
+use crate::manifest::Manifest;
 use crate::source::Source;
+use crate::units::Timestamp;
 
 fn manifest(action: &str, effect: &str) -> Manifest {
     let text = format!(

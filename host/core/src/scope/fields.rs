@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::path::encode;
-use super::shape::{Bound, differs, unlisted};
+use super::error::{BindError, Mismatch};
+use super::shape::Bound;
 use crate::json;
+use crate::percent::encode;
 
 pub(super) type Pairs = Vec<(String, String)>;
 
@@ -15,10 +16,10 @@ pub(super) struct Fields(BTreeMap<String, Vec<Option<String>>>);
 
 impl Fields {
     /// A map becomes `key[sub]`, a list repeats its key, and `null` is absent.
-    pub fn new(bound: &Bound) -> Result<Self, String> {
+    pub fn new(bound: &Bound) -> Result<Self, BindError> {
         match bound {
             Bound::Absent | Bound::Map(_) | Bound::Value(Value::Object(_)) => flatten("", bound).map(Self),
-            _ => Err("its fields are not a table".into()),
+            _ => Err(BindError::NotATable),
         }
     }
 
@@ -30,7 +31,7 @@ impl Fields {
         Self(self.0.into_iter().map(|(name, values)| (name.to_ascii_lowercase(), values)).collect())
     }
 
-    pub fn check(&self, sent: &[(String, String)]) -> Result<(), String> {
+    pub fn check(&self, sent: &[(String, String)]) -> Result<(), Mismatch> {
         let mut by_name: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         sent.iter().for_each(|(name, value)| by_name.entry(name).or_default().push(value));
         for (name, bound) in &self.0 {
@@ -41,12 +42,12 @@ impl Fields {
                 continue;
             }
             if bound.len() == 1 && sent.len() > 1 {
-                return Err(format!("lists `{name}` once, but the handler repeated it"));
+                return Err(Mismatch::Repeated(name.clone()));
             }
             let bound: Vec<_> = bound.iter().map(|value| value.as_deref().unwrap_or("*")).collect();
-            return Err(differs(name, shown(&bound).as_ref(), shown(&sent).as_ref()));
+            return Err(Mismatch::Field { name: name.clone(), bound: shown(&bound), sent: shown(&sent) });
         }
-        by_name.keys().next().map_or(Ok(()), |name| Err(unlisted(name)))
+        by_name.keys().next().map_or(Ok(()), |name| Err(Mismatch::Unlisted(name.to_string())))
     }
 
     /// The fields that are bound to a value.
@@ -66,7 +67,7 @@ fn shown(values: &[&str]) -> Option<Value> {
 
 type Flat = BTreeMap<String, Vec<Option<String>>>;
 
-fn flatten(name: &str, bound: &Bound) -> Result<Flat, String> {
+fn flatten(name: &str, bound: &Bound) -> Result<Flat, BindError> {
     let only = |values| Ok(Flat::from_iter((!name.is_empty()).then(|| (name.to_owned(), values))));
     let literal = |value: &Value| Bound::Value(value.clone());
     let mut flat = Flat::new();
@@ -90,7 +91,7 @@ fn flatten(name: &str, bound: &Bound) -> Result<Flat, String> {
                     flatten(&if name.is_empty() { key.clone() } else { format!("{name}[{key}]") }, field)?
                 {
                     if flat.insert(key.clone(), values).is_some() {
-                        return Err(format!("`{key}` is bound twice"));
+                        return Err(BindError::BoundTwice(key));
                     }
                 }
             }

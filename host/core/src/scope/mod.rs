@@ -3,7 +3,9 @@
 //! [`Scope::admit`] is the only way from a handler's request to an [`Admitted`] one, and what it
 //! returns is rebuilt from the values that it checked: no byte of the handler's own framing survives.
 
+mod error;
 mod fields;
+mod message;
 mod path;
 mod permit;
 mod request;
@@ -15,10 +17,11 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
-pub use self::path::encode as percent_encode;
+pub use self::error::{BindError, Malformed, Mismatch, Violation};
+use self::error::{Miss, Stage};
+pub use self::message::{Admitted, Answer, Request};
 pub use self::permit::{Binding, Permit, PermittedField};
 use self::request::Parsed;
 pub use self::rule::{Rule, RuleFile};
@@ -28,69 +31,6 @@ use crate::intent::Intent;
 use crate::json;
 use crate::outcome::WriteStatus;
 use crate::text::excerpt;
-
-/// A request as a handler made it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Request {
-    pub method: String,
-    pub url: String,
-    pub headers: Vec<(String, String)>,
-    pub body: Bytes,
-}
-
-/// An upstream's answer, decoded and scrubbed.
-#[derive(Clone, Debug, Default)]
-pub struct Answer {
-    pub status: u16,
-    /// Names are lower-case.
-    pub headers: Vec<(String, String)>,
-    pub body: Bytes,
-}
-
-/// A request that one rule permits, in the host's own serialisation and without a credential.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Admitted {
-    pub rule: usize,
-    pub upstream: String,
-    pub writes: bool,
-    /// The same for this call on every attempt.
-    pub key: String,
-    pub method: String,
-    /// Below the upstream's base path; encoded.
-    pub path: String,
-    /// Encoded, without the `?`.
-    pub query: String,
-    pub headers: Vec<(String, String)>,
-    pub body: Bytes,
-    item: Option<Value>,
-}
-
-impl Admitted {
-    pub fn url(&self, base_url: &str) -> String {
-        format!("{base_url}{}{}{}", self.path, if self.query.is_empty() { "" } else { "?" }, self.query)
-    }
-}
-
-/// Why a request was not admitted. For operators: it names files and values.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Violation(String);
-
-/// How far a request got through a rule. The rule that it got furthest through is the one reported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
-    Upstream,
-    Path,
-    Method,
-    Condition,
-    Query,
-    Body,
-    Headers,
-    Count,
-}
-
-type Miss = (Stage, String);
 
 /// One call that a rule offers: its place, and the `for_each` item if there is one.
 type Slot = (usize, Option<Value>);
@@ -122,7 +62,7 @@ impl Scope {
     pub fn admit(&mut self, request: &Request) -> Result<Admitted, Violation> {
         let action = self.action.clone();
         let sent = || format!("{} {}", excerpt(&request.method, 20), excerpt(&request.url, 300));
-        let parsed = Parsed::new(request).map_err(|why| Violation(format!("{} is refused: {why}", sent())))?;
+        let parsed = Parsed::new(request).map_err(|cause| Violation::Malformed { request: sent(), cause })?;
         let mut nearest: Option<(Miss, &Rule)> = None;
         for (index, rule) in action.manifest.egress.iter().enumerate() {
             match self.try_rule(index, rule, &parsed) {
@@ -131,10 +71,12 @@ impl Scope {
                 Err(_) => {}
             }
         }
-        Err(Violation(match nearest {
-            Some(((_, why), rule)) => format!("{} {why} (in {})", rule.place, sent()),
-            None => format!("{} permits no request, but the handler sent {}", action.manifest.place.file, sent()),
-        }))
+        Err(match nearest {
+            Some(((_, cause), rule)) => {
+                Violation::Mismatch { place: rule.place.clone(), cause: cause.into(), request: sent() }
+            }
+            None => Violation::NoRule { file: action.manifest.place.file.clone(), request: sent() },
+        })
     }
 
     fn try_rule(&mut self, index: usize, rule: &Rule, request: &Parsed) -> Result<Admitted, Miss> {
@@ -147,7 +89,7 @@ impl Scope {
             false => (Stage::Upstream, why),
         })?;
         slots.sort_by_key(|(place, _)| self.used[index].contains(place));
-        let mut nearest = (Stage::Upstream, "permits no call, since its `for_each` is empty".to_owned());
+        let mut nearest = (Stage::Upstream, Mismatch::EmptyList);
         for (place, item) in slots {
             self.set_item(item.as_ref());
             let checked = rule.check(request, &segments, upstream, &self.vars);
@@ -175,20 +117,15 @@ impl Scope {
     }
 
     /// The calls that a rule offers now, used or not.
-    fn slots(&self, index: usize, rule: &Rule) -> Result<Vec<Slot>, String> {
+    fn slots(&self, index: usize, rule: &Rule) -> Result<Vec<Slot>, Mismatch> {
         if let Some(when) = &rule.when
-            && !when.holds(&self.vars).map_err(unusable)?
+            && !when.holds(&self.vars)?
         {
-            return Err(format!("applies only when `{}`, which is false", when.source()));
+            return Err(Mismatch::ConditionIsFalse(when.source().into()));
         }
-        let Some(for_each) = &rule.for_each else { return Ok(vec![(self.used[index].len(), None)]) };
-        match for_each.eval(&self.vars).map_err(unusable)? {
-            Some(Value::Array(items)) if items.len() > rule::MOST_CALLS => {
-                Err(unusable(format!("`for_each` gives over {} items", rule::MOST_CALLS)))
-            }
-            Some(Value::Array(items)) => Ok(items.into_iter().map(Some).enumerate().collect()),
-            None => Ok(Vec::new()),
-            Some(other) => Err(unusable(format!("`for_each` gives {}, not a list", json::kind(&other)))),
+        match &rule.for_each {
+            Some(_) => Ok(rule.items(&self.vars)?.into_iter().enumerate().collect()),
+            None => Ok(vec![(self.used[index].len(), None)]),
         }
     }
 
@@ -204,12 +141,12 @@ impl Scope {
             rules.filter(|(at, (other, _))| *at == index || (other.group.is_some() && other.group == rule.group));
         let calls: usize = sharing.map(|(_, (_, used))| used.len()).sum();
         let why = match (rule.max_calls, &rule.group) {
-            _ if self.used[index].contains(&place) => "permits one call for each item".into(),
-            (Some(max), Some(group)) if calls >= max => format!("permits {max} call(s) in group `{group}`"),
-            (Some(max), None) if calls >= max => format!("permits {max} call(s)"),
+            _ if self.used[index].contains(&place) => Mismatch::ItemUsed,
+            (Some(max), Some(group)) if calls >= max => Mismatch::GroupCount(max, group.clone()),
+            (Some(max), None) if calls >= max => Mismatch::Count(max),
             _ => return Ok(()),
         };
-        Err((Stage::Count, format!("{why}, but the handler made another")))
+        Err((Stage::Count, why))
     }
 
     /// Notes an answer for later rules, and says what became of the call if it was a write.
@@ -263,30 +200,23 @@ impl Scope {
     }
 
     /// The requests of a manifest whose rules are fully bound, in order. Together they must fit in `room` bytes.
-    pub fn bound_requests(&mut self, mut room: usize) -> Result<Vec<Request>, String> {
+    pub fn bound_requests(&mut self, mut room: usize) -> Result<Vec<Request>, Violation> {
         let action = self.action.clone();
         let mut requests = Vec::new();
-        for (index, rule) in action.manifest.egress.iter().enumerate() {
-            let at = |why| format!("{}: {why}", rule.place);
-            if !rule.when.as_ref().map_or(Ok(true), |when| when.holds(&self.vars)).map_err(at)? {
+        for rule in &action.manifest.egress {
+            let at = |cause: BindError| Violation::Unfillable { place: rule.place.clone(), cause: cause.into() };
+            if !rule.when.as_ref().map_or(Ok(true), |when| when.holds(&self.vars)).map_err(|why| at(why.into()))? {
                 continue;
             }
-            for (_, item) in self.slots(index, rule).map_err(at)? {
+            for item in rule.items(&self.vars).map_err(at)? {
                 self.set_item(item.as_ref());
                 let request = rule.build(&action.upstreams[&rule.upstream], &self.vars).map_err(at)?;
                 let size =
                     request.url.len() + request.body.len() + request.headers.iter().map(|it| it.1.len()).sum::<usize>();
-                room = room
-                    .checked_sub(size)
-                    .ok_or_else(|| at("its requests together pass the `request` limit".into()))?;
+                room = room.checked_sub(size).ok_or_else(|| at(BindError::TooLarge))?;
                 requests.push(request);
             }
         }
         Ok(requests)
     }
-}
-
-/// What is said of a rule that fails to evaluate.
-fn unusable(why: String) -> String {
-    format!("does not match, because {why}")
 }

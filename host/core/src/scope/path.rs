@@ -1,21 +1,31 @@
 //! A rule's path. Wildcards are found in the manifest's source, before anything is filled in, so a
 //! filled value is always literal.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::request::decode;
-use super::unusable;
+use super::error::{BindError, Mismatch};
 use crate::expr::{Expr, Vars};
 use crate::json;
+use crate::percent::{decode, encode};
 use crate::template::{Part, Template, scalar};
-use crate::text::excerpt;
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-
-/// Percent-encodes all but the unreserved characters of RFC 3986.
-pub fn encode(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
+/// Why a rule's `path` is not a pattern.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum PatternError {
+    #[error("a path cannot hold `?`; list its fields under `query`")]
+    Query,
+    #[error("a path cannot hold `{0}`; percent-encode it")]
+    Character(char),
+    #[error("a path starts with `/`, and continues the upstream's URL")]
+    NoLeadingSlash,
+    #[error("a path cannot hold `//`")]
+    EmptySegment,
+    #[error("a path cannot hold the segment `{0}`")]
+    Segment(String),
+    #[error("`*` stands for one whole segment, and `**` for the rest of the path")]
+    PartialWildcard,
+    #[error("a `%` in a path must be followed by two hex digits")]
+    BrokenEscape,
 }
 
 #[derive(Debug)]
@@ -30,18 +40,19 @@ enum Segment {
 }
 
 impl PathPattern {
-    pub fn new(template: Template) -> Result<Self, String> {
+    pub fn new(template: Template) -> Result<Self, PatternError> {
         // The first entry stands for what precedes the leading slash.
         let mut pieces = vec![Vec::new()];
         for part in template.parts {
             let Part::Text(text) = &part else {
-                pieces.last_mut().into_iter().for_each(|piece| piece.push(part.clone()));
+                if let Some(piece) = pieces.last_mut() {
+                    piece.push(part);
+                }
                 continue;
             };
             let plain = |c: char| c.is_ascii_alphanumeric() || "/-._~!$&'()*+,;=:@%".contains(c);
             if let Some(c) = text.chars().find(|c| !plain(*c)) {
-                let fix = if c == '?' { "list its fields under `query`" } else { "percent-encode it" };
-                return Err(format!("a path cannot hold `{c}`; {fix}"));
+                return Err(if c == '?' { PatternError::Query } else { PatternError::Character(c) });
             }
             for (at, text) in text.split('/').enumerate() {
                 pieces.extend((at > 0).then(Vec::new));
@@ -51,7 +62,7 @@ impl PathPattern {
             }
         }
         if !pieces.remove(0).is_empty() {
-            return Err("a path starts with `/`, and continues the upstream's URL".into());
+            return Err(PatternError::NoLeadingSlash);
         }
         let last = pieces.len().saturating_sub(1);
         pieces
@@ -63,11 +74,8 @@ impl PathPattern {
     }
 
     /// The encoded path to send, if `sent` (decoded segments) is permitted.
-    pub fn check(&self, sent: &[&str], vars: &Vars) -> Result<String, String> {
-        let differs = || {
-            let (permitted, sent) = (self.describe(Some(vars)), format!("/{}", sent.join("/")));
-            format!("permits the path {permitted}, but the handler asked for {}", excerpt(&sent, 200))
-        };
+    pub fn check(&self, sent: &[&str], vars: &Vars) -> Result<String, Mismatch> {
+        let differs = || Mismatch::Path { permitted: self.describe(Some(vars)), sent: format!("/{}", sent.join("/")) };
         // HTTP cannot tell an empty path from `/`.
         let mut rest = if self.0.is_empty() && sent == [""] { &[] } else { sent }.iter();
         let mut path = String::new();
@@ -81,7 +89,7 @@ impl PathPattern {
                     }
                 }
                 _ => {
-                    for encoded in segment.fill(vars).map_err(unusable)? {
+                    for encoded in segment.fill(vars)? {
                         if rest.next().is_none_or(|sent| decode(&encoded).as_deref() != Some(sent)) {
                             return Err(differs());
                         }
@@ -103,7 +111,7 @@ impl PathPattern {
             })
     }
 
-    pub fn fill(&self, vars: &Vars) -> Result<String, String> {
+    pub fn fill(&self, vars: &Vars) -> Result<String, BindError> {
         let segments = self.0.iter().map(|segment| segment.fill(vars)).collect::<Result<Vec<_>, _>>()?;
         Ok(segments.iter().flatten().flat_map(|segment| ["/", segment]).collect())
     }
@@ -134,29 +142,29 @@ impl PathPattern {
 }
 
 impl Segment {
-    fn new(parts: Vec<Part>, last: bool) -> Result<Self, String> {
+    fn new(parts: Vec<Part>, last: bool) -> Result<Self, PatternError> {
         let text_has = |test: fn(&str) -> bool| parts.iter().any(|part| matches!(part, Part::Text(text) if test(text)));
         match parts.as_slice() {
-            [] if !last => Err("a path cannot hold `//`".into()),
+            [] if !last => Err(PatternError::EmptySegment),
             [Part::Text(text)] if text == "*" => Ok(Self::AnyOne),
             [Part::Text(text)] if text == "**" && last => Ok(Self::Rest),
             [Part::Text(text)] if decode(text).is_none_or(|text| is_dots(&text)) => {
-                Err(format!("a path cannot hold the segment `{text}`"))
+                Err(PatternError::Segment(text.clone()))
             }
             [Part::Expr(expr)] if expr.is_call_of("segments") => Ok(Self::Several(expr.clone())),
-            _ if text_has(|text| text.contains('*')) => {
-                Err("`*` stands for one whole segment, and `**` for the rest of the path".into())
-            }
-            _ if text_has(has_broken_escape) => Err("a `%` in a path must be followed by two hex digits".into()),
+            _ if text_has(|text| text.contains('*')) => Err(PatternError::PartialWildcard),
+            _ if text_has(has_broken_escape) => Err(PatternError::BrokenEscape),
             _ => Ok(Self::One(Template { parts })),
         }
     }
 
     /// The encoded segments that this stands for.
-    fn fill(&self, vars: &Vars) -> Result<Vec<String>, String> {
-        let usable = |text: String, expr: &Expr| match text.is_empty() || is_dots(&text) {
-            true => Err(format!("`{}` gives `{text}`, which cannot be a path segment", expr.source())),
-            false => Ok(encode(&text)),
+    fn fill(&self, vars: &Vars) -> Result<Vec<String>, BindError> {
+        let usable = |text: String, expr: &Expr| {
+            if text.is_empty() || is_dots(&text) {
+                return Err(BindError::Segment { expression: expr.source().into(), value: text });
+            }
+            Ok(encode(&text))
         };
         match self {
             Self::One(template) => {
@@ -170,9 +178,9 @@ impl Segment {
                 Some(Value::Array(items)) if !items.is_empty() => {
                     items.iter().map(|item| usable(json::scalar_text(item).unwrap_or_default(), expr)).collect()
                 }
-                _ => Err(format!("`{}` gives no path segment", expr.source())),
+                _ => Err(BindError::NoSegment(expr.source().into())),
             },
-            Self::AnyOne | Self::Rest => Err("a wildcard has no value".into()),
+            Self::AnyOne | Self::Rest => Err(BindError::Wildcard),
         }
     }
 }

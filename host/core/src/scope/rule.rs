@@ -5,15 +5,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::error::{BindError, Mismatch, Miss, Stage};
 use super::fields::{Fields, Pairs, serialise};
+use super::message::Request;
 use super::path::PathPattern;
 use super::request::Parsed;
-use super::shape::{Bound, Shape, differs};
-use super::unusable;
-use super::{Miss, Request, Stage};
+use super::shape::{Bound, Shape};
+use crate::expr::Reader;
 use crate::expr::{Expr, Types, Vars};
 use crate::json;
-use crate::manifest::Reader;
 use crate::source::{Fault, Place};
 use crate::text::suggestion;
 use crate::upstream::{Upstream, is_header_name};
@@ -217,12 +217,25 @@ impl Rule {
         self.for_each.as_ref().is_some_and(|list| list.mentions("responses"))
     }
 
+    /// One entry for each request that the rule stands for: its `for_each` item, or `None` if it has no list.
+    pub(super) fn items(&self, vars: &Vars) -> Result<Vec<Option<Value>>, BindError> {
+        let Some(list) = &self.for_each else { return Ok(vec![None]) };
+        match list.eval(vars)? {
+            Some(Value::Array(items)) if items.len() > MOST_CALLS => {
+                Err(BindError::TooManyItems { expression: list.source().into(), count: items.len(), most: MOST_CALLS })
+            }
+            Some(Value::Array(items)) => Ok(items.into_iter().map(Some).collect()),
+            None => Ok(Vec::new()),
+            Some(other) => Err(BindError::NotAList(json::kind(&other))),
+        }
+    }
+
     /// Refuses a list from the parameters that is longer than this rule could get through.
-    pub(crate) fn check_list(&self, vars: &Vars) -> Result<(), String> {
+    pub(crate) fn check_list(&self, vars: &Vars) -> Result<(), BindError> {
         let Some(list) = self.for_each.as_ref().filter(|_| !self.lists_from_answers()) else { return Ok(()) };
         match (list.eval(vars), self.max_calls.unwrap_or(MOST_CALLS)) {
             (Ok(Some(Value::Array(items))), most) if items.len() > most => {
-                Err(format!("`{}` has {} items, and the action takes at most {most}", list.source(), items.len()))
+                Err(BindError::TooManyItems { expression: list.source().into(), count: items.len(), most })
             }
             _ => Ok(()),
         }
@@ -254,7 +267,7 @@ impl Rule {
             false => (Stage::Path, why),
         })?;
         if sent.method != self.method {
-            return Err((Stage::Method, format!("permits {}, but the handler used another method", self.method)));
+            return Err((Stage::Method, Mismatch::Method(self.method.clone())));
         }
         let mut query = sent.query.clone();
         query.retain(|(name, _)| !upstream.owns_query_field(name));
@@ -267,39 +280,39 @@ impl Rule {
         })
     }
 
-    fn check_body(&self, request: &Parsed, vars: &Vars) -> Result<Bytes, String> {
+    fn check_body(&self, request: &Parsed, vars: &Vars) -> Result<Bytes, Mismatch> {
         let sent = request.body;
         match &self.body {
             None if sent.is_empty() => Ok(Bytes::new()),
-            None => Err("permits no body, but the handler sent one".into()),
+            None => Err(Mismatch::UnexpectedBody),
             Some((BodyKind::Form, shape)) => {
-                let pairs = request.form().map_err(|why| format!("permits a form, but the body {why}"))?;
+                let pairs = request.form()?;
                 check_flat(shape, pairs, vars).map(|()| serialise(pairs).into())
             }
             Some((BodyKind::Json, shape)) => {
-                let value =
-                    request.json().map_err(|why| format!("permits JSON, but the body is not strict JSON: {why}"))?;
-                fill(shape, vars)?.check_json("", value)?;
+                let value = request.json()?;
+                shape.fill(vars)?.check_json("", value)?;
                 Ok(value.map(|value| value.to_string()).unwrap_or_default().into())
             }
             Some((BodyKind::Raw, Shape::Any)) => Ok(sent.clone()),
-            Some((BodyKind::Raw, shape)) => match raw_text(&fill(shape, vars)?)? {
+            Some((BodyKind::Raw, shape)) => match raw_text(&shape.fill(vars)?)? {
                 text if text.as_bytes() == sent => Ok(text.into()),
-                text => Err(differs("body", Some(&text.into()), Some(&String::from_utf8_lossy(sent).into()))),
+                text => Err(Mismatch::Field {
+                    name: "body".into(),
+                    bound: Some(text.into()),
+                    sent: Some(String::from_utf8_lossy(sent).into()),
+                }),
             },
         }
     }
 
-    fn check_headers(&self, sent: &Parsed, upstream: &Upstream, vars: &Vars) -> Result<Pairs, String> {
-        let listed = Fields::new(&fill(&self.headers, vars)?).map_err(unusable)?.lower_case();
+    fn check_headers(&self, sent: &Parsed, upstream: &Upstream, vars: &Vars) -> Result<Pairs, Mismatch> {
+        let listed = Fields::new(&self.headers.fill(vars)?)?.lower_case();
         let mut headers = sent.headers.clone();
         headers.retain(|(name, _)| !upstream.owns_header(name) && (name != "content-type" || listed.lists(name)));
         let printable = |value: &str| value.bytes().all(|byte| byte == b'\t' || (byte >= b' ' && byte != 0x7f));
         if let Some((name, _)) = headers.iter().find(|(name, value)| !is_header_name(name) || !printable(value)) {
-            return Err(format!(
-                "permits no control character, but header `{}` has one",
-                crate::text::excerpt(name, 80)
-            ));
+            return Err(Mismatch::ControlCharacter(name.clone()));
         }
         let checked: Pairs =
             headers.iter().filter(|(name, _)| name != "accept" || listed.lists(name)).cloned().collect();
@@ -312,8 +325,8 @@ impl Rule {
     }
 
     /// The one request that a fully bound rule permits.
-    pub(super) fn build(&self, upstream: &Upstream, vars: &Vars) -> Result<Request, String> {
-        let pairs = |shape: &Shape| Ok::<_, String>(Fields::new(&shape.fill(vars)?)?.pairs());
+    pub(super) fn build(&self, upstream: &Upstream, vars: &Vars) -> Result<Request, BindError> {
+        let pairs = |shape: &Shape| Ok::<_, BindError>(Fields::new(&shape.fill(vars)?)?.pairs());
         let query = serialise(&pairs(&self.query)?);
         let body = match &self.body {
             None => String::new(),
@@ -335,19 +348,15 @@ fn answer_type() -> Value {
     Types::table([("status", json!({ "type": "integer" })), ("headers", json!({})), ("json", json!({}))])
 }
 
-fn fill(shape: &Shape, vars: &Vars) -> Result<Bound, String> {
-    shape.fill(vars).map_err(unusable)
-}
-
-fn check_flat(shape: &Shape, sent: &[(String, String)], vars: &Vars) -> Result<(), String> {
+fn check_flat(shape: &Shape, sent: &[(String, String)], vars: &Vars) -> Result<(), Mismatch> {
     match shape {
         Shape::Any => Ok(()),
-        _ => Fields::new(&fill(shape, vars)?).map_err(unusable)?.check(sent),
+        _ => Fields::new(&shape.fill(vars)?)?.check(sent),
     }
 }
 
-fn raw_text(bound: &Bound) -> Result<String, String> {
+fn raw_text(bound: &Bound) -> Result<String, BindError> {
     bound.to_json().map_or(Ok(String::new()), |value| {
-        json::scalar_text(&value).ok_or_else(|| unusable(format!("`body` gives {}, not text", json::kind(&value))))
+        json::scalar_text(&value).ok_or_else(|| BindError::BodyNotText(json::kind(&value)))
     })
 }

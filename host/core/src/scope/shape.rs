@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::expr::{Types, Vars};
-use crate::manifest::Reader;
+use super::error::Mismatch;
+use crate::expr::Reader;
+use crate::expr::{ExprError, Types, Vars};
 use crate::source::Fault;
 use crate::template::Template;
-use crate::text::excerpt;
 
 #[derive(Debug)]
 pub(super) enum Shape {
@@ -46,14 +46,14 @@ impl Shape {
         })
     }
 
-    pub fn fill(&self, vars: &Vars) -> Result<Bound, String> {
+    pub fn fill(&self, vars: &Vars) -> Result<Bound, ExprError> {
         Ok(match self {
             Self::Any => Bound::Any,
             Self::Literal(value) => Bound::Value(value.clone()),
             Self::Template(template) => template.fill(vars)?.map_or(Bound::Absent, Bound::Value),
             Self::Map(fields) => {
                 let fields = fields.iter().map(|(key, shape)| Ok((key.clone(), shape.fill(vars)?)));
-                Bound::Map(fields.collect::<Result<_, String>>()?)
+                Bound::Map(fields.collect::<Result<_, ExprError>>()?)
             }
             Self::List(items) => {
                 let items = items.iter().map(|item| item.fill(vars)).filter(|item| !matches!(item, Ok(Bound::Absent)));
@@ -86,7 +86,7 @@ impl Shape {
 
 impl Bound {
     /// Holds a JSON value, or its absence, to this binding.
-    pub fn check_json(&self, name: &str, sent: Option<&Value>) -> Result<(), String> {
+    pub fn check_json(&self, name: &str, sent: Option<&Value>) -> Result<(), Mismatch> {
         match (self, sent) {
             (Self::Any, _) => Ok(()),
             (bound, None) if bound.may_be_absent() => Ok(()),
@@ -94,13 +94,19 @@ impl Bound {
             (Self::Map(fields), Some(Value::Object(sent))) => {
                 let inner = |key: &str| if name.is_empty() { key.into() } else { format!("{name}.{key}") };
                 fields.iter().try_for_each(|(key, bound)| bound.check_json(&inner(key), sent.get(key)))?;
-                sent.keys().find(|key| !fields.contains_key(*key)).map_or(Ok(()), |key| Err(unlisted(&inner(key))))
+                sent.keys()
+                    .find(|key| !fields.contains_key(*key))
+                    .map_or(Ok(()), |key| Err(Mismatch::Unlisted(inner(key))))
             }
             (Self::List(items), Some(Value::Array(sent))) if items.len() == sent.len() => {
                 let mut pairs = items.iter().zip(sent).enumerate();
                 pairs.try_for_each(|(at, (bound, sent))| bound.check_json(&format!("{name}[{at}]"), Some(sent)))
             }
-            _ => Err(differs(if name.is_empty() { "json" } else { name }, self.to_json().as_ref(), sent)),
+            _ => Err(Mismatch::Field {
+                name: if name.is_empty() { "json" } else { name }.into(),
+                bound: self.to_json(),
+                sent: sent.cloned(),
+            }),
         }
     }
 
@@ -122,14 +128,4 @@ impl Bound {
             Self::List(items) => items.iter().filter_map(Self::to_json).collect(),
         })
     }
-}
-
-pub(super) fn unlisted(name: &str) -> String {
-    format!("does not list `{}`, but the handler sent it", excerpt(name, 100))
-}
-
-pub(super) fn differs(name: &str, bound: Option<&Value>, sent: Option<&Value>) -> String {
-    let show = |value: &Value| excerpt(&value.to_string(), 200).into_owned();
-    let rule = bound.map_or(format!("requires `{name}` to be absent"), |it| format!("binds `{name}` to {}", show(it)));
-    format!("{rule}, but the handler {}", sent.map_or("left it out".into(), |sent| format!("sent {}", show(sent))))
 }

@@ -253,7 +253,11 @@ fn a_long_list_is_refused_or_shown_once_and_never_multiplied_without_bound() {
     let [once] = Permit::of_intent(&action, &large, "p1").try_into().unwrap();
     assert_eq!((once.for_each.as_deref(), once.max_calls), (Some("params.ids"), Some(1000)));
     assert!(
-        Scope::new(action.clone(), &large, "p1", 0).bound_requests(1 << 20).unwrap_err().contains("`request` limit")
+        Scope::new(action.clone(), &large, "p1", 0)
+            .bound_requests(1 << 20)
+            .unwrap_err()
+            .to_string()
+            .contains("`request` limit")
     );
 }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use actiond_config::client;
 use actiond_config::secrets::Secret;
-use actiond_core::scope::percent_encode;
+use actiond_core::percent;
 use actiond_core::units::{Size, Timestamp};
 use actiond_core::upstream::{Auth, Id, Upstream};
 use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
@@ -54,8 +54,8 @@ pub(super) async fn token(
                 form.extend([("client_id", client_id.as_str()), ("client_secret", secret.expose())]);
             } else {
                 // RFC 6749, 2.3.1: both are form-encoded before base64.
-                request =
-                    request.header(AUTHORIZATION, basic(&percent_encode(client_id), &percent_encode(secret.expose())));
+                request = request
+                    .header(AUTHORIZATION, basic(&percent::encode(client_id), &percent::encode(secret.expose())));
             }
             let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
             let mut answer = exchange(request.header(ACCEPT, "application/json").body(form)).await?;
@@ -66,7 +66,7 @@ pub(super) async fn token(
             (answer["access_token"].take(), seconds.map(Duration::from_secs))
         }
         Auth::GithubApp { app_id, installation_id, .. } => {
-            let installation = percent_encode(&installation_id.to_string());
+            let installation = percent::encode(&installation_id.to_string());
             let request =
                 client.post(format!("{}/app/installations/{installation}/access_tokens", upstream.base_url()));
             let request = request.bearer_auth(app_jwt(app_id, secret)?).header(ACCEPT, "application/vnd.github+json");

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use actiond_config::secrets::{Secret, Secrets};
-use actiond_core::scope::percent_encode;
+use actiond_core::percent;
 use actiond_core::upstream::{Auth, Upstream};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -71,7 +71,9 @@ impl CredentialCache {
         secrets: &Secrets,
         client: &reqwest::Client,
     ) -> Result<Arc<Credential>, Unavailable> {
-        let files = upstream.secret_files(user).map_err(Unavailable::lasting)?;
+        let files = upstream.secret_files(user).ok_or_else(|| {
+            Unavailable::lasting("the upstream takes a secret for each user, and this agent acts for none")
+        })?;
         let stored: Result<Vec<_>, _> = files.iter().map(|name| secrets.read(name)).collect();
         let stored = stored.map_err(Unavailable::lasting)?;
         let slot = self.slot(files);
@@ -135,11 +137,12 @@ impl Credential {
             Auth::Header { name, prefix, .. } => header(name, format!("{prefix}{secret}")),
             Auth::Query { name, .. } => {
                 let joint = if request.query.is_empty() { "" } else { "&" };
-                request.query = format!("{}{joint}{}={}", request.query, percent_encode(name), percent_encode(secret));
+                request.query =
+                    format!("{}{joint}{}={}", request.query, percent::encode(name), percent::encode(secret));
             }
             Auth::Path { prefix, .. } => {
                 // Webhook secrets span segments, and bot tokens hold a colon.
-                let segments = percent_encode(&format!("{prefix}{secret}")).replace("%2F", "/").replace("%3A", ":");
+                let segments = percent::encode(&format!("{prefix}{secret}")).replace("%2F", "/").replace("%3A", ":");
                 let rest = if request.path == "/" { "" } else { &request.path };
                 request.path = format!("/{}{rest}", segments.trim_matches('/'));
             }

@@ -63,7 +63,7 @@ async fn list(State(gate): State<Arc<Gate>>, _: Reviewer, Query(listing): Query<
     [("agent", &agent), ("action", &action), ("after", &after)]
         .iter()
         .try_for_each(|(key, it)| check_label(key, it.as_deref()))?;
-    let states: Result<_, String> = state.iter().flat_map(|states| states.split(',')).map(str::parse).collect();
+    let states: Result<_, _> = state.iter().flat_map(|states| states.split(',')).map(str::parse).collect();
     let states = states.map_err(|why| Refusal::new(Code::InvalidRequest, why))?;
     let limit = limit.unwrap_or(USUAL_PAGE).clamp(1, LARGEST_PAGE);
     let filter = Filter { states, agent, action, after, newest_first, limit: limit + 1 };

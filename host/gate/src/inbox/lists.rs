@@ -52,15 +52,15 @@ impl Filters {
 
     fn search(&self, visitor: &Visitor) -> Result<Search, Refusal> {
         let given = |text: &str| Some(text.replace(char::is_control, " ")).filter(|text| !text.is_empty());
-        let invalid = |why| Refusal::new(Code::InvalidRequest, why);
+
         let measure = MARKS.iter().find(|(name, _)| *name == self.show).map(|(_, measure)| *measure);
         let state = given(&self.show).filter(|_| measure.is_none()).map(|state| state.parse()).transpose();
         let words: Vec<_> = self.q.split_whitespace().map(String::from).collect();
         if words.len() > MOST_WORDS {
-            return Err(invalid(format!("search for at most {MOST_WORDS} words")));
+            return Err(Refusal::new(Code::InvalidRequest, format!("search for at most {MOST_WORDS} words")));
         }
         Ok(Search {
-            state: state.map_err(invalid)?,
+            state: state.map_err(|why| Refusal::new(Code::InvalidRequest, why))?,
             agent: given(&self.agent),
             action: given(&self.action),
             measure,

@@ -1,0 +1,90 @@
+//! What policy says of a proposal.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Ordered by strictness.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "Ruling")]
+pub enum DecisionKind {
+    Allow,
+    Escalate,
+    Block,
+}
+
+impl std::fmt::Display for DecisionKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Decision {
+    pub outcome: DecisionKind,
+    /// The rule that decided. Absent when none did.
+    pub rule: Option<String>,
+    pub reason: String,
+}
+
+impl Decision {
+    /// A block that the gate itself imposes.
+    pub fn block(reason: impl Into<String>) -> Self {
+        Self { outcome: DecisionKind::Block, rule: None, reason: reason.into() }
+    }
+}
+
+/// A demand for approval. Every one must be met.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Escalation {
+    pub rule: Option<String>,
+    pub reason: String,
+    /// Groups or names. Empty means any approver.
+    pub approvers: Vec<String>,
+    /// How many distinct people must approve.
+    pub quorum: usize,
+}
+
+impl Escalation {
+    pub fn admits(&self, name: &str, groups: &[String]) -> bool {
+        self.approvers.is_empty() || self.approvers.iter().any(|wanted| wanted == name || groups.contains(wanted))
+    }
+
+    /// Such as "finance or legal".
+    pub fn approvers_in_words(&self) -> String {
+        if self.approvers.is_empty() { "any approver".into() } else { self.approvers.join(" or ") }
+    }
+}
+
+/// A decision, with all the approvals that it asks for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Evaluation {
+    pub decision: Decision,
+    /// Empty unless the decision is to escalate.
+    pub escalations: Vec<Escalation>,
+}
+
+impl Evaluation {
+    /// If it escalates, any one approver will do.
+    pub fn plain(outcome: DecisionKind, rule: Option<&str>, reason: String) -> Self {
+        let rule = rule.map(String::from);
+        let escalation = (outcome == DecisionKind::Escalate).then(|| Escalation {
+            rule: rule.clone(),
+            reason: reason.clone(),
+            approvers: Vec::new(),
+            quorum: 1,
+        });
+        Self { decision: Decision { outcome, rule, reason }, escalations: escalation.into_iter().collect() }
+    }
+
+    /// The stricter of the two; between equals the first is named, and all escalations stand.
+    pub fn and(mut self, other: Self) -> Self {
+        if other.decision.outcome > self.decision.outcome {
+            return other;
+        }
+        if other.decision.outcome == self.decision.outcome {
+            self.escalations.extend(other.escalations);
+        }
+        self
+    }
+}

@@ -1,0 +1,59 @@
+//! What policy is asked, and the variables that this gives its rules.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::canary::Flag;
+use crate::expr::Vars;
+use crate::intent::Intent;
+use crate::manifest::Manifest;
+use crate::units::Timestamp;
+
+/// What policy is asked about.
+pub struct Question<'a> {
+    pub intent: &'a Intent,
+    pub manifest: &'a Manifest,
+    pub now: Timestamp,
+    pub session: Option<&'a str>,
+    pub flags: &'a [Flag],
+    pub history: History,
+}
+
+/// What is remembered of the agent.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    /// Of the actions that it has lately run.
+    pub labels: Vec<String>,
+    /// Since the session's first proposal; zero without a session.
+    pub session_age: Duration,
+}
+
+impl Question<'_> {
+    /// Makes only the variables that are `mentioned`, since making one costs more than evaluating a rule.
+    pub(super) fn vars(&self, mentioned: &BTreeSet<String>) -> Vars {
+        let (mut vars, History { labels, session_age }) = (Vars::default(), &self.history);
+        for name in mentioned {
+            match name.as_str() {
+                "agent" => vars.set_text(name, Some(&self.intent.agent)),
+                "user" => vars.set_text(name, self.intent.user.as_deref()),
+                "action" => vars.set_text(name, Some(&self.intent.action)),
+                "effect" => vars.set_text(name, Some(self.manifest.effect.as_str())),
+                "labels" => vars.set(name, &self.manifest.labels.as_slice().into()),
+                "target" => vars.set_text(name, Some(&self.intent.target)),
+                "params" => vars.set(name, &self.intent.params),
+                "now" => vars.set_time(name, self.now),
+                "session" => vars.set_text(name, self.session),
+                "flags" => {
+                    let kinds: BTreeSet<_> = self.flags.iter().map(|flag| flag.kind.as_str()).collect();
+                    vars.set(name, &kinds.into_iter().collect());
+                }
+                "history" => {
+                    vars.set_table(name, &[("labels", labels.as_slice().into())], &[("session_age", *session_age)]);
+                }
+                // Any other name belongs to a macro, such as the `t` of `all(t, …)`.
+                _ => {}
+            }
+        }
+        vars
+    }
+}

@@ -1,0 +1,68 @@
+//! One rule: which proposals it is about, and what it says of them.
+
+use super::decision::{DecisionKind, Evaluation};
+use crate::expr::{Expr, ExprError, Vars};
+use crate::glob;
+use crate::manifest::{Effect, Manifest};
+use crate::source::Place;
+
+pub(super) const NO_RULE: &str = "No rule allows this";
+
+#[derive(Debug)]
+pub(super) struct Rule {
+    pub selector: Selector,
+    pub consequence: Consequence,
+}
+
+/// Which proposals a rule is about.
+#[derive(Debug)]
+pub(super) struct Selector {
+    pub name: String,
+    pub actions: Vec<String>,
+    pub actions_place: Place,
+    pub if_present: bool,
+    pub when: Option<(Expr, Place)>,
+}
+
+#[derive(Debug)]
+pub(super) struct Consequence {
+    pub kind: DecisionKind,
+    pub reason: String,
+    pub approvers: Vec<String>,
+    pub quorum: usize,
+    pub place: Place,
+}
+
+impl Selector {
+    pub fn covers(&self, action: &str) -> bool {
+        self.actions.iter().any(|pattern| glob::matches(pattern, action))
+    }
+
+    pub fn holds(&self, vars: &Vars) -> Result<bool, ExprError> {
+        self.when.as_ref().map_or(Ok(true), |(when, _)| when.holds(vars))
+    }
+
+    pub fn fails(&self, why: &ExprError) -> Evaluation {
+        let reason = format!("Rule `{}` could not be applied: {why}", self.name);
+        Evaluation::plain(DecisionKind::Block, Some(&self.name), reason)
+    }
+}
+
+impl Rule {
+    /// A glob cannot allow an irreversible action, so that a new handler inherits nothing from an old rule.
+    pub fn is_too_vague_for(&self, manifest: &Manifest) -> bool {
+        self.consequence.kind == DecisionKind::Allow
+            && manifest.effect == Effect::Irreversible
+            && !self.selector.actions.contains(&manifest.action)
+    }
+}
+
+impl Consequence {
+    pub fn evaluation(&self, rule: Option<&str>) -> Evaluation {
+        let mut evaluation = Evaluation::plain(self.kind, rule, self.reason.clone());
+        if let Some(escalation) = evaluation.escalations.first_mut() {
+            (escalation.approvers, escalation.quorum) = (self.approvers.clone(), self.quorum);
+        }
+        evaluation
+    }
+}
