@@ -56,7 +56,7 @@ pub fn site_under_load() -> (Upstream, Site) {
 
 /// One client. `gates` are agent and review URLs, of which each request takes the next.
 pub async fn propose_until_done(told: &Told, gates: &[(String, String)], most: u64) {
-    let http = actiond_config::client::builder(false, None).unwrap().timeout(PATIENCE).build().unwrap();
+    let http = actiond_net::client_builder(false, None).unwrap().timeout(PATIENCE).build().unwrap();
     let ask = async |request: reqwest::RequestBuilder| {
         let proposal: Value = request.send().await.ok()?.json().await.ok()?;
         told.states.lock().insert(proposal["proposal_id"].as_str()?.into(), proposal["state"].as_str()?.into());

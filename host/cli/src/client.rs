@@ -3,11 +3,11 @@
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
-use actiond_config::client;
 use actiond_config::loader::read_settings;
 use actiond_config::roles::is_cleartext;
 use actiond_config::settings::Settings;
 use actiond_gate::http::problem::Problem;
+use actiond_net::{NetError, client_builder};
 use anyhow::{Context, anyhow, bail, ensure};
 use reqwest::RequestBuilder;
 use reqwest::header::CONTENT_TYPE;
@@ -66,7 +66,7 @@ impl Client {
             "the token would cross the network in clear; use https, or set ACTIOND_ALLOW_CLEARTEXT=1"
         );
         let ca_file = variable("ACTIOND_CA_FILE").map(std::path::PathBuf::from);
-        let builder = client::builder(url.starts_with("https"), ca_file.as_deref()).map_err(|why| anyhow!(why))?;
+        let builder = client_builder(url.starts_with("https"), ca_file.as_deref())?;
         Ok(Self { http: builder.timeout(PATIENCE).build()?, base: url.trim_end_matches('/').into(), token })
     }
 
@@ -85,13 +85,11 @@ impl Client {
 
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
         let lost = |error: reqwest::Error| match error.is_connect() || error.is_builder() {
-            true => anyhow!(
-                "cannot reach a gate at {} ({}); is `actiond serve` running?",
-                self.base,
-                client::explain(error)
-            ),
+            true => {
+                anyhow!("cannot reach a gate at {} ({}); is `actiond serve` running?", self.base, NetError::from(error))
+            }
             false => {
-                anyhow!("the gate at {} did not answer ({}); it may have acted", self.base, client::explain(error))
+                anyhow!("the gate at {} did not answer ({}); it may have acted", self.base, NetError::from(error))
             }
         };
         let response = once_listening(request.bearer_auth(&self.token)).await.map_err(lost)?;

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use actiond_config::secrets::{GRANT_KEY, Secrets};
 use actiond_config::settings::Settings;
 use actiond_config::{files, loader};
+use actiond_secrets::{GRANT_KEY, SecretFolder};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 /// What name lookup, TLS roots and the runtime read.
@@ -31,7 +31,7 @@ pub fn executor(config: &Path) -> anyhow::Result<()> {
     let paths = settings.executor.confine.then(|| (readable(config, &settings), cache));
     let (landlock, no_new_privileges) = restrict(paths)?;
     tracing::info!(landlock, no_new_privileges, core_dumps = false, "confined");
-    if Secrets::of(root).folder().join(GRANT_KEY).exists() {
+    if SecretFolder::of(root).has(GRANT_KEY) {
         tracing::warn!(
             "this executor holds `grant_key`, so it could sign grants; give it only `grant_public_key`, in a folder named by CREDENTIALS_DIRECTORY"
         );
@@ -46,7 +46,7 @@ fn readable(config: &Path, settings: &Settings) -> Vec<PathBuf> {
     let own = if shares_with_gate { config } else { files::folder_of(config) };
     let named = settings.executor.read_paths.iter().chain(&settings.executor.ca_file).map(|path| root.join(path));
     let trusted = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().filter_map(std::env::var_os);
-    ([own.into(), root.join("handlers"), Secrets::of(root).folder().into()].into_iter())
+    ([own.into(), root.join("handlers"), SecretFolder::of(root).path().into()].into_iter())
         .chain(SYSTEM.map(PathBuf::from))
         .chain(named)
         .chain(settings.upstreams.values().filter_map(|upstream| upstream.ca_file.clone()))

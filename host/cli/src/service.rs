@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use actiond_config::Installation;
-use actiond_config::secrets::Secrets;
 use actiond_executor::{Executor, Sandbox};
 use actiond_gate::Gate;
 use actiond_gate::http::server;
+use actiond_secrets::SecretFolder;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -32,28 +32,34 @@ pub fn cache_folder(root: &Path) -> PathBuf {
 }
 
 impl Service {
-    pub async fn start(installation: Installation, secrets: Secrets) -> anyhow::Result<Self> {
+    pub async fn start(installation: Installation, secrets: SecretFolder) -> anyhow::Result<Self> {
         Self::start_gate(installation, secrets, true).await
     }
 
-    pub async fn start_gate(installation: Installation, secrets: Secrets, with_executor: bool) -> anyhow::Result<Self> {
+    pub async fn start_gate(
+        installation: Installation,
+        secrets: SecretFolder,
+        with_executor: bool,
+    ) -> anyhow::Result<Self> {
         let installation = Arc::new(installation);
         let (snapshot, root) = (installation.snapshot(), installation.root());
-        let (settings, key) = (&snapshot.settings, secrets.signing_key()?);
+        let (settings, key) = (&snapshot.settings, secrets.for_gate().signing_key()?);
         let store = crate::store::open(&settings.gate, root, &secrets)?;
         let listeners = settings.gate.listeners().map(|listener| crate::listeners::open(&listener, root, &secrets));
         let (listeners, addresses): (Vec<_>, Vec<_>) = listeners.collect::<anyhow::Result<_>>()?;
         snapshot.log_changes(None);
 
         let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
-        let gate = Gate::new(installation.clone(), store, key.clone(), secrets.clone(), stop.clone());
+        let gate =
+            Gate::new(installation.clone(), store, key.clone(), secrets.for_gate(), secrets.for_server(), stop.clone());
         gate.set_review_address(addresses[1]);
         gate.align_outbox().await?;
         gate.recover().await?;
         if with_executor {
             let (keys, link) = (Box::new(move || Ok(key.verifying_key())), Arc::new(gate.local_link()));
             tasks.spawn(
-                Executor::new(sandbox(root)?, secrets, keys, link).serve(installation.subscribe(), stop.clone()),
+                Executor::new(sandbox(root)?, secrets.for_executor(), keys, link)
+                    .serve(installation.subscribe(), stop.clone()),
             );
         }
         let rejudging = gate.clone();

@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use actiond_config::files;
 use actiond_config::loader::{read_settings, root_of};
-use actiond_config::secrets::Secrets;
 use actiond_config::settings::GateSettings;
-use actiond_config::store::STORE_PASSWORD;
-use actiond_config::{client, files};
+use actiond_secrets::SecretFolder;
 use actiond_store::Store;
 use actiond_store::inspect::Inspection;
 use actiond_store::postgres::Server;
@@ -14,7 +13,7 @@ use anyhow::Context;
 
 use crate::Global;
 
-pub fn open(settings: &GateSettings, root: &Path, secrets: &Secrets) -> anyhow::Result<Store> {
+pub fn open(settings: &GateSettings, root: &Path, secrets: &SecretFolder) -> anyhow::Result<Store> {
     if let Some(server) = server(settings, root, secrets)? {
         return Ok(Store::open_postgres(server)?);
     }
@@ -25,14 +24,12 @@ pub fn open(settings: &GateSettings, root: &Path, secrets: &Secrets) -> anyhow::
 }
 
 /// `None` when the store is a SQLite file.
-pub fn server(settings: &GateSettings, root: &Path, secrets: &Secrets) -> anyhow::Result<Option<Server>> {
+pub fn server(settings: &GateSettings, root: &Path, secrets: &SecretFolder) -> anyhow::Result<Option<Server>> {
     let Some(url) = settings.postgres_url() else { return Ok(None) };
     let ca_file = settings.store_ca_file.as_ref().map(|path| root.join(path));
-    let (tls, secrets) = (client::tls(true, ca_file.as_deref()).map_err(anyhow::Error::msg)?, secrets.clone());
-    let password = move || match secrets.folder().join(STORE_PASSWORD).exists() {
-        true => secrets.read(STORE_PASSWORD).map(|it| Some(it.expose().into())).map_err(|error| error.to_string()),
-        false => Ok(None),
-    };
+    let tls = actiond_net::tls::client_config(true, ca_file.as_deref())?;
+    let secrets = secrets.for_gate();
+    let password = move || Ok(secrets.store_password()?);
     Ok(Some(Server::new(url, Box::new(password), tls)?))
 }
 
@@ -49,7 +46,7 @@ pub fn path(global: &Global) -> anyhow::Result<PathBuf> {
 /// Opens it only to read, whether or not a gate is running.
 pub fn inspect(global: &Global) -> anyhow::Result<Inspection> {
     let settings = read_settings(&global.config)?.0.gate;
-    Ok(match server(&settings, root_of(&global.config), &Secrets::of(root_of(&global.config)))? {
+    Ok(match server(&settings, root_of(&global.config), &SecretFolder::of(root_of(&global.config)))? {
         Some(server) => Inspection::of_postgres(server)?,
         None => Inspection::of_sqlite(&path(global)?)?,
     })

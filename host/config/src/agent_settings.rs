@@ -5,13 +5,10 @@ use std::path::PathBuf;
 use actiond_core::address::check_url;
 use actiond_core::glob;
 use actiond_core::source::{Fault, Source};
-use actiond_core::text::is_name;
 use actiond_core::units::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
-
-use crate::settings::{Agent, Settings, check_name};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -82,7 +79,7 @@ impl OauthSettings {
             && self.algorithms.as_ref().is_none_or(|listed| listed.iter().any(|it| it == name))
     }
 
-    fn check(&self, source: &Source) -> Result<(), Fault> {
+    pub(crate) fn check(&self, source: &Source) -> Result<(), Fault> {
         let at = |key| source.place(&["oauth", key]);
         let url =
             |key, text: &str| Url::parse(text).map_err(|why| at(key).fault(format!("`{key}` is not a URL: {why}")));
@@ -126,37 +123,5 @@ fn usual_patience() -> Span {
 impl AdvisorSettings {
     pub fn covers(&self, action: &str) -> bool {
         glob::any_or_unset(self.actions.as_deref(), action)
-    }
-}
-
-impl Settings {
-    /// An agent that names the client exactly comes before one whose glob matches it.
-    pub fn agent_with_client(&self, client: &str) -> Option<(&String, &Agent)> {
-        let find = |test: fn(&str, &str) -> bool| {
-            self.agents.iter().find(|(_, agent)| agent.oauth_clients.iter().any(|listed| test(listed, client)))
-        };
-        find(|listed, client| listed == client).or_else(|| find(glob::matches))
-    }
-
-    pub(crate) fn check_agents(&self, source: &Source) -> Result<(), Fault> {
-        for (name, agent) in &self.agents {
-            check_name(source, "agents", name)?;
-            let fault = |why: &str| Err(source.fault(&["agents", name, "oauth_clients"], why));
-            let shared = |client| self.agents.values().filter(|other| other.oauth_clients.contains(client)).count() > 1;
-            match (agent.token_sha256, agent.oauth_clients.is_empty(), &self.oauth) {
-                (None, true, _) => return fault("an agent needs `token_sha256` or `oauth_clients`"),
-                (_, false, None) => return fault("`oauth_clients` needs an [oauth] table"),
-                _ if agent.oauth_clients.iter().any(shared) => return fault("another agent lists the same client"),
-                _ => {}
-            }
-        }
-        if let Some(oauth) = &self.oauth {
-            oauth.check(source)?;
-        }
-        let Some(advisor) = &self.advisor else { return Ok(()) };
-        if advisor.secret.as_ref().is_some_and(|name| !is_name(name) || name.starts_with("grant_")) {
-            return Err(source.fault(&["advisor", "secret"], "`secret` names a file of its own in the secrets folder"));
-        }
-        check_url(&advisor.url, advisor.allow_private).map_err(|why| source.fault(&["advisor", "url"], why))
     }
 }

@@ -38,15 +38,25 @@ impl Refused {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum ComponentError {
+    #[error("{} is larger than the `component` limit of {limit}", path.display())]
+    TooLarge { path: PathBuf, limit: Size },
+    #[error("{} cannot be read: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{} has SHA-256 {actual}, but the manifest pins {pin}", path.display())]
+    WrongHash { path: PathBuf, actual: Digest, pin: Digest },
+}
+
 /// Reads a component file and holds it to its pin.
-pub fn read_component(path: &Path, pin: Digest, limit: Size) -> Result<Vec<u8>, String> {
-    let bytes = files::read_bytes(path, limit).map_err(|error| match error.kind() {
-        io::ErrorKind::FileTooLarge => format!("{} is larger than the `component` limit of {limit}", path.display()),
-        _ => format!("{} cannot be read: {error}", path.display()),
+pub fn read_component(path: &Path, pin: Digest, limit: Size) -> Result<Vec<u8>, ComponentError> {
+    let bytes = files::read_bytes(path, limit).map_err(|cause| match cause.kind() {
+        io::ErrorKind::FileTooLarge => ComponentError::TooLarge { path: path.into(), limit },
+        _ => ComponentError::Unreadable { path: path.into(), cause },
     })?;
     match Digest::of(&bytes) {
         actual if actual == pin => Ok(bytes),
-        actual => Err(format!("{} has SHA-256 {actual}, but the manifest pins {pin}", path.display())),
+        actual => Err(ComponentError::WrongHash { path: path.into(), actual, pin }),
     }
 }
 

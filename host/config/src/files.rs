@@ -16,7 +16,7 @@ pub fn read_source(path: &Path) -> Result<Source, Fault> {
 
 pub fn read_text(path: &Path) -> Result<String, Fault> {
     let bytes = read_bytes(path, LARGEST_TEXT).map_err(|error| Fault::in_file(path.display(), error.to_string()))?;
-    decode(bytes).ok_or_else(|| Fault::in_file(path.display(), "this is not UTF-8 text; save it as UTF-8"))
+    decode(&bytes).ok_or_else(|| Fault::in_file(path.display(), "this is not UTF-8 text; save it as UTF-8"))
 }
 
 pub fn read_bytes(path: &Path, limit: Size) -> io::Result<Vec<u8>> {
@@ -35,17 +35,9 @@ pub fn read_bytes(path: &Path, limit: Size) -> io::Result<Vec<u8>> {
 }
 
 /// UTF-8, or UTF-16 with a byte order mark, as PowerShell writes it.
-pub fn decode(bytes: Vec<u8>) -> Option<String> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| match rest.as_chunks::<2>() {
-        (units, []) => char::decode_utf16(units.iter().copied().map(unit)).collect::<Result<_, _>>().ok(),
-        _ => None,
-    };
-    match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8(rest.to_vec()).ok(),
-        _ => String::from_utf8(bytes).ok(),
-    }
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
+    (!had_errors).then(|| text.into())
 }
 
 /// Replaces a file whole or not at all. It keeps its mode and owner; a new file gets `mode` and its
@@ -90,8 +82,8 @@ pub fn create_empty(path: &Path, like: &fs::Metadata) -> io::Result<()> {
 
 /// When run as root, gives a file the owner of another.
 pub fn hand_over(path: &Path, like: &fs::Metadata) -> io::Result<()> {
-    match rustix::process::geteuid().is_root() {
-        true => std::os::unix::fs::lchown(path, Some(like.uid()), Some(like.gid())),
-        false => Ok(()),
+    if rustix::process::geteuid().is_root() {
+        std::os::unix::fs::lchown(path, Some(like.uid()), Some(like.gid()))?;
     }
+    Ok(())
 }

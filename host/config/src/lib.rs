@@ -1,15 +1,17 @@
-//! Reads an installation: its settings, policy files, handler catalog and secrets folder.
+//! Reads an installation: its settings, policy files and handler catalog. It opens no connection and reads no secret.
 
 mod agent_settings;
 pub mod catalog;
-pub mod client;
+mod checks;
 pub mod files;
+pub mod listeners;
 pub mod loader;
 pub mod notify;
+mod notify_checks;
 pub mod roles;
-pub mod secrets;
+pub mod secret_names;
 pub mod settings;
 pub mod sso;
-pub mod store;
+mod store;
 
 pub use crate::loader::{Faults, Installation, Snapshot};

@@ -194,7 +194,7 @@ fn load(file: &Path, has_policy: bool, scanner: &mut Scanner) -> Result<Snapshot
 
     let mut warnings = check_policy(&policy, &settings, &catalog)?;
     warnings.extend(catalog.actions.values().flat_map(|action| action.warnings()));
-    warnings.extend(crate::notify::warnings(&settings, &source));
+    warnings.extend(crate::notify_checks::warnings(&settings, &source));
     for (name, agent) in &settings.agents {
         let names = catalog.actions.keys().map(String::as_str);
         let unmatched = agent.actions.iter().flatten().filter(|it| !names.clone().any(|name| glob::matches(it, name)));

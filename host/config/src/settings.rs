@@ -3,22 +3,19 @@
 use std::collections::{BTreeMap, HashMap};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use actiond_core::digest::Digest;
-use actiond_core::source::{Fault, Source};
-use actiond_core::text::{NAME_RULE, is_name};
+use actiond_core::glob;
 use actiond_core::units::{Size, Span};
 use actiond_core::upstream::Upstream;
-use actiond_core::{glob, json};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 pub use crate::agent_settings::{AdvisorSettings, McpSettings, OauthSettings, ToolStyle};
 use crate::roles::{ExecutorSettings, KnownExecutor, Tls};
-
-const LONGEST_GRANT: Span = Span::seconds(15 * 60);
+use crate::secret_names;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -37,7 +34,7 @@ pub struct Settings {
     pub advisor: Option<AdvisorSettings>,
     pub notify: Vec<crate::notify::Route>,
     #[serde(skip)]
-    token_holders: HashMap<Digest, (&'static str, String)>,
+    pub(crate) token_holders: HashMap<Digest, (&'static str, String)>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -115,12 +112,16 @@ impl Default for GateSettings {
 #[schemars(with = "String")]
 pub struct Listen(pub SocketAddr);
 
-impl TryFrom<String> for Listen {
-    type Error = String;
+#[derive(Debug, thiserror::Error)]
+#[error(r#"`{0}` is not an address and port, such as "127.0.0.1:8787""#)]
+pub struct NotAListenAddress(String);
 
-    fn try_from(text: String) -> Result<Self, String> {
+impl TryFrom<String> for Listen {
+    type Error = NotAListenAddress;
+
+    fn try_from(text: String) -> Result<Self, NotAListenAddress> {
         let address = text.trim().to_socket_addrs().ok().and_then(Iterator::min);
-        address.map(Self).ok_or_else(|| format!("`{text}` is not an address and port, such as \"127.0.0.1:8787\""))
+        address.map(Self).ok_or(NotAListenAddress(text))
     }
 }
 
@@ -211,28 +212,16 @@ pub struct Approver {
 }
 
 impl Settings {
-    /// Paths in the file are taken as relative to `root`.
-    pub fn parse(source: &Source, root: &Path) -> Result<Self, Fault> {
-        let mut settings: Self = source.parse()?;
-        settings.check_gate(source)?;
-        settings.gate.check_store(source)?;
-        settings.index_tokens(source)?;
-        settings.sso.iter().try_for_each(|sso| sso.check(source))?;
-        settings.check_agents(source)?;
-        settings.check_roles(source)?;
-        for (name, upstream) in &mut settings.upstreams {
-            check_name(source, "upstreams", name)?;
-            upstream.check(source, name)?;
-            if let Some(path) = &mut upstream.ca_file {
-                *path = root.join(&*path);
-            }
-        }
-        crate::notify::prepare(&mut settings, source, root)?;
-        Ok(settings)
-    }
-
     pub fn agent_with_token(&self, token: &str) -> Option<(&String, &Agent)> {
         self.agents.get_key_value(self.holder("agents", token)?)
+    }
+
+    /// An agent that names the client exactly comes before one whose glob matches it.
+    pub fn agent_with_client(&self, client: &str) -> Option<(&String, &Agent)> {
+        let find = |test: fn(&str, &str) -> bool| {
+            self.agents.iter().find(|(_, agent)| agent.oauth_clients.iter().any(|listed| test(listed, client)))
+        };
+        find(|listed, client| listed == client).or_else(|| find(glob::matches))
     }
 
     pub fn approver_with_token(&self, token: &str) -> Option<(&String, &Approver)> {
@@ -252,15 +241,11 @@ impl Settings {
     pub fn secret_names(&self) -> Vec<&str> {
         let upstreams = self.upstreams.values().flat_map(|upstream| upstream.auth.secrets());
         let own = self.gate.listeners().filter_map(|listener| Some(listener.tls?.key.as_str()));
-        let upstreams = upstreams.chain(own).chain([&self.executor.token, crate::secrets::GRANT_PUBLIC_KEY]);
+        let upstreams = upstreams.chain(own).chain([&self.executor.token, secret_names::GRANT_PUBLIC_KEY]);
         let upstreams = upstreams.chain(self.sso.iter().filter_map(|sso| sso.secret.as_deref()));
         let advisor = self.advisor.iter().filter_map(|advisor| advisor.secret.as_deref());
         let routes = self.notify.iter().flat_map(crate::notify::Route::secret_names);
-        upstreams
-            .chain(advisor)
-            .chain(routes)
-            .chain([crate::secrets::GRANT_KEY, crate::store::STORE_PASSWORD])
-            .collect()
+        upstreams.chain(advisor).chain(routes).chain([secret_names::GRANT_KEY, secret_names::STORE_PASSWORD]).collect()
     }
 
     /// The keys that differ from `before` and are read only at start.
@@ -280,51 +265,7 @@ impl Settings {
         ];
         keys.into_iter().filter_map(|(key, changed)| changed.then_some(key))
     }
-
-    fn check_gate(&self, source: &Source) -> Result<(), Fault> {
-        if self.gate.grant_ttl > LONGEST_GRANT {
-            return Err(source.fault(&["gate", "grant_ttl"], format!("`grant_ttl` is at most {LONGEST_GRANT}")));
-        }
-        // Removal cannot be undone, and "6m" is easily meant as months.
-        if self.gate.retention.is_some_and(|retention| retention < Span::seconds(86_400)) {
-            return Err(
-                source.fault(&["gate", "retention"], "`retention` is at least 1d; write it in days, as \"90d\"")
-            );
-        }
-        if self.gate.lease < Span::seconds(1) {
-            return Err(source.fault(&["gate", "lease"], "`lease` is at least 1s"));
-        }
-        if !(2..=json::MAX_DEPTH).contains(&self.limits.nesting) {
-            return Err(source.fault(&["limits", "nesting"], format!("`nesting` is from 2 to {}", json::MAX_DEPTH)));
-        }
-        if let Some(url) = &self.gate.public_url
-            && (!matches!(url.scheme(), "http" | "https") || url.query().or(url.fragment()).is_some())
-        {
-            return Err(source.fault(&["gate", "public_url"], "write an http(s) URL with no query or fragment"));
-        }
-        Ok(())
-    }
-
-    fn index_tokens(&mut self, source: &Source) -> Result<(), Fault> {
-        let agents = self.agents.iter().filter_map(|(name, agent)| Some(("agents", name, agent.token_sha256?)));
-        let approvers = self.approvers.iter().map(|(name, approver)| ("approvers", name, approver.token_sha256));
-        let executors = self.executors.iter().map(|(name, executor)| ("executors", name, executor.token_sha256));
-        for (table, name, token) in agents.chain(approvers).chain(executors) {
-            check_name(source, table, name)?;
-            // With one token for both, an agent could approve its own proposals.
-            if let Some((_, other)) = self.token_holders.insert(token, (table, name.clone())) {
-                let why = format!("`{other}` has the same token; each needs its own");
-                return Err(source.fault(&[table, name, "token_sha256"], why));
-            }
-        }
-        match self.agents.iter().find(|(_, agent)| agent.user.as_deref().is_some_and(|user| !is_person(user))) {
-            Some((name, _)) => Err(source.fault(&["agents", name, "user"], PERSON_RULE)),
-            None => Ok(()),
-        }
-    }
 }
-
-const PERSON_RULE: &str = "a person's name is 1 to 255 characters, none of them hidden";
 
 /// People are often named by email address, so their names are freer than others.
 pub fn is_person(name: &str) -> bool {
@@ -334,9 +275,4 @@ pub fn is_person(name: &str) -> bool {
 /// The one spelling by which people's names are compared.
 pub fn folded(name: &str) -> String {
     name.to_lowercase()
-}
-
-pub(crate) fn check_name(source: &Source, table: &str, name: &str) -> Result<(), Fault> {
-    let (usable, rule) = if table == "approvers" { (is_person(name), PERSON_RULE) } else { (is_name(name), NAME_RULE) };
-    if usable { Ok(()) } else { Err(source.fault(&[table, name], format!("`{name}` cannot be a name; {rule}"))) }
 }

@@ -4,9 +4,6 @@ use actiond_core::source::{Fault, Source};
 
 use crate::settings::GateSettings;
 
-/// The secret that holds PostgreSQL's password, if it asks for one.
-pub const STORE_PASSWORD: &str = "store_password";
-
 impl GateSettings {
     /// `None` when the store is a SQLite file.
     pub fn postgres_url(&self) -> Option<&str> {

@@ -60,7 +60,7 @@ pub fn close_suggestion<'a>(name: &str, candidates: impl IntoIterator<Item = &'a
 pub fn explain_serde(message: &str) -> String {
     let known = [("unknown field `", "key"), ("unknown variant `", "value")];
     let parts = known.iter().find_map(|(prefix, noun)| {
-        let (name, expected) = message.strip_prefix(prefix)?.rsplit_once("`, expected ")?;
+        let (name, expected) = message.split_once(prefix)?.1.rsplit_once("`, expected ")?;
         Some((noun, name, expected.split('`').skip(1).step_by(2).collect::<Vec<_>>()))
     });
     match parts {

@@ -5,8 +5,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use actiond_config::client;
 use actiond_core::address::Reach;
+use actiond_net::NetError;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::Url;
 
@@ -16,10 +16,10 @@ pub(crate) fn checked(
     url: &Url,
     allow_private: bool,
     proxy: Option<&Url>,
-) -> Result<reqwest::ClientBuilder, String> {
+) -> Result<reqwest::ClientBuilder, NetError> {
     let (builder, reach) = match proxy {
         // Only the proxy is dialled, and the operator chose it. It resolves the upstream's name.
-        Some(proxy) => (builder.proxy(reqwest::Proxy::all(proxy.clone()).map_err(client::explain)?), Reach::Private),
+        Some(proxy) => (builder.proxy(reqwest::Proxy::all(proxy.clone())?), Reach::Private),
         None => (builder, Reach::of(url, allow_private)),
     };
     Ok(builder.dns_resolver(Arc::new(Checked { reach, look_up: system_lookup })))

@@ -17,10 +17,10 @@ mod verify;
 mod wire;
 mod worker;
 
-pub use actiond_sandbox::{Handler, Sandbox};
+pub use actiond_sandbox::{Handler, LoadError, Sandbox};
 
 pub use crate::guard::{Transport, Undelivered};
-pub use crate::remote::RemoteGate;
-pub use crate::runnable::{load_handler, upstream_fault};
+pub use crate::remote::{RemoteGate, RemoteGateError};
+pub use crate::runnable::{HandlerError, load_handler, upstream_fault};
 pub use crate::runner::{Job, run_handler};
 pub use crate::worker::{Executor, Keys};

@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::time::Duration;
 
-use actiond_config::client;
 use actiond_config::roles::ExecutorSettings;
-use actiond_config::secrets::Secrets;
 use actiond_core::work::{Claim, Claimed, GateLink, Handed, Interruption, Lease, LinkError, Report};
+use actiond_net::{NetError, client_builder};
+use actiond_secrets::ExecutorSecrets;
+use actiond_secrets::ExposeSecret;
+use actiond_secrets::SecretError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -15,22 +17,31 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Short, so that a dead connection is replaced while the lease still holds.
 const HEARTBEAT_PATIENCE: Duration = Duration::from_secs(3);
 
+#[derive(Debug, thiserror::Error)]
+pub enum RemoteGateError {
+    #[error("an executor needs `gate_url` under [executor] in its settings")]
+    NoUrl,
+    #[error(transparent)]
+    Token(#[from] SecretError),
+    #[error(transparent)]
+    Client(#[from] NetError),
+}
+
 pub struct RemoteGate {
     http: reqwest::Client,
     base: String,
-    secrets: Secrets,
+    secrets: ExecutorSecrets,
     token: String,
 }
 
 impl RemoteGate {
-    pub fn new(settings: &ExecutorSettings, root: &Path, secrets: Secrets) -> Result<Self, String> {
-        let url = settings.gate_url.as_ref().ok_or("an executor needs `gate_url` under [executor] in its settings")?;
-        secrets.read(&settings.token).map_err(|error| error.to_string())?;
+    pub fn new(settings: &ExecutorSettings, root: &Path, secrets: ExecutorSecrets) -> Result<Self, RemoteGateError> {
+        let url = settings.gate_url.as_ref().ok_or(RemoteGateError::NoUrl)?;
+        secrets.read(&settings.token)?;
         let ca_file = settings.ca_file.as_ref().map(|path| root.join(path));
-        let builder =
-            client::builder(url.scheme() == "https", ca_file.as_deref())?.pool_idle_timeout(Duration::from_secs(4));
-        let base = url.as_str().trim_end_matches('/').into();
-        Ok(Self { http: builder.build().map_err(client::explain)?, base, secrets, token: settings.token.clone() })
+        let builder = client_builder(url.scheme() == "https", ca_file.as_deref())?;
+        let http = builder.pool_idle_timeout(Duration::from_secs(4)).build().map_err(NetError::from)?;
+        Ok(Self { http, base: url.as_str().trim_end_matches('/').into(), secrets, token: settings.token.clone() })
     }
 
     async fn call<T: DeserializeOwned>(
@@ -39,9 +50,9 @@ impl RemoteGate {
         body: &impl Serialize,
         patience: Duration,
     ) -> Result<T, LinkError> {
-        let lost = |error| LinkError::Unavailable(client::explain(error));
+        let lost = |error| LinkError::Unavailable(NetError::from(error).to_string());
         let token = self.secrets.read(&self.token).map_err(|error| LinkError::Unavailable(error.to_string()))?;
-        let request = self.http.post(format!("{}/v1/{route}", self.base)).bearer_auth(token.expose());
+        let request = self.http.post(format!("{}/v1/{route}", self.base)).bearer_auth(token.expose_secret());
         let response = request.json(body).timeout(patience).send().await.map_err(lost)?;
         let status = response.status();
         if status.is_success() {

@@ -6,8 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use actiond_config::Snapshot;
-use actiond_config::catalog::read_component;
-use actiond_config::secrets::Secrets;
+use actiond_config::catalog::{ComponentError, read_component};
 use actiond_config::settings::Limits;
 use actiond_core::action::Action;
 use actiond_core::digest::Digest;
@@ -15,7 +14,8 @@ use actiond_core::manifest::Component;
 use actiond_core::units::Size;
 use actiond_core::upstream::Upstream;
 use actiond_core::work::{Offer, Readiness};
-use actiond_sandbox::{Handler, Sandbox};
+use actiond_sandbox::{Handler, LoadError, Sandbox};
+use actiond_secrets::ExecutorSecrets;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -38,7 +38,7 @@ pub(crate) struct Runnable {
 pub(crate) struct RunnableAction {
     pub action: Arc<Action>,
     /// `None` while it compiles.
-    pub handler: Option<Result<Handler, String>>,
+    pub handler: Option<Loaded>,
     pub destinations: BTreeMap<String, Arc<Destination>>,
 }
 
@@ -47,32 +47,43 @@ pub(crate) fn component_hash(component: &Component) -> Digest {
     if let Component::File { sha256, .. } = component { *sha256 } else { *REQUEST }
 }
 
-/// Compiles a component in `folder`, or takes it from the cache. Blocks.
-pub fn load_handler(sandbox: &Sandbox, folder: &Path, component: &Component, limit: Size) -> Result<Handler, String> {
-    load(sandbox, folder, component, limit)?
+#[derive(Debug, thiserror::Error)]
+pub enum HandlerError {
+    /// The file may be mended, so it is read again when the catalog changes.
+    #[error(transparent)]
+    File(#[from] ComponentError),
+    #[error(transparent)]
+    Component(#[from] LoadError),
 }
 
-fn load(sandbox: &Sandbox, folder: &Path, component: &Component, limit: Size) -> Loaded {
+type Loaded = Result<Handler, Arc<HandlerError>>;
+
+/// Compiles a component in `folder`, or takes it from the cache. It blocks while it works.
+pub fn load_handler(
+    sandbox: &Sandbox,
+    folder: &Path,
+    component: &Component,
+    limit: Size,
+) -> Result<Handler, HandlerError> {
     static LARGE_TURN: Mutex<()> = Mutex::new(());
     if let Some(handler) = sandbox.load_cached(&component_hash(component).to_string()) {
-        return Ok(Ok(handler));
+        return Ok(handler);
     }
-    let compile = |bytes: &[u8]| sandbox.compile(bytes).map_err(|error| error.0);
-    let Component::File { path, sha256 } = component else { return Ok(compile(REQUEST_COMPONENT)) };
+    let Component::File { path, sha256 } = component else { return Ok(sandbox.compile(REQUEST_COMPONENT)?) };
     let path = folder.join(path);
     let _turn = path.metadata().is_ok_and(|file| file.len() > LARGE_COMPONENT as u64).then(|| LARGE_TURN.lock());
-    Ok(compile(&read_component(&path, *sha256, limit)?))
+    Ok(sandbox.compile(&read_component(&path, *sha256, limit)?)?)
 }
 
 /// Why no request could be sent to this upstream now, if that is so.
-pub fn upstream_fault(upstream: &Upstream, secrets: &Secrets) -> Option<String> {
+pub fn upstream_fault(upstream: &Upstream, secrets: &ExecutorSecrets) -> Option<String> {
     Destination::new(upstream).fault(secrets)
 }
 
 /// Follows the snapshots. Nothing waits for a compile: the action is offered as compiling meanwhile.
 pub(crate) fn keep_compiled(
     sandbox: Arc<Sandbox>,
-    secrets: Secrets,
+    secrets: ExecutorSecrets,
     mut snapshots: watch::Receiver<Arc<Snapshot>>,
 ) -> (watch::Receiver<Arc<Runnable>>, AbortOnDropHandle<()>) {
     let mut compiled = CompiledHandlers::default();
@@ -105,9 +116,6 @@ pub(crate) fn keep_compiled(
     (updates, AbortOnDropHandle::new(task))
 }
 
-/// The outer error is about the file, and may pass; the inner is about the component, and will not.
-type Loaded = Result<Result<Handler, String>, String>;
-
 #[derive(Default)]
 struct CompiledHandlers {
     /// By component hash; `None` while loading.
@@ -122,7 +130,9 @@ impl CompiledHandlers {
         let components = snapshot.catalog.actions.values().map(|action| &action.manifest.component);
         let wanted: HashMap<_, _> =
             components.map(|component| (component_hash(component), component.clone())).collect();
-        self.handlers.retain(|hash, loaded| wanted.contains_key(hash) && !matches!(loaded, Some(Err(_))));
+        let is_unread =
+            |loaded: &Option<Loaded>| matches!(loaded, Some(Err(error)) if matches!(**error, HandlerError::File(_)));
+        self.handlers.retain(|hash, loaded| wanted.contains_key(hash) && !is_unread(loaded));
         self.logged.retain(|digest, _| snapshot.catalog.actions.values().any(|action| action.digest == *digest));
         let (pruner, in_use) = (sandbox.clone(), wanted.keys().map(Digest::to_string).collect::<Vec<_>>());
         tokio::task::spawn_blocking(move || pruner.prune_cache(&in_use));
@@ -130,20 +140,20 @@ impl CompiledHandlers {
             self.handlers.entry(hash).or_insert_with(|| {
                 let (sandbox, snapshot) = (sandbox.clone(), snapshot.clone());
                 let limit = snapshot.settings.limits.component;
-                self.loading
-                    .spawn_blocking(move || (hash, load(&sandbox, &snapshot.catalog.folder, &component, limit)));
+                self.loading.spawn_blocking(move || {
+                    (hash, load_handler(&sandbox, &snapshot.catalog.folder, &component, limit).map_err(Arc::new))
+                });
                 None
             });
         }
     }
 
-    fn runnable(&mut self, snapshot: &Snapshot, secrets: &Secrets) -> Runnable {
+    fn runnable(&mut self, snapshot: &Snapshot, secrets: &ExecutorSecrets) -> Runnable {
         let (mut actions, mut offers, mut faults) = (BTreeMap::new(), BTreeMap::new(), HashMap::new());
         for (name, action) in &snapshot.catalog.actions {
-            let handler =
-                self.handlers.get(&component_hash(&action.manifest.component)).cloned().flatten().map(Result::flatten);
+            let handler = self.handlers.get(&component_hash(&action.manifest.component)).cloned().flatten();
             let mut destinations = BTreeMap::new();
-            let mut fault = handler.as_ref().and_then(|handler| handler.as_ref().err().cloned());
+            let mut fault = handler.as_ref().and_then(|handler| handler.as_ref().err().map(ToString::to_string));
             for (name, upstream) in &action.upstreams {
                 let destination =
                     self.destinations.entry(name.clone()).or_insert_with(|| Destination::new(upstream).into());

@@ -20,16 +20,16 @@ pub(crate) struct Scrubber {
 }
 
 impl Scrubber {
-    pub fn new(secrets: &[&str]) -> Result<Self, String> {
+    /// `None` if a secret is too long.
+    pub fn new(secrets: &[&str]) -> Option<Self> {
         let mut secrets = secrets.to_vec();
         // The first alternative that matches wins, so one that contains another goes first.
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         let spellings: Vec<_> = secrets.iter().flat_map(|secret| spellings(secret)).collect();
         let build = || RegexBuilder::new(&spellings.join("|")).unicode(false).size_limit(64 << 20).build();
-        // The error would quote the pattern, and so the secret.
-        let pattern =
-            (!secrets.is_empty()).then(build).transpose().map_err(|_| "it is too long to be scrubbed from answers")?;
-        Ok(Self { pattern, lower_case: secrets.iter().map(|secret| secret.to_ascii_lowercase()).collect() })
+        // The error is dropped, since it would quote the pattern, and so the secret.
+        let pattern = (!secrets.is_empty()).then(build).transpose().ok()?;
+        Some(Self { pattern, lower_case: secrets.iter().map(|secret| secret.to_ascii_lowercase()).collect() })
     }
 
     pub fn scrub(&self, bytes: Bytes) -> Bytes {

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actiond_config::client;
-use actiond_config::secrets::Secrets;
 use actiond_core::outcome::{ErrorCode, Failure};
 use actiond_core::scope::{Admitted, Answer};
 use actiond_core::units::Size;
 use actiond_core::upstream::{Auth, Upstream};
+use actiond_net::{NetError, client_builder};
+use actiond_secrets::ExecutorSecrets;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use crate::credential::{Credential, CredentialCache, Outgoing};
+use crate::credential::{Credential, CredentialCache, Outgoing, SigningError};
 use crate::guard::{Transport, Undelivered};
 use crate::{decode, dial};
 
@@ -25,7 +25,7 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 /// One upstream's pooled connections and credential.
 pub(crate) struct Destination {
     upstream: Upstream,
-    clients: Result<Clients, String>,
+    clients: Result<Clients, NetError>,
     credentials: CredentialCache,
 }
 
@@ -44,26 +44,26 @@ impl Destination {
         Self { upstream: upstream.clone(), clients, credentials: CredentialCache::default() }
     }
 
-    pub fn fault(&self, secrets: &Secrets) -> Option<String> {
+    pub fn fault(&self, secrets: &ExecutorSecrets) -> Option<String> {
         let unreadable =
             || self.upstream.secret_files(None)?.iter().find_map(|name| Some(secrets.read(name).err()?.to_string()));
-        self.clients.as_ref().err().cloned().or_else(unreadable)
+        self.clients.as_ref().err().map(ToString::to_string).or_else(unreadable)
     }
 }
 
-fn connect(upstream: &Upstream, url: &Url) -> Result<reqwest::Client, String> {
+fn connect(upstream: &Upstream, url: &Url) -> Result<reqwest::Client, NetError> {
     let uses_tls = [url].into_iter().chain(&upstream.proxy).any(|url| url.scheme() == "https");
-    let builder = client::builder(uses_tls, upstream.ca_file.as_deref())?.pool_idle_timeout(IDLE_CONNECTION);
-    dial::checked(builder, url, upstream.allow_private, upstream.proxy.as_ref())?.build().map_err(client::explain)
+    let builder = client_builder(uses_tls, upstream.ca_file.as_deref())?.pool_idle_timeout(IDLE_CONNECTION);
+    dial::checked(builder, url, upstream.allow_private, upstream.proxy.as_ref())?.build().map_err(NetError::from)
 }
 
 /// The upstreams of one run, with their credentials as they were when it began.
 pub(crate) struct Wire {
-    lines: BTreeMap<String, Line>,
+    upstreams: BTreeMap<String, OpenUpstream>,
     answer_limit: Size,
 }
 
-struct Line {
+struct OpenUpstream {
     destination: Arc<Destination>,
     client: reqwest::Client,
     credential: Arc<Credential>,
@@ -74,10 +74,10 @@ impl Wire {
     pub async fn open(
         destinations: &BTreeMap<String, Arc<Destination>>,
         user: Option<&str>,
-        secrets: &Secrets,
+        secrets: &ExecutorSecrets,
         answer_limit: Size,
     ) -> Result<Self, Failure> {
-        let mut lines = BTreeMap::new();
+        let mut upstreams = BTreeMap::new();
         for (name, destination) in destinations {
             let clients = destination.clients.as_ref().map_err(|why| {
                 Failure::new(ErrorCode::HandlerUnavailable, format!("upstream `{name}` is not set up")).because(why)
@@ -85,19 +85,19 @@ impl Wire {
             let credential =
                 destination.credentials.current(&destination.upstream, user, secrets, &clients.tokens).await;
             let credential = credential.map_err(|fault| {
-                let code = if fault.may_pass { ErrorCode::Transient } else { ErrorCode::CredentialUnavailable };
-                Failure::new(code, format!("the credential for upstream `{name}` is not available")).because(fault.why)
+                let code = if fault.is_transient() { ErrorCode::Transient } else { ErrorCode::CredentialUnavailable };
+                Failure::new(code, format!("the credential for upstream `{name}` is not available")).because(fault)
             })?;
-            lines.insert(
+            upstreams.insert(
                 name.clone(),
-                Line { destination: destination.clone(), client: clients.api.clone(), credential },
+                OpenUpstream { destination: destination.clone(), client: clients.api.clone(), credential },
             );
         }
-        Ok(Self { lines, answer_limit })
+        Ok(Self { upstreams, answer_limit })
     }
 
     fn scrub(&self, bytes: bytes::Bytes) -> bytes::Bytes {
-        self.lines.values().fold(bytes, |bytes, line| line.credential.scrubber.scrub(bytes))
+        self.upstreams.values().fold(bytes, |bytes, open| open.credential.scrubber.scrub(bytes))
     }
 
     fn scrub_text(&self, text: impl AsRef<[u8]>) -> String {
@@ -108,8 +108,9 @@ impl Wire {
         // The body is handed over whole and decoded, so its framing no longer holds.
         let stale = ["content-encoding", "content-length", "transfer-encoding", "connection", "keep-alive"];
         let kept = headers.iter().filter(|(name, _)| !stale.contains(&name.as_str()));
-        let clean = kept
-            .filter(|(name, _)| self.lines.values().all(|line| !line.credential.scrubber.is_in_name(name.as_str())));
+        let clean = kept.filter(|(name, _)| {
+            self.upstreams.values().all(|open| !open.credential.scrubber.is_in_name(name.as_str()))
+        });
         clean.map(|(name, value)| (name.to_string(), self.scrub_text(value))).collect()
     }
 }
@@ -117,26 +118,39 @@ impl Wire {
 #[async_trait::async_trait]
 impl Transport for Wire {
     async fn send(&self, admitted: &Admitted) -> Result<Answer, Undelivered> {
-        let line = &self.lines[&admitted.upstream];
-        let request = line.request(admitted).map_err(|why| Undelivered::NotSent(self.scrub_text(why)))?;
-        let response = line.client.execute(request).await.map_err(|error| {
+        let open = &self.upstreams[&admitted.upstream];
+        let request = open.request(admitted).map_err(|why| Undelivered::NotSent(self.scrub_text(why.to_string())))?;
+        let response = open.client.execute(request).await.map_err(|error| {
             let never_left = error.is_connect() || error.is_builder();
-            let why = self.scrub_text(client::explain(error));
+            let why = self.scrub_text(NetError::from(error).to_string());
             if never_left { Undelivered::NotSent(why) } else { Undelivered::NoAnswer { status: None, why } }
         })?;
         let status = response.status().as_u16();
         if status == 401 {
-            line.credential.retire();
+            open.credential.retire();
         }
         let headers = self.scrub_headers(response.headers());
         let body = decode::body(response, self.answer_limit).await;
-        let body = body.map_err(|why| Undelivered::NoAnswer { status: Some(status), why: self.scrub_text(why) })?;
+        let body =
+            body.map_err(|why| Undelivered::NoAnswer { status: Some(status), why: self.scrub_text(why.to_string()) })?;
         Ok(Answer { status, headers, body: self.scrub(body) })
     }
 }
 
-impl Line {
-    fn request(&self, admitted: &Admitted) -> Result<reqwest::Request, String> {
+#[derive(Debug, thiserror::Error)]
+enum RequestError {
+    #[error("the method cannot be sent")]
+    Method,
+    #[error("the URL cannot be sent")]
+    Url,
+    #[error("header `{0}` cannot be sent")]
+    Header(String),
+    #[error("the request cannot be signed: {0}")]
+    Signing(#[from] SigningError),
+}
+
+impl OpenUpstream {
+    fn request(&self, admitted: &Admitted) -> Result<reqwest::Request, RequestError> {
         let upstream = &self.destination.upstream;
         let mut outgoing = Outgoing {
             method: &admitted.method,
@@ -150,11 +164,11 @@ impl Line {
         outgoing.headers.extend(keyed.map(|name| (name.clone(), admitted.key.clone())));
         self.credential.apply(&upstream.auth, &mut outgoing)?;
 
-        let method = admitted.method.parse().map_err(|_| "the method cannot be sent")?;
-        let mut request = reqwest::Request::new(method, outgoing.url().parse().map_err(|_| "the URL cannot be sent")?);
+        let method = admitted.method.parse().map_err(|_| RequestError::Method)?;
+        let mut request = reqwest::Request::new(method, outgoing.url().parse().map_err(|_| RequestError::Url)?);
         for (name, value) in outgoing.headers {
             let header = HeaderName::try_from(&name).ok().zip(HeaderValue::from_bytes(value.as_bytes()).ok());
-            let (name, value) = header.ok_or_else(|| format!("header `{name}` cannot be sent"))?;
+            let (name, value) = header.ok_or(RequestError::Header(name))?;
             request.headers_mut().append(name, value);
         }
         request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));

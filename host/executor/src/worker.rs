@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actiond_config::Snapshot;
-use actiond_config::secrets::Secrets;
 use actiond_core::digest::Digest;
 use actiond_core::grant::VerifyingKey;
 use actiond_core::outcome::{ErrorCode, Failure};
 use actiond_core::units::Timestamp;
 use actiond_core::work::{Claim, Claimed, GateLink, Handed, LinkError, Report, Run, Work};
 use actiond_sandbox::Sandbox;
+use actiond_secrets::ExecutorSecrets;
+use actiond_secrets::SecretError;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -25,19 +26,19 @@ use crate::wire::Wire;
 const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(500);
 
 /// Gives the keys as they are now, so that a new one needs no restart.
-pub type Keys = Box<dyn Fn() -> Result<VerifyingKey, String> + Send + Sync>;
+pub type Keys = Box<dyn Fn() -> Result<VerifyingKey, SecretError> + Send + Sync>;
 
 pub struct Executor {
     keys: Keys,
     sandbox: Arc<Sandbox>,
-    secrets: Secrets,
+    secrets: ExecutorSecrets,
     verifier: Verifier,
     gate: Arc<dyn GateLink>,
     leases: Leases,
 }
 
 impl Executor {
-    pub fn new(sandbox: Sandbox, secrets: Secrets, keys: Keys, gate: Arc<dyn GateLink>) -> Arc<Self> {
+    pub fn new(sandbox: Sandbox, secrets: ExecutorSecrets, keys: Keys, gate: Arc<dyn GateLink>) -> Arc<Self> {
         Arc::new(Self {
             sandbox: sandbox.into(),
             secrets,
@@ -83,7 +84,7 @@ impl Executor {
         runs: &TaskTracker,
         interruption: impl Future<Output = ()> + Send,
     ) -> Result<(), LinkError> {
-        let key = (self.keys)().map_err(LinkError::Refused)?;
+        let key = (self.keys)().map_err(|error| LinkError::Refused(error.to_string()))?;
         let (most, per_action) = (runnable.limits.runs.get(), runnable.limits.runs_per_action.get());
         let claim_after = |after| {
             let running = self.leases.running();
@@ -182,7 +183,7 @@ impl Executor {
             |why: &str| Failure::new(ErrorCode::HandlerUnavailable, "the handler cannot be run").because(why);
         let runnable_action = runnable_action.ok_or_else(|| unavailable("it is not installed"))?;
         let handler = runnable_action.handler.as_ref().ok_or_else(|| unavailable("it is still compiling"))?;
-        let handler = handler.as_ref().map_err(|why| unavailable(why))?;
+        let handler = handler.as_ref().map_err(|why| unavailable(&why.to_string()))?;
         let wire = Wire::open(
             &runnable_action.destinations,
             work.intent.user.as_deref(),

@@ -5,12 +5,29 @@ use actiond_config::settings::AdvisorSettings;
 use actiond_core::json;
 use actiond_core::proposal::Proposal;
 use actiond_core::text::excerpt;
+use actiond_core::units::Span;
+use actiond_net::{NetError, read_success};
+use actiond_secrets::ExposeSecret;
+use actiond_secrets::SecretError;
 use serde_json::json;
 
 use crate::Gate;
-use crate::outbound::read_answer;
 
 const LARGEST_ANSWER: usize = 64 << 10;
+
+#[derive(Debug, thiserror::Error)]
+enum AdvisorError {
+    #[error("no answer within {0}")]
+    Timeout(Span),
+    #[error(transparent)]
+    Token(#[from] SecretError),
+    #[error(transparent)]
+    Network(#[from] NetError),
+    #[error("its answer is not strict JSON")]
+    NotJson,
+    #[error("its answer has no `verdict` of `allow` or `escalate`")]
+    NoVerdict,
+}
 
 #[derive(Clone)]
 pub(crate) enum Advice {
@@ -25,13 +42,14 @@ pub(crate) enum Advice {
 impl Gate {
     pub(crate) async fn consult(&self, advisor: &AdvisorSettings, proposal: &Proposal) -> Advice {
         let answer = tokio::time::timeout(advisor.timeout.0, self.ask(advisor, proposal)).await;
-        answer.unwrap_or_else(|_| Err(format!("no answer within {}", advisor.timeout))).unwrap_or_else(|words| {
+        answer.unwrap_or(Err(AdvisorError::Timeout(advisor.timeout))).unwrap_or_else(|error| {
+            let words = error.to_string();
             tracing::warn!(proposal_id = proposal.id, cause = words, "the advisor was not heard");
             Advice::Escalate { reason: "The advisor gave no usable answer", words }
         })
     }
 
-    async fn ask(&self, advisor: &AdvisorSettings, proposal: &Proposal) -> Result<Advice, String> {
+    async fn ask(&self, advisor: &AdvisorSettings, proposal: &Proposal) -> Result<Advice, AdvisorError> {
         let mut question = json!(proposal.intent);
         question["proposal_id"] = json!(proposal.id);
         question["summary"] = json!(proposal.summary);
@@ -41,21 +59,20 @@ impl Gate {
         question["flags"] = json!(proposal.flags);
         let mut request =
             self.client(&advisor.url, advisor.ca_file.as_deref())?.post(advisor.url.clone()).json(&question);
-        let secret = advisor.secret.as_ref().map(|name| self.secrets.read(name));
-        let secret = secret.transpose().map_err(|error| error.to_string())?;
+        let secret = advisor.secret.as_ref().map(|name| self.gate_secrets.advisor_token(name)).transpose()?;
         if let Some(secret) = &secret {
-            request = request.bearer_auth(secret.expose());
+            request = request.bearer_auth(secret.expose_secret());
         }
-        let answer = json::parse_wide(&read_answer(request, LARGEST_ANSWER).await?, json::MAX_DEPTH);
-        let answer = answer.map_err(|_| "its answer is not strict JSON")?;
+        let answer = json::parse_wide(&read_success(request, LARGEST_ANSWER).await?, json::MAX_DEPTH);
+        let answer = answer.map_err(|_| AdvisorError::NotJson)?;
         let words = answer["reason"].as_str().unwrap_or("It gave no reason.");
-        let words = secret.map_or(words.into(), |secret| words.replace(secret.expose(), "[redacted]"));
+        let words = secret.map_or(words.into(), |secret| words.replace(secret.expose_secret(), "[redacted]"));
         match answer["verdict"].as_str() {
             Some("allow") => Ok(Advice::NoObjection),
             Some("escalate") => {
                 Ok(Advice::Escalate { reason: "The advisor asked for a review", words: excerpt(&words, 2000).into() })
             }
-            _ => Err("its answer has no `verdict` of `allow` or `escalate`".into()),
+            _ => Err(AdvisorError::NoVerdict),
         }
     }
 }

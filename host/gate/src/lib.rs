@@ -22,9 +22,9 @@ pub mod views;
 
 use std::sync::Arc;
 
-use actiond_config::secrets::Secrets;
 use actiond_config::{Installation, Snapshot};
 use actiond_core::grant::SigningKey;
+use actiond_secrets::{GateSecrets, ServerSecrets};
 use actiond_store::Store;
 use tokio_util::sync::CancellationToken;
 
@@ -36,8 +36,8 @@ pub struct Gate {
     installation: Arc<Installation>,
     store: Store,
     key: SigningKey,
-    /// The gate's own. With split roles, upstream credentials are not among them.
-    secrets: Secrets,
+    gate_secrets: GateSecrets,
+    secrets: ServerSecrets,
     rates: rate::Rates,
     clients: outbound::Clients,
     issuer_keys: oauth::IssuerKeys,
@@ -59,7 +59,8 @@ impl Gate {
         installation: Arc<Installation>,
         store: Store,
         key: SigningKey,
-        secrets: Secrets,
+        gate_secrets: GateSecrets,
+        secrets: ServerSecrets,
         stopping: CancellationToken,
     ) -> Arc<Self> {
         let connections = http::server::connection_limit(&installation.snapshot().settings.limits);
@@ -71,6 +72,7 @@ impl Gate {
             installation,
             store,
             key,
+            gate_secrets,
             secrets,
             rates: rate::Rates::default(),
             clients: outbound::Clients::default(),

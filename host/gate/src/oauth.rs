@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actiond_config::settings::{OauthSettings, Settings, is_person};
-use actiond_core::address::check_url;
+use actiond_core::address::{UrlError, check_url};
+use actiond_net::{NetError, read_success};
 use axum::Json;
 use axum::extract::State;
 use http::HeaderValue;
@@ -14,7 +15,6 @@ use jsonwebtoken::{DecodingKey, Validation};
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::outbound::read_answer;
 use crate::{Caller, Code, Gate, Refusal};
 
 /// A key that the issuer has withdrawn stops working within this.
@@ -45,6 +45,24 @@ impl KeySet {
     fn with_id<'a>(&'a self, id: &'a Option<String>) -> impl Iterator<Item = &'a DecodingKey> {
         self.keys.iter().filter(move |(known, _)| id.is_none() || known == id).map(|(_, key)| key)
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum IssuerError {
+    #[error(transparent)]
+    NotAUrl(#[from] url::ParseError),
+    #[error(transparent)]
+    UnsafeUrl(#[from] UrlError),
+    #[error(transparent)]
+    Network(#[from] NetError),
+    #[error(transparent)]
+    NotJson(#[from] serde_json::Error),
+    #[error("its metadata names the issuer {0}; `issuer` must be exactly that")]
+    OtherIssuer(Value),
+    #[error("its metadata has no `jwks_uri`")]
+    NoKeySet,
+    #[error("its key set has no `keys`")]
+    NoKeys,
 }
 
 fn invalid(why: &str) -> Refusal {
@@ -139,7 +157,7 @@ impl Gate {
                         let keys = KeySet { source: source.clone(), fetched_at: Instant::now(), keys };
                         *gate.issuer_keys.known.lock() = Some(keys.into());
                     }
-                    Err(cause) => tracing::warn!(issuer = oauth.issuer, cause, "the issuer's keys cannot be fetched"),
+                    Err(cause) => tracing::warn!(issuer = oauth.issuer, %cause, "the issuer's keys cannot be fetched"),
                 }
                 *last_fetch = Some((Instant::now(), source));
             });
@@ -151,14 +169,14 @@ impl Gate {
         known(USABLE_FOR).ok_or_else(unreachable)
     }
 
-    async fn fetch_keys(&self, oauth: &OauthSettings) -> Result<Vec<(Option<String>, DecodingKey)>, String> {
+    async fn fetch_keys(&self, oauth: &OauthSettings) -> Result<Vec<(Option<String>, DecodingKey)>, IssuerError> {
         let url = match &oauth.jwks_url {
             Some(url) => url.to_string(),
             None => self.discover(oauth).await?,
         };
         let set = self.fetch_json(oauth, &url).await?;
         // One key of a kind that is not understood must not take the others with it.
-        let keys = set["keys"].as_array().ok_or("its key set has no `keys`")?.iter().filter_map(|key| {
+        let keys = set["keys"].as_array().ok_or(IssuerError::NoKeys)?.iter().filter_map(|key| {
             let key: Jwk = serde_json::from_value(key.clone()).ok()?;
             let signs = key.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature);
             Some((key.common.key_id.clone(), DecodingKey::from_jwk(&key).ok().filter(|_| signs)?))
@@ -167,7 +185,7 @@ impl Gate {
     }
 
     /// OpenID discovery appends to the issuer's path, and RFC 8414 goes in front of it.
-    async fn discover(&self, oauth: &OauthSettings) -> Result<String, String> {
+    async fn discover(&self, oauth: &OauthSettings) -> Result<String, IssuerError> {
         let openid = format!("{}/.well-known/openid-configuration", oauth.issuer.trim_end_matches('/'));
         let metadata = match self.fetch_json(oauth, &openid).await {
             Ok(metadata) => metadata,
@@ -177,16 +195,16 @@ impl Gate {
                 .map_err(|_| why)?,
         };
         if metadata["issuer"] != oauth.issuer {
-            return Err(format!("its metadata names the issuer {}; `issuer` must be exactly that", metadata["issuer"]));
+            return Err(IssuerError::OtherIssuer(metadata["issuer"].clone()));
         }
-        Ok(metadata["jwks_uri"].as_str().ok_or("its metadata has no `jwks_uri`")?.into())
+        Ok(metadata["jwks_uri"].as_str().ok_or(IssuerError::NoKeySet)?.into())
     }
 
-    async fn fetch_json(&self, oauth: &OauthSettings, url: &str) -> Result<Value, String> {
-        let url = Url::parse(url).map_err(|error| error.to_string())?;
-        check_url(&url, oauth.allow_private).map_err(|why| why.to_string())?;
+    async fn fetch_json(&self, oauth: &OauthSettings, url: &str) -> Result<Value, IssuerError> {
+        let url = Url::parse(url)?;
+        check_url(&url, oauth.allow_private)?;
         let request = self.client(&url, oauth.ca_file.as_deref())?.get(url).timeout(PATIENCE);
-        serde_json::from_slice(&read_answer(request, LARGEST_DOCUMENT).await?).map_err(|error| error.to_string())
+        Ok(serde_json::from_slice(&read_success(request, LARGEST_DOCUMENT).await?)?)
     }
 }
 
@@ -224,6 +242,8 @@ pub(crate) async fn metadata(State(gate): State<Arc<Gate>>) -> Result<Json<Value
         "authorization_servers": [oauth.issuer],
         "bearer_methods_supported": ["header"],
     });
-    oauth.scope.iter().for_each(|scope| metadata["scopes_supported"] = json!([scope]));
+    if let Some(scope) = &oauth.scope {
+        metadata["scopes_supported"] = json!([scope]);
+    }
     Ok(Json(metadata))
 }

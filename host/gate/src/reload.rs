@@ -18,7 +18,7 @@ impl Gate {
     pub async fn reload(self: &Arc<Self>, actor: String, dry_run: bool) -> Result<Reloaded, Refusal> {
         let (before, installation) = (self.snapshot(), self.installation.clone());
         // Read first, so that a bad key file stops the whole reload.
-        let key = self.secrets.signing_key().map_err(|error| {
+        let key = self.gate_secrets.signing_key().map_err(|error| {
             tracing::error!(%error, "reload refused; the last good state stays");
             Refusal::new(Code::InvalidConfiguration, format!("nothing was reloaded: {error}"))
         })?;

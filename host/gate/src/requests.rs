@@ -89,13 +89,17 @@ pub struct MarkIncident {
 }
 
 impl Propose {
+    const KEYS: [&str; 7] = ["action", "params", "target", "reason", "evidence", "session", "idempotency_key"];
+
     pub fn read(mut body: Value, nesting: usize) -> Result<Self, Refusal> {
         // Clients of other gates send these. Identity and state are the gate's to say.
-        body.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| key != "state" && key != "agent_id"));
-        let mut request: Self = typed(body).map_err(|refusal| match refusal.detail.starts_with("unknown key") {
-            true => Refusal::new(refusal.code, format!("{refusal}; an action's own parameters go in `params`")),
-            false => refusal,
-        })?;
+        let mut has_other_keys = false;
+        if let Some(fields) = body.as_object_mut() {
+            fields.retain(|key, _| key != "state" && key != "agent_id");
+            has_other_keys = fields.keys().any(|key| !Self::KEYS.contains(&key.as_str()));
+        }
+        let advice = if has_other_keys { "; an action's own parameters go in `params`" } else { "" };
+        let mut request: Self = typed(body).map_err(|why| Refusal::new(why.code, format!("{why}{advice}")))?;
         request.params = match request.params {
             Value::Null => Map::new().into(),
             // Some model clients send the whole object as one string.
@@ -128,16 +132,14 @@ pub(crate) fn parse(body: &[u8], nesting: usize) -> Result<Value, Refusal> {
 
 pub(crate) fn typed<T: DeserializeOwned>(body: Value) -> Result<T, Refusal> {
     if !body.is_object() {
-        return Err(Refusal::new(
-            Code::InvalidRequest,
-            format!("the body must be a JSON object, not {}", json::kind(&body)),
-        ));
+        let detail = format!("the body must be a JSON object, not {}", json::kind(&body));
+        return Err(Refusal::new(Code::InvalidRequest, detail));
     }
     serde_path_to_error::deserialize(body).map_err(|error| {
         let why = explain_serde(&error.inner().to_string());
-        let path = error.path().to_string();
-        // An unknown key is the last step of its own path.
-        let named = error.path().iter().len() <= usize::from(why.starts_with("unknown key"));
-        Refusal::new(Code::InvalidRequest, if named { why } else { format!("`{}`: {why}", excerpt(&path, 100)) })
+        match error.path().iter().len() {
+            0 => Refusal::new(Code::InvalidRequest, why),
+            _ => Refusal::new(Code::InvalidRequest, format!("`{}`: {why}", excerpt(&error.path().to_string(), 100))),
+        }
     })
 }

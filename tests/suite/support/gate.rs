@@ -58,7 +58,7 @@ impl Gate {
         let log = Arc::new(Mutex::new(String::new()));
         let (lines, kept) = (BufReader::new(process.stderr.take().unwrap()).lines(), log.clone());
         std::thread::spawn(move || lines.map_while(Result::ok).for_each(|line| kept.lock().extend([&*line, "\n"])));
-        let http = actiond_config::client::builder(false, None).unwrap().pool_max_idle_per_host(0);
+        let http = actiond_net::client_builder(false, None).unwrap().pool_max_idle_per_host(0);
         let http = http.timeout(PATIENCE).build().unwrap();
         let mut gate = Self { agent_url: String::new(), review_url: String::new(), http, process, log };
         let line = eventually("the gate to listen", async || {

@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-use actiond_config::secrets::Secrets;
 use actiond_config::{Installation, Snapshot};
 use actiond_core::text::Inert;
 use actiond_core::work::Readiness;
 use actiond_executor::{RemoteGate, load_handler, upstream_fault};
 use actiond_gate::views::{ActionStatusList, Status};
+use actiond_secrets::SecretFolder;
 use serde_json::json;
 
 use super::serve::Role;
@@ -20,19 +20,23 @@ pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
         Err(faults) => errors.extend(faults.0.iter().map(ToString::to_string)),
         Ok(installation) => {
             let (snapshot, root) = (installation.snapshot(), installation.root());
-            let secrets = Secrets::of(root);
+            let secrets = SecretFolder::of(root);
             warnings.extend(snapshot.warnings.iter().map(ToString::to_string));
             warnings.extend(super::exposure::warnings(&installation));
             if role == Some(Role::Executor) {
-                errors.extend(secrets.verifying_key().err().map(|error| error.to_string()));
-                errors.extend(RemoteGate::new(&snapshot.settings.executor, root, secrets).err());
+                errors.extend(secrets.for_executor().verifying_key().err().map(|error| error.to_string()));
+                errors.extend(
+                    RemoteGate::new(&snapshot.settings.executor, root, secrets.for_executor())
+                        .err()
+                        .map(|error| error.to_string()),
+                );
             } else {
                 let server = crate::store::server(&snapshot.settings.gate, root, &secrets);
                 errors.extend(server.err().map(|error| error.to_string()));
-                errors.extend(secrets.signing_key().err().map(|error| error.to_string()));
-                errors.extend(
-                    snapshot.settings.gate.listeners().filter_map(|it| it.tls?.server_config(root, &secrets).err()),
-                );
+                errors.extend(secrets.for_gate().signing_key().err().map(|error| error.to_string()));
+                errors.extend(snapshot.settings.gate.listeners().filter_map(|it| {
+                    Some(format!("{:#}", crate::listeners::tls_config(it.tls?, root, &secrets.for_server()).err()?))
+                }));
                 errors.extend(route_faults(&installation));
                 warnings.extend(missing_people(&snapshot));
             }
@@ -63,7 +67,7 @@ pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
 
 /// Compiles each component and looks for each secret, as an executor here would.
 pub fn readiness(installation: &Installation) -> anyhow::Result<ActionStatusList> {
-    let (snapshot, secrets) = (installation.snapshot(), Secrets::of(installation.root()));
+    let (snapshot, secrets) = (installation.snapshot(), SecretFolder::of(installation.root()));
     let sandbox = service::sandbox(installation.root())?;
     Ok(ActionStatusList::of(&snapshot.catalog, |action| {
         let loaded = load_handler(
@@ -72,8 +76,9 @@ pub fn readiness(installation: &Installation) -> anyhow::Result<ActionStatusList
             &action.manifest.component,
             snapshot.settings.limits.component,
         );
-        let fault =
-            loaded.err().or_else(|| action.upstreams.values().find_map(|upstream| upstream_fault(upstream, &secrets)));
+        let fault = loaded.err().map(|error| error.to_string()).or_else(|| {
+            action.upstreams.values().find_map(|upstream| upstream_fault(upstream, &secrets.for_executor()))
+        });
         fault.map_or(Readiness::Ready, Readiness::Refused)
     }))
 }
@@ -90,8 +95,8 @@ pub fn show_actions(list: &ActionStatusList) {
 }
 
 fn route_faults(installation: &Installation) -> Vec<String> {
-    let (snapshot, secrets) = (installation.snapshot(), Secrets::of(installation.root()));
-    let fault = |route| actiond_gate::notify::route_fault(route, &secrets);
+    let (snapshot, secrets) = (installation.snapshot(), SecretFolder::of(installation.root()));
+    let fault = |route| actiond_gate::notify::check_route(route, &secrets.for_server()).err();
     let routes = snapshot.settings.notify.iter();
     routes.filter_map(|route| Some(format!("route `{}` cannot send: {}", route.name, fault(route)?))).collect()
 }

@@ -4,10 +4,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use actiond_config::Installation;
-use actiond_config::secrets::{GRANT_PUBLIC_KEY, Secrets};
+use actiond_secrets::{GRANT_PUBLIC_KEY, SecretFolder};
 
 pub fn warnings(installation: &Installation) -> Vec<String> {
-    let secrets = std::fs::read_dir(Secrets::of(installation.root()).folder()).into_iter().flatten().flatten();
+    let secrets = std::fs::read_dir(SecretFolder::of(installation.root()).path()).into_iter().flatten().flatten();
     let secrets = secrets.filter(|entry| entry.file_name() != GRANT_PUBLIC_KEY && entry.file_name() != ".gitignore");
     let store = installation.root().join(&installation.snapshot().settings.gate.store);
     let journal = format!("{}-wal", store.display()).into();

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use actiond_config::files;
 use actiond_config::loader::root_of;
-use actiond_config::secrets::{GRANT_KEY, GRANT_PUBLIC_KEY, Secret, Secrets, random_key};
 use actiond_core::address::check_url;
+use actiond_secrets::{GRANT_KEY, GRANT_PUBLIC_KEY, SecretFolder, SecretString, random_key};
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::json;
 use url::Url;
@@ -50,11 +50,8 @@ pub struct Args {
 
 pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let file = args.folder.map_or_else(|| global.config.clone(), |folder| folder.join("actiond.toml"));
-    let secrets = Secrets::in_folder(root_of(&file).join("secrets"));
-    ensure!(
-        !args.split || !secrets.folder().join(GRANT_KEY).exists(),
-        "{GRANT_KEY} already exists, and `init` replaces nothing"
-    );
+    let secrets = SecretFolder::at(root_of(&file).join("secrets"));
+    ensure!(!args.split || !secrets.has(GRANT_KEY), "{GRANT_KEY} already exists, and `init` replaces nothing");
     create(&file, args.stripe_url.as_ref())?;
     if let Some(store) = args.store {
         edit::settings(&file, |_, document| {
@@ -77,12 +74,14 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn split(file: &Path, secrets: &Secrets) -> anyhow::Result<()> {
+fn split(file: &Path, secrets: &SecretFolder) -> anyhow::Result<()> {
     const ADDRESS: &str = "127.0.0.1:8786";
-    secrets.write(GRANT_KEY, &Secret::new(format!("{}{}", actiond_core::keys::ED25519_PREFIX, random_key())))?;
-    secrets
-        .write(GRANT_PUBLIC_KEY, &Secret::new(secrets.signing_key()?.verifying_key().public_text().trim().into()))?;
-    secrets.write("executor_token", &Secret::new(super::people::add(file, "executor", "main", [])?))?;
+    secrets.write(GRANT_KEY, &SecretString::from(format!("{}{}", actiond_core::keys::ED25519_PREFIX, random_key())))?;
+    secrets.write(
+        GRANT_PUBLIC_KEY,
+        &SecretString::from(secrets.for_gate().signing_key()?.verifying_key().public_text().trim()),
+    )?;
+    secrets.write("executor_token", &SecretString::from(super::people::add(file, "executor", "main", [])?))?;
     edit::settings(file, |_, document| {
         edit::set(&mut document["gate"]["executor_listen"], ADDRESS);
         document["executor"] = toml_edit::table();
@@ -94,7 +93,7 @@ fn split(file: &Path, secrets: &Secrets) -> anyhow::Result<()> {
 pub fn create(file: &Path, stripe_url: Option<&Url>) -> anyhow::Result<()> {
     let root = root_of(file);
     let (policy, handlers, secrets) =
-        (root.join("policy.toml"), root.join("handlers"), Secrets::in_folder(root.join("secrets")));
+        (root.join("policy.toml"), root.join("handlers"), SecretFolder::at(root.join("secrets")));
     let taken = [file, &policy, &handlers.join(format!("{}.toml", REFUND.action))]
         .into_iter()
         .find(|path| path.exists())
@@ -110,8 +109,8 @@ pub fn create(file: &Path, stripe_url: Option<&Url>) -> anyhow::Result<()> {
     install(&handlers, REFUND.action, REFUND.manifest, REFUND.component)?;
     let write = || {
         files::create_folder(&root.join("state"), 0o700)?;
-        if !secrets.folder().join(GRANT_KEY).exists() {
-            secrets.write(GRANT_KEY, &Secret::new(random_key()))?;
+        if !secrets.has(GRANT_KEY) {
+            secrets.write(GRANT_KEY, &SecretString::from(random_key()))?;
         }
         for private in ["secrets", "state"] {
             files::write_atomically(&root.join(private).join(".gitignore"), b"*\n", 0o600)?;

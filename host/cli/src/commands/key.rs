@@ -1,9 +1,10 @@
 //! `actiond key`: replacing the key that signs grants, with nothing lost.
 
 use actiond_config::loader::{read_settings, root_of};
-use actiond_config::secrets::{GRANT_KEY, GRANT_PUBLIC_KEY, Secret, Secrets, random_key};
 use actiond_core::keys::{self, ED25519_PREFIX, SigningKey};
 use actiond_core::text::suggestion;
+use actiond_secrets::ExposeSecret;
+use actiond_secrets::{GRANT_KEY, GRANT_PUBLIC_KEY, SecretFolder, SecretString, random_key};
 use anyhow::{Context, ensure};
 use serde_json::json;
 
@@ -33,11 +34,13 @@ fn id_of(line: &str) -> String {
 
 pub fn run(global: &Global, command: Command) -> anyhow::Result<()> {
     read_settings(&global.config)?;
-    let secrets = Secrets::of(root_of(&global.config));
+    let secrets = SecretFolder::of(root_of(&global.config));
     // A new installation has no key yet, and `add` makes its first.
-    let is_first = matches!(command, Command::Add { .. }) && !secrets.folder().join(GRANT_KEY).exists();
-    let stored = (!is_first).then(|| secrets.signing_key().and_then(|_| secrets.read(GRANT_KEY))).transpose()?;
-    let before: Vec<String> = stored.iter().flat_map(|text| keys::lines(text.expose())).map(Into::into).collect();
+    let is_first = matches!(command, Command::Add { .. }) && !secrets.has(GRANT_KEY);
+    let stored =
+        (!is_first).then(|| secrets.for_gate().signing_key().and_then(|_| secrets.read(GRANT_KEY))).transpose()?;
+    let before: Vec<String> =
+        stored.iter().flat_map(|text| keys::lines(text.expose_secret())).map(Into::into).collect();
     let ids: Vec<_> = before.iter().map(|line| id_of(line)).collect();
     let find = |id: &str| {
         ids.iter()
@@ -63,14 +66,14 @@ pub fn run(global: &Global, command: Command) -> anyhow::Result<()> {
             lines.remove(find(&id)?);
         }
         Command::Public => {
-            let public = secrets.signing_key()?.verifying_key().public_text();
+            let public = secrets.for_gate().signing_key()?.verifying_key().public_text();
             ensure!(!public.is_empty(), "HMAC keys have no public half; run `actiond key add`");
             say!("{}", public.trim_end());
             return Ok(());
         }
     }
     if lines != before {
-        secrets.write(GRANT_KEY, &Secret::new(lines.join("\n"))).context("cannot write the key")?;
+        secrets.write(GRANT_KEY, &SecretString::from(lines.join("\n"))).context("cannot write the key")?;
         refresh_public_copy(&secrets).context("cannot write the public key")?;
         if !is_first {
             note!("{next} Under systemd, only a restart reads a changed key.");
@@ -94,11 +97,11 @@ pub fn run(global: &Global, command: Command) -> anyhow::Result<()> {
 }
 
 /// A copy that an executor shares with the gate. Left as it was, it would still vouch for a removed key.
-fn refresh_public_copy(secrets: &Secrets) -> anyhow::Result<()> {
-    let copy = secrets.folder().join(GRANT_PUBLIC_KEY);
-    match secrets.signing_key()?.verifying_key().public_text().trim() {
+fn refresh_public_copy(secrets: &SecretFolder) -> anyhow::Result<()> {
+    let copy = secrets.path().join(GRANT_PUBLIC_KEY);
+    match secrets.for_gate().signing_key()?.verifying_key().public_text().trim() {
         _ if !copy.exists() => Ok(()),
         "" => Ok(std::fs::remove_file(copy)?),
-        public => Ok(secrets.write(GRANT_PUBLIC_KEY, &Secret::new(public.into()))?),
+        public => Ok(secrets.write(GRANT_PUBLIC_KEY, &SecretString::from(public))?),
     }
 }

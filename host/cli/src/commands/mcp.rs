@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use actiond_config::client::explain;
+use actiond_net::NetError;
+use anyhow::{anyhow, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use parking_lot::Mutex;
@@ -60,12 +61,12 @@ impl Bridge {
                 }
                 say!("{answer}");
             }),
-            (Err(why), Some(id)) => fail(id, INTERNAL_ERROR, why),
+            (Err(why), Some(id)) => fail(id, INTERNAL_ERROR, why.to_string()),
             (_, None) => {}
         }
     }
 
-    async fn exchange(&self, message: &Value, line: Vec<u8>) -> Result<Vec<Value>, String> {
+    async fn exchange(&self, message: &Value, line: Vec<u8>) -> anyhow::Result<Vec<Value>> {
         let stated = message["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"].as_str();
         let agreed = self.version.lock().clone().filter(|_| message["method"] != "initialize");
         let headers = [
@@ -81,8 +82,8 @@ impl Bridge {
                 .header(name, if plain { value.into() } else { format!("=?base64?{}?=", STANDARD.encode(value)) });
         }
         let lost = |error: reqwest::Error| match error.is_connect() {
-            true => format!("the gate cannot be reached, so nothing was sent: {}", explain(error)),
-            false => format!("the gate did not answer, and may have taken the call: {}", explain(error)),
+            true => anyhow!("the gate cannot be reached, so nothing was sent: {}", NetError::from(error)),
+            false => anyhow!("the gate did not answer, and may have taken the call: {}", NetError::from(error)),
         };
         let response = request.body(line).send().await.map_err(lost)?;
         let (status, body) = (response.status(), response.text().await.map_err(lost)?);
@@ -91,10 +92,9 @@ impl Bridge {
             events.chain([body.as_str()]).filter_map(|text| serde_json::from_str(text).ok()).collect();
         match parts.first() {
             Some(first) if first["jsonrpc"] == "2.0" => Ok(parts),
-            other => Err(format!(
-                "the gate answered {status}: {}",
-                other.and_then(|it| it["detail"].as_str()).unwrap_or(&body)
-            )),
+            other => {
+                bail!("the gate answered {status}: {}", other.and_then(|it| it["detail"].as_str()).unwrap_or(&body))
+            }
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use actiond_config::Installation;
-use actiond_config::secrets::random_key;
 use actiond_core::digest::Digest;
 use actiond_core::text::{Inert, suggestion};
+use actiond_secrets::random_key;
 use anyhow::bail;
 use serde_json::json;
 use toml_edit::{Array, Item, Table, value};

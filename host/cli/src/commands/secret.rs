@@ -4,8 +4,8 @@ use std::io::Read;
 
 use actiond_config::files;
 use actiond_config::loader::{read_settings, root_of};
-use actiond_config::secrets::{Secret, Secrets};
 use actiond_core::text::{NAME_RULE, is_name, suggestion};
+use actiond_secrets::{SecretFolder, SecretString};
 use anyhow::{Context, ensure};
 use serde_json::json;
 
@@ -30,14 +30,14 @@ pub fn run(global: &Global, Command::Set { name, user }: Command) -> anyhow::Res
     } else {
         let mut bytes = Vec::new();
         std::io::stdin().read_to_end(&mut bytes)?;
-        files::decode(bytes).context("a secret must be text")?
+        files::decode(&bytes).context("a secret must be text")?
     };
     ensure!(!text.trim().is_empty(), "nothing was given on standard input, so `{name}` is unchanged");
-    let secrets = Secrets::of(root_of(&global.config));
+    let secrets = SecretFolder::of(root_of(&global.config));
     let file = user.map_or(name.clone(), |user| actiond_core::upstream::user_secret(&name, &user));
-    let path = secrets.folder().join(&file);
+    let path = secrets.path().join(&file);
     secrets
-        .write(&file, &Secret::new(text.trim().into()))
+        .write(&file, &SecretString::from(text.trim()))
         .with_context(|| format!("cannot write {}", path.display()))?;
     match global.json {
         true => terminal::say_json(&json!({ "name": name, "path": path })),

@@ -4,8 +4,8 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 
 use actiond_config::Installation;
-use actiond_config::secrets::Secrets;
 use actiond_executor::{Executor, RemoteGate};
+use actiond_secrets::SecretFolder;
 use anyhow::{Context, ensure};
 use rustix::process::{Resource, Rlimit, Signal as SignalNumber, getrlimit, setrlimit};
 use sd_notify::NotifyState;
@@ -54,7 +54,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let installation = Installation::open(&global.config)?;
     let reachable = args.role.is_none() || installation.snapshot().settings.gate.executor_listen.is_some();
     ensure!(reachable, "a gate on its own needs `executor_listen` under [gate], or nothing could run");
-    let secrets = Secrets::of(installation.root());
+    let secrets = SecretFolder::of(installation.root());
     let service = Service::start_gate(installation, secrets, args.role.is_none()).await?;
     let executor = service.executor_address.map(tracing::field::display);
     tracing::info!(agent = %service.agent_address, review = %service.review_address, executor, "listening");
@@ -69,16 +69,16 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
 }
 
 async fn run_executor(installation: Arc<Installation>, signals: Signals) -> anyhow::Result<()> {
-    let (snapshot, secrets) = (installation.snapshot(), Secrets::of(installation.root()));
-    secrets.verifying_key()?;
-    let gate = RemoteGate::new(&snapshot.settings.executor, installation.root(), secrets.clone())
-        .map_err(anyhow::Error::msg)?;
+    let (snapshot, secrets) = (installation.snapshot(), SecretFolder::of(installation.root()));
+    secrets.for_executor().verifying_key()?;
+    let gate = RemoteGate::new(&snapshot.settings.executor, installation.root(), secrets.for_executor())?;
     snapshot.log_changes(None);
     let (sandbox, stop) = (service::sandbox(installation.root())?, CancellationToken::new());
     let key_files = secrets.clone();
-    let keys = Box::new(move || key_files.verifying_key().map_err(|error| error.to_string()));
+    let keys = Box::new(move || key_files.for_executor().verifying_key());
     let working = tokio::spawn(
-        Executor::new(sandbox, secrets, keys, Arc::new(gate)).serve(installation.subscribe(), stop.clone()),
+        Executor::new(sandbox, secrets.for_executor(), keys, Arc::new(gate))
+            .serve(installation.subscribe(), stop.clone()),
     );
     tokio::spawn(installation.clone().watch_handlers());
     tracing::info!(gate = snapshot.settings.executor.gate_url.as_ref().map(|url| url.as_str()), "listening for work");

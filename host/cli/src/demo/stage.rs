@@ -4,8 +4,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use actiond_config::Installation;
-use actiond_config::secrets::{Secret, Secrets, random_key};
 use actiond_gate::views::{ProposalDetail, ProposalView};
+use actiond_secrets::{SecretFolder, SecretString, random_key};
 use serde_json::{Value, json};
 
 use super::payments::Payments;
@@ -38,8 +38,8 @@ impl Stage {
                 .for_each(|key| edit::set(&mut document["gate"][key], "127.0.0.1:0"));
             Ok(())
         })?;
-        let secrets = Secrets::in_folder(folder.path().join("secrets"));
-        secrets.write("stripe_key", &Secret::new(format!("sk_test_{}", random_key())))?;
+        let secrets = SecretFolder::at(folder.path().join("secrets"));
+        secrets.write("stripe_key", &SecretString::from(format!("sk_test_{}", random_key())))?;
         let (agent, approver) =
             (people::add(&file, "agent", "support-bot", [])?, people::add(&file, "approver", APPROVER, [])?);
         let service = Service::start(Installation::open(&file)?, secrets).await?;

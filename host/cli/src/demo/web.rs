@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use actiond_config::secrets::{Secret, Secrets};
 use actiond_core::proposal::State;
 use actiond_gate::views::{ProposalDetail, ProposalView};
+use actiond_secrets::{SecretFolder, SecretString};
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -93,7 +93,7 @@ async fn furnish(stage: &Stage) -> anyhow::Result<Cast> {
 }
 
 fn add_stand_in(stage: &Stage, file: &Path, upstream: &str) -> anyhow::Result<()> {
-    Secrets::in_folder(stage.root().join("secrets")).write(upstream, &Secret::new("stand-in-credential".into()))?;
+    SecretFolder::at(stage.root().join("secrets")).write(upstream, &SecretString::from("stand-in-credential"))?;
     let table = format!(
         "url = 'http://{}/{upstream}'\nauth = {{ kind = 'bearer', secret = '{upstream}' }}\n\
          idempotency_header = 'Idempotency-Key'",

@@ -2,21 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use actiond_config::client;
-use actiond_config::secrets::Secret;
 use actiond_core::percent;
 use actiond_core::units::{Size, Timestamp};
 use actiond_core::upstream::{Auth, Id, Upstream};
-use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use actiond_secrets::SecretString;
+
+use actiond_secrets::ExposeSecret;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde_json::{Value, json};
 
-use super::{Unavailable, basic};
-use crate::decode;
+use super::error::CredentialError;
+use super::outgoing::basic;
+use crate::decode::{self, BodyError};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Assumed when the issuer does not say.
@@ -33,16 +31,16 @@ const OAUTH_ERRORS: [&str; 6] = [
 ];
 
 pub(super) struct Token {
-    pub value: Secret,
+    pub value: SecretString,
     pub renew_at: Instant,
 }
 
 /// `None` for the kinds that send their secret as it is.
 pub(super) async fn token(
     upstream: &Upstream,
-    secret: &Secret,
+    secret: &SecretString,
     client: &reqwest::Client,
-) -> Result<Option<Token>, Unavailable> {
+) -> Result<Option<Token>, CredentialError> {
     let asked_at = Instant::now();
     let (value, life) = match &upstream.auth {
         Auth::Oauth2 { token_url, client_id, scope, audience, credentials_in_body, .. } => {
@@ -51,16 +49,18 @@ pub(super) async fn token(
             form.extend(scope.as_deref().map(|scope| ("scope", scope)));
             form.extend(audience.as_deref().map(|audience| ("audience", audience)));
             if *credentials_in_body {
-                form.extend([("client_id", client_id.as_str()), ("client_secret", secret.expose())]);
+                form.extend([("client_id", client_id.as_str()), ("client_secret", secret.expose_secret())]);
             } else {
                 // RFC 6749, 2.3.1: both are form-encoded before base64.
-                request = request
-                    .header(AUTHORIZATION, basic(&percent::encode(client_id), &percent::encode(secret.expose())));
+                request = request.header(
+                    AUTHORIZATION,
+                    basic(&percent::encode(client_id), &percent::encode(secret.expose_secret())),
+                );
             }
             let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
             let mut answer = exchange(request.header(ACCEPT, "application/json").body(form)).await?;
             if answer["token_type"].as_str().is_some_and(|kind| !kind.eq_ignore_ascii_case("bearer")) {
-                return Err(Unavailable::lasting("the token endpoint issued something other than a bearer token"));
+                return Err(CredentialError::NotBearer);
             }
             let seconds = answer["expires_in"].as_u64().or_else(|| answer["expires_in"].as_str()?.parse().ok());
             (answer["access_token"].take(), seconds.map(Duration::from_secs))
@@ -77,42 +77,28 @@ pub(super) async fn token(
         _ => return Ok(None),
     };
     let value = value.as_str().filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()));
-    let value = value.ok_or_else(|| Unavailable::lasting("the token endpoint's answer holds no token"))?;
+    let value = value.ok_or(CredentialError::NoToken)?;
     // Renewed early, so that it outlasts a run that starts with it.
     let life = life.unwrap_or(USUAL_LIFE).min(LONGEST_LIFE);
-    Ok(Some(Token { value: Secret::new(value.into()), renew_at: asked_at + life - (life / 2).min(USUAL_LIFE) }))
+    Ok(Some(Token { value: SecretString::from(value), renew_at: asked_at + life - (life / 2).min(USUAL_LIFE) }))
 }
 
-async fn exchange(request: reqwest::RequestBuilder) -> Result<Value, Unavailable> {
-    let unreachable = |why| Unavailable { why: format!("the token endpoint gave no answer: {why}"), may_pass: true };
-    let response = request.timeout(PATIENCE).send().await.map_err(client::explain).map_err(unreachable)?;
+async fn exchange(request: reqwest::RequestBuilder) -> Result<Value, CredentialError> {
+    let response = request.timeout(PATIENCE).send().await.map_err(|error| BodyError::Network(error.into()))?;
     let status = response.status();
-    let body = decode::body(response, Size::kib(64)).await.map_err(unreachable)?;
+    let body = decode::body(response, Size::kib(64)).await?;
     let answer = serde_json::from_slice(&body).ok().filter(Value::is_object).unwrap_or_default();
     if status.is_success() {
         return Ok(answer);
     }
-    let code = OAUTH_ERRORS.iter().find(|code| answer["error"] == **code).map(|code| format!(" ({code})"));
-    let why = format!("the token endpoint answered {status}{}", code.unwrap_or_default());
-    Err(Unavailable { why, may_pass: status.is_server_error() || status == 429 })
+    Err(CredentialError::Refused { status, code: OAUTH_ERRORS.into_iter().find(|code| answer["error"] == *code) })
 }
 
-fn app_jwt(app_id: &Id, pem: &Secret) -> Result<String, Unavailable> {
-    let unusable = || Unavailable::lasting("the app's secret must be its RSA private key, in PEM");
-    let key = match PrivateKeyDer::from_pem_slice(pem.expose().as_bytes()) {
-        Ok(PrivateKeyDer::Pkcs1(key)) => RsaKeyPair::from_der(key.secret_pkcs1_der()),
-        Ok(PrivateKeyDer::Pkcs8(key)) => RsaKeyPair::from_pkcs8(key.secret_pkcs8_der()),
-        _ => return Err(unusable()),
-    };
-    let key = key.map_err(|_| unusable())?;
-    // Backdated against clock drift, and inside GitHub's limit of ten minutes.
+fn app_jwt(app_id: &Id, pem: &SecretString) -> Result<String, CredentialError> {
+    // It is backdated against clock drift, and stays inside GitHub's limit of ten minutes.
     let now = Timestamp::now().0 / 1000;
     let claims = json!({ "iss": app_id.to_string(), "iat": now - 60, "exp": now + 480 });
-    let signed = [json!({ "alg": "RS256", "typ": "JWT" }), claims]
-        .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()))
-        .join(".");
-    let mut signature = vec![0; key.public_modulus_len()];
-    let random = aws_lc_rs::rand::SystemRandom::new();
-    key.sign(&RSA_PKCS1_SHA256, &random, signed.as_bytes(), &mut signature).map_err(|_| unusable())?;
-    Ok(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)))
+    EncodingKey::from_rsa_pem(pem.expose_secret().as_bytes())
+        .and_then(|key| jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &key))
+        .map_err(|_| CredentialError::NotAnRsaKey)
 }

@@ -1,6 +1,8 @@
 //! An upstream's credential: reading it, keeping it fresh, and putting it on a request.
 
+mod error;
 mod mint;
+mod outgoing;
 mod sigv4;
 
 use std::collections::HashMap;
@@ -8,45 +10,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use actiond_config::secrets::{Secret, Secrets};
 use actiond_core::percent;
 use actiond_core::upstream::{Auth, Upstream};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use actiond_secrets::ExposeSecret;
+use actiond_secrets::{ExecutorSecrets, SecretString};
 
+use self::error::CredentialError;
+pub(crate) use self::outgoing::Outgoing;
+use self::outgoing::basic;
+pub(crate) use self::sigv4::SigningError;
 use crate::scrub::Scrubber;
-
-/// A request on its way out, while the credential is put on it.
-pub(crate) struct Outgoing<'a> {
-    pub method: &'a str,
-    pub base_url: &'a str,
-    pub path: String,
-    pub query: String,
-    pub headers: Vec<(String, String)>,
-    pub body: &'a [u8],
-}
-
-impl Outgoing<'_> {
-    pub fn url(&self) -> String {
-        format!("{}{}{}{}", self.base_url, self.path, if self.query.is_empty() { "" } else { "?" }, self.query)
-    }
-}
-
-/// Why there is no credential. It holds no secret.
-pub(crate) struct Unavailable {
-    pub why: String,
-    pub may_pass: bool,
-}
-
-impl Unavailable {
-    fn lasting(why: impl std::fmt::Display) -> Self {
-        Self { why: why.to_string(), may_pass: false }
-    }
-}
 
 pub(crate) struct Credential {
     /// The files that it came from, in the order of [`Auth::secrets`].
-    stored: Vec<Secret>,
+    stored: Vec<SecretString>,
     minted: Option<mint::Token>,
     retired: AtomicBool,
     pub scrubber: Scrubber,
@@ -68,18 +45,15 @@ impl CredentialCache {
         &self,
         upstream: &Upstream,
         user: Option<&str>,
-        secrets: &Secrets,
+        secrets: &ExecutorSecrets,
         client: &reqwest::Client,
-    ) -> Result<Arc<Credential>, Unavailable> {
-        let files = upstream.secret_files(user).ok_or_else(|| {
-            Unavailable::lasting("the upstream takes a secret for each user, and this agent acts for none")
-        })?;
-        let stored: Result<Vec<_>, _> = files.iter().map(|name| secrets.read(name)).collect();
-        let stored = stored.map_err(Unavailable::lasting)?;
+    ) -> Result<Arc<Credential>, CredentialError> {
+        let files = upstream.secret_files(user).ok_or(CredentialError::NoUser)?;
+        let stored = files.iter().map(|name| secrets.read(name)).collect::<Result<Vec<_>, _>>()?;
         let slot = self.slot(files);
         // Held while minting, so that a burst of runs asks for one token.
         let mut kept = slot.lock().await;
-        if let Some(credential) = kept.as_ref().filter(|kept| kept.stored == stored && kept.is_fresh()) {
+        if let Some(credential) = kept.as_ref().filter(|kept| kept.was_made_from(&stored) && kept.is_fresh()) {
             return Ok(credential.clone());
         }
         Ok(kept.insert(Arc::new(Credential::new(upstream, stored, client).await?)).clone())
@@ -95,22 +69,29 @@ impl CredentialCache {
 }
 
 impl Credential {
-    async fn new(upstream: &Upstream, stored: Vec<Secret>, client: &reqwest::Client) -> Result<Self, Unavailable> {
-        let unusable = |why: &str| {
-            Unavailable::lasting(format!("secret `{}` is unusable: {why}", upstream.auth.secret().unwrap_or_default()))
-        };
+    async fn new(
+        upstream: &Upstream,
+        stored: Vec<SecretString>,
+        client: &reqwest::Client,
+    ) -> Result<Self, CredentialError> {
+        let name = || upstream.auth.secret().unwrap_or_default().to_owned();
         // An app's private key never leaves, and is the one secret that spans lines.
         let sent = if matches!(upstream.auth, Auth::GithubApp { .. }) { &[] } else { stored.as_slice() };
-        if sent.iter().any(|secret| secret.expose().contains(char::is_control)) {
-            return Err(unusable("it must be one line"));
+        if sent.iter().any(|secret| secret.expose_secret().contains(char::is_control)) {
+            return Err(CredentialError::NotOneLine(name()));
         }
         let minted = match stored.first() {
             Some(secret) => mint::token(upstream, secret, client).await?,
             None => None,
         };
-        let hidden: Vec<_> = sent.iter().chain(minted.as_ref().map(|token| &token.value)).map(Secret::expose).collect();
-        let scrubber = Scrubber::new(&hidden).map_err(|why| unusable(&why))?;
+        let hidden: Vec<_> =
+            sent.iter().chain(minted.as_ref().map(|token| &token.value)).map(SecretString::expose_secret).collect();
+        let scrubber = Scrubber::new(&hidden).ok_or_else(|| CredentialError::TooLong(name()))?;
         Ok(Self { stored, minted, retired: AtomicBool::new(false), scrubber })
+    }
+
+    fn was_made_from(&self, stored: &[SecretString]) -> bool {
+        self.stored.iter().map(SecretString::expose_secret).eq(stored.iter().map(SecretString::expose_secret))
     }
 
     fn is_fresh(&self) -> bool {
@@ -124,9 +105,9 @@ impl Credential {
         self.retired.store(true, Ordering::Relaxed);
     }
 
-    pub fn apply(&self, auth: &Auth, request: &mut Outgoing) -> Result<(), String> {
+    pub fn apply(&self, auth: &Auth, request: &mut Outgoing) -> Result<(), SigningError> {
         let minted = self.minted.as_ref().map(|token| &token.value);
-        let secret = minted.or(self.stored.first()).map_or("", Secret::expose);
+        let secret = minted.or(self.stored.first()).map_or("", SecretString::expose_secret);
         let mut header = |name: &str, value| request.headers.push((name.into(), value));
         match auth {
             Auth::None {} => {}
@@ -147,14 +128,10 @@ impl Credential {
                 request.path = format!("/{}{rest}", segments.trim_matches('/'));
             }
             Auth::Sigv4 { access_key_id, region, service, .. } => {
-                let session_token = self.stored.get(1).map(Secret::expose);
+                let session_token = self.stored.get(1).map(SecretString::expose_secret);
                 sigv4::sign(request, &sigv4::Signer { access_key_id, secret, session_token, region, service })?;
             }
         }
         Ok(())
     }
-}
-
-fn basic(username: &str, password: &str) -> String {
-    format!("Basic {}", STANDARD.encode(format!("{username}:{password}")))
 }

@@ -8,7 +8,15 @@ use aws_sigv4::http_request::{
 };
 use aws_sigv4::sign::v4::SigningParams;
 
-use super::Outgoing;
+use super::outgoing::Outgoing;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SigningError {
+    #[error(transparent)]
+    Settings(#[from] aws_sigv4::sign::v4::signing_params::BuildError),
+    #[error(transparent)]
+    Request(#[from] aws_sigv4::http_request::SigningError),
+}
 
 pub(super) struct Signer<'a> {
     pub access_key_id: &'a str,
@@ -18,8 +26,7 @@ pub(super) struct Signer<'a> {
     pub service: &'a str,
 }
 
-pub(super) fn sign(request: &mut Outgoing, signer: &Signer) -> Result<(), String> {
-    let failed = |error: &dyn std::fmt::Display| format!("the request cannot be signed: {error}");
+pub(super) fn sign(request: &mut Outgoing, signer: &Signer) -> Result<(), SigningError> {
     let mut settings = SigningSettings::default();
     if signer.service == "s3" {
         settings.percent_encoding_mode = PercentEncodingMode::Single;
@@ -29,11 +36,11 @@ pub(super) fn sign(request: &mut Outgoing, signer: &Signer) -> Result<(), String
     let session_token = signer.session_token.map(String::from);
     let identity = Credentials::new(signer.access_key_id, signer.secret, session_token, None, "actiond").into();
     let params = SigningParams::builder().identity(&identity).region(signer.region).name(signer.service);
-    let params = params.time(SystemTime::now()).settings(settings).build().map_err(|error| failed(&error))?;
+    let params = params.time(SystemTime::now()).settings(settings).build()?;
     let headers = request.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let signable = SignableRequest::new(request.method, request.url(), headers, SignableBody::Bytes(request.body));
     let signed = signable.and_then(|signable| aws_sigv4::http_request::sign(signable, &params.into()));
-    let (instructions, _) = signed.map_err(|error| failed(&error))?.into_parts();
+    let (instructions, _) = signed?.into_parts();
     request.headers.extend(instructions.headers().map(|(name, value)| (name.into(), value.into())));
     Ok(())
 }

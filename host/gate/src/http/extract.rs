@@ -82,8 +82,8 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
         axum::extract::Query::try_from_uri(&parts.uri).map(|query| Self(query.0)).map_err(|rejection| {
             let why = std::error::Error::source(&rejection).map_or_else(|| rejection.to_string(), ToString::to_string);
-            let why = why.find("unknown field").map_or(why.as_str(), |at| &why[at..]);
-            Refusal::new(Code::InvalidRequest, format!("in the query: {}", explain_serde(why)))
+
+            Refusal::new(Code::InvalidRequest, format!("in the query: {}", explain_serde(&why)))
         })
     }
 }

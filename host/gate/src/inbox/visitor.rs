@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use actiond_config::secrets::random_key;
 use actiond_config::settings::Settings;
 use actiond_core::digest::Digest;
 use actiond_core::units::Timestamp;
+use actiond_secrets::random_key;
 use actiond_store::audit::Event;
 use actiond_store::{Backlog, Reader, Tx};
 use axum::extract::FromRequestParts;

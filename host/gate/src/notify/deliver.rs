@@ -42,7 +42,7 @@ impl Gate {
         let outcome = self.attempt(route, &notice).await;
         let deadline = notice.happened_at + route.give_up_after.0;
         let settle = self.store.write(move |tx| {
-            let quiet = outcome.as_ref().err().and_then(|failure| failure.retry_after).unwrap_or_default();
+            let quiet = outcome.as_ref().err().map(Undelivered::retry_after).unwrap_or_default();
             let delivery_result = delivery_result(&notice, outcome, tx.now(), deadline);
             tx.settle_notice(&notice, &holder, &delivery_result, tx.now() + quiet).map(|()| (notice, delivery_result))
         });
@@ -61,17 +61,17 @@ impl Gate {
                 _ => Ok(Sent::Needless),
             }
         };
-        let silence = || format!("no answer came within {}s; it may have arrived", PATIENCE.as_secs()).into();
-        tokio::time::timeout(PATIENCE, send).await.unwrap_or_else(|_| Err(silence()))
+
+        tokio::time::timeout(PATIENCE, send).await.unwrap_or(Err(Undelivered::Timeout))
     }
 
-    async fn notification<'a>(&self, notice: &'a Notice) -> Result<Notification<'a>, String> {
+    async fn notification<'a>(&self, notice: &'a Notice) -> Result<Notification<'a>, Refusal> {
         let Some(id) = notice.proposal_id.clone() else {
             return Ok(Notification { notice, proposal: None, cards: Vec::new(), link: self.link_to("/") });
         };
         let (route, link) = (notice.route.clone(), self.link_to(&format!("/proposals/{id}")));
         let found = self.store.read(move |reader| Ok((reader.proposal(&id)?, reader.receipts(&route, &id)?)));
-        let (proposal, cards) = found.await.map_err(|error| error.to_string())?;
+        let (proposal, cards) = found.await?;
         Ok(Notification { notice, proposal: proposal.map(|proposal| self.detail(proposal)), cards, link })
     }
 }
@@ -88,12 +88,12 @@ fn delivery_result(
         Ok(Sent::Needless) => return DeliveryResult::Skipped,
         Err(failure) => failure,
     };
-    let error = Inert(&excerpt(&failure.why, 500)).to_string();
-    if failure.is_final || now >= deadline {
+    let error = Inert(&excerpt(&failure.to_string(), 500)).to_string();
+    if matches!(failure, Undelivered::Gone) || now >= deadline {
         return DeliveryResult::Failed { error };
     }
     let backoff = Duration::from_secs(1 << notice.attempts.clamp(0, 16)).min(LONGEST_BACKOFF);
-    DeliveryResult::Retry { error, at: now + backoff.max(failure.retry_after.unwrap_or_default()) }
+    DeliveryResult::Retry { error, at: now + backoff.max(failure.retry_after()) }
 }
 
 fn log(notice: &Notice, delivery_result: &DeliveryResult) {

@@ -1,10 +1,13 @@
 //! Plain-text mail over SMTP. It links to the proposal's page and holds nothing that decides, so a
 //! scanner may fetch every link.
 
-use actiond_config::client;
 use actiond_config::notify::{Email, Route};
-use actiond_config::secrets::Secrets;
 use actiond_core::text::excerpt;
+use actiond_net::tls::read_certificates;
+use actiond_net::{NetError, has_unknown_issuer};
+use actiond_secrets::ExposeSecret;
+use actiond_secrets::SecretString;
+use actiond_secrets::ServerSecrets;
 use lettre::message::Mailbox;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::transport::smtp::authentication::Credentials;
@@ -21,12 +24,12 @@ const LONGEST_SECTION: usize = 20_000;
 pub(super) async fn send(
     route: &Route,
     channel: &Email,
-    secrets: &Secrets,
+    secrets: &ServerSecrets,
     notification: &Notification<'_>,
 ) -> Result<Sent, Undelivered> {
     let recipient = channel.to.iter().find(|to| to.0.email.to_string() == notification.notice.recipient);
     let Some(recipient) = recipient.filter(|_| !notification.is_stale()) else { return Ok(Sent::Needless) };
-    let mail = compose(&channel.from.0, &recipient.0, notification).map_err(|error| error.to_string())?;
+    let mail = compose(&channel.from.0, &recipient.0, notification)?;
     let host = channel.server.host_str().unwrap_or_default().trim_matches(['[', ']']);
     let (tls, port) = match channel.server.scheme() {
         "smtps" => (Tls::Wrapper(tls(route, host)?), SUBMISSIONS_PORT),
@@ -35,36 +38,34 @@ pub(super) async fn send(
     };
     let transport = AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(host);
     let mut transport = transport.tls(tls).port(channel.server.port().unwrap_or(port));
-    let password = channel.secret.as_ref().map(|name| secrets.read(name)).transpose();
-    let password = password.map_err(|error| error.to_string())?;
+    let password = channel.secret.as_ref().map(|name| secrets.read(name)).transpose()?;
     if let (Some(username), Some(password)) = (&channel.username, &password) {
-        transport = transport.credentials(Credentials::new(username.clone(), password.expose().into()));
+        transport = transport.credentials(Credentials::new(username.clone(), password.expose_secret().into()));
     }
     let sent = transport.build::<Tokio1Executor>().send(mail).await;
-    sent.map(|_| Sent::Delivered).map_err(|error| {
-        let why = explain(&error);
-        password.iter().fold(why, |why, password| why.replace(password.expose(), "[secret]")).into()
-    })
+    sent.map(|_| Sent::Delivered).map_err(|error| explain(&error, password.as_ref()))
 }
 
-fn tls(route: &Route, host: &str) -> Result<TlsParameters, String> {
+fn tls(route: &Route, host: &str) -> Result<TlsParameters, Undelivered> {
     let mut builder = TlsParameters::builder(host.into());
-    for certificate in route.ca_file.as_deref().map(client::read_certificates).transpose()?.unwrap_or_default() {
-        builder = builder.add_root_certificate(Certificate::from_der(certificate.to_vec()).map_err(|it| explain(&it))?);
+    for certificate in route.ca_file.as_deref().map(read_certificates).transpose()?.unwrap_or_default() {
+        builder =
+            builder.add_root_certificate(Certificate::from_der(certificate.to_vec()).map_err(|it| explain(&it, None))?);
     }
-    builder.build_rustls().map_err(|error| explain(&error))
+    builder.build_rustls().map_err(|error| explain(&error, None))
 }
 
-fn explain(error: &Error) -> String {
-    let text = error.to_string();
+fn explain(error: &Error, password: Option<&SecretString>) -> Undelivered {
+    let mut words = error.to_string();
+    if let Some(password) = password {
+        words = words.replace(password.expose_secret(), "[secret]");
+    }
     match error.status().map(u16::from) {
         // The server's own words are left out here, since they can quote what it was sent.
-        Some(code @ (454 | 500 | 501 | 530..=538)) => {
-            format!("the mail server refused the sign-in with {code}; check `username` and `secret`")
-        }
-        _ if text.contains("UnknownIssuer") => client::UNKNOWN_ISSUER.into(),
-        _ if text.contains("STARTTLS") => "the mail server offers no STARTTLS; use `smtps://`, or `plaintext`".into(),
-        _ => format!("mail was not accepted: {text}"),
+        Some(code @ (454 | 500 | 501 | 530..=538)) => Undelivered::MailSignIn(code),
+        _ if has_unknown_issuer(error) => NetError::UnknownIssuer.into(),
+        _ if error.is_client() => Undelivered::MailUnsupported(words),
+        _ => Undelivered::MailRefused(words),
     }
 }
 

@@ -2,6 +2,7 @@
 //! so a slow or broken channel holds up neither a proposal nor another channel.
 
 mod channel;
+mod check;
 mod deliver;
 mod email;
 mod gather;
@@ -19,7 +20,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::channel::route_fault;
+pub use self::channel::Undelivered;
+pub use self::check::check_route;
 use crate::{Gate, Refusal};
 
 /// The store is polled, because another gate may have written to it.
@@ -63,8 +65,8 @@ impl Gate {
         // Slack hands each click to any one of an app's connections, so its routes share one.
         let mut apps: BTreeMap<_, Vec<Route>> = BTreeMap::new();
         for route in routes {
-            if let Some(fault) = route_fault(route, &self.secrets) {
-                tracing::warn!(route = route.name, fault, "a notification route cannot send");
+            if let Err(fault) = check_route(route, &self.secrets) {
+                tracing::warn!(route = route.name, %fault, "a notification route cannot send");
             }
             tasks.spawn(self.clone().deliver(route.clone(), stop.clone()));
             if let Some(app) = route.slack.as_ref().and_then(|it| Some((it.base_url(), it.app_secret.as_ref()?))) {

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::route_fault;
+use super::check::check_route;
 use crate::{Code, Gate, Refusal, Reviewer};
 
 /// Of each kind, for each route.
@@ -74,7 +74,9 @@ impl Gate {
         let now = self.store.now();
         let routes = self.store.read(move |reader| {
             let socket = |route: &Route| sockets.get(&route.name).map(|why| format!("the buttons do not work: {why}"));
-            let of = |route| status(route, route_fault(route, &secrets), socket(route), now, reader);
+            let of = |route| {
+                status(route, check_route(route, &secrets).err().map(|why| why.to_string()), socket(route), now, reader)
+            };
             settings.notify.iter().map(of).collect()
         });
         Ok(RouteList { routes: routes.await? })
@@ -92,7 +94,7 @@ impl Gate {
             let whom = if recipient.is_empty() { String::new() } else { format!("{recipient}: ") };
             let facts = json!({ "actor": reviewer.actor(), "state": null, "scope": null });
             let notice = Notice { recipient, facts, ..super::gather::notice(&route, "test", Timestamp::now()) };
-            self.attempt(&route, &notice).await.err().map(|failure| format!("{whom}{}", failure.why))
+            self.attempt(&route, &notice).await.err().map(|failure| format!("{whom}{failure}"))
         };
         let errors = futures_util::future::join_all(route.recipients().into_iter().map(test)).await;
         Ok(Tested { errors: errors.into_iter().flatten().collect() })

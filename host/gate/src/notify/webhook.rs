@@ -1,9 +1,10 @@
 //! Signed JSON, as the Standard Webhooks specification lays down.
 
 use actiond_config::notify::{Route, Topic, Webhook};
-use actiond_config::secrets::Secrets;
 use actiond_core::units::Timestamp;
+use actiond_secrets::ServerSecrets;
 
+use actiond_secrets::SecretError;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
@@ -20,7 +21,7 @@ const KEY_BYTES: std::ops::RangeInclusive<usize> = 24..=64;
 pub(super) async fn send(
     route: &Route,
     channel: &Webhook,
-    secrets: &Secrets,
+    secrets: &ServerSecrets,
     notification: &Notification<'_>,
 ) -> Result<Sent, Undelivered> {
     // A program is told of every escalation, even a past one, but a reminder is only ever about now.
@@ -41,19 +42,15 @@ pub(super) async fn send(
     let response = request.body(body).send().await?;
     match response.status() {
         status if status.is_success() => Ok(Sent::Delivered),
-        status => Err(Undelivered {
-            is_final: status == StatusCode::GONE,
-            ..Undelivered::by_status("the receiver", &response)
-        }),
+        StatusCode::GONE => Err(Undelivered::Gone),
+        _ => Err(Undelivered::by_status("the receiver", &response)),
     }
 }
 
-/// Several while one is being replaced.
-pub(super) fn keys(channel: &Webhook, secrets: &Secrets) -> Result<Vec<Hmac<Sha256>>, String> {
-    let secret = secrets.read(&channel.secret).map_err(|error| error.to_string())?;
-    let advice = "must be `whsec_` and 24 to 64 bytes in base64; `echo whsec_$(openssl rand -base64 32)` makes one";
-    let keys: Option<_> = secret.expose().split_whitespace().map(key).collect();
-    keys.ok_or_else(|| secrets.error(&channel.secret, advice).to_string())
+/// There are several keys while one is being replaced.
+pub(super) fn keys(channel: &Webhook, secrets: &ServerSecrets) -> Result<Vec<Hmac<Sha256>>, SecretError> {
+    let form = "`whsec_` and 24 to 64 bytes in base64; `echo whsec_$(openssl rand -base64 32)` makes one";
+    secrets.parse(&channel.secret, form, |text| text.split_whitespace().map(key).collect())
 }
 
 fn key(text: &str) -> Option<Hmac<Sha256>> {

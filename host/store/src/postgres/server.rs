@@ -1,11 +1,13 @@
 //! Where the database is, and how to be let in.
 
+use std::error::Error;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use actiond_core::units::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -16,7 +18,7 @@ use crate::{Result, StoreError, unavailable};
 const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Gives the password as it is now, so that a new one needs no restart.
-pub type Password = Box<dyn Fn() -> Result<Option<String>, String> + Send + Sync>;
+pub type Password = Box<dyn Fn() -> Result<Option<SecretString>, Box<dyn Error>> + Send + Sync>;
 
 pub struct Server {
     url: String,
@@ -57,7 +59,7 @@ impl Server {
     pub(super) fn login(&self) -> Result<Config> {
         let mut config = self.config.clone();
         if let Some(password) = (self.password)().map_err(unavailable)? {
-            config.password(password);
+            config.password(password.expose_secret());
         }
         Ok(config)
     }

@@ -1,9 +1,8 @@
 //! The chain as JSON Lines: `{"entry", "content", "hash"}` for each link, then a checkpoint.
 
-use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
 
-use actiond_config::files;
 use actiond_core::digest::Digest;
 use actiond_core::json;
 use actiond_core::units::Timestamp;
@@ -11,6 +10,7 @@ use actiond_store::audit::{Entry, Link};
 use actiond_store::checkpoint::Checkpoint;
 use actiond_store::verify::Verifier;
 use anyhow::{Context, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -48,7 +48,7 @@ pub fn write(global: &Global, after: i64) -> anyhow::Result<()> {
     })?;
     out.flush()?;
     soundness.and_then(|()| verifier.finish())?;
-    match (head, super::secrets(global).signing_key()) {
+    match (head, super::secrets(global).for_gate().signing_key()) {
         (Some(head), Ok(key)) => writeln!(out, "{}", serde_json::json!(Checkpoint::of(head, Timestamp::now(), &key)))?,
         (Some(_), Err(error)) => note!("warning: the export has no checkpoint, since {error}"),
         (None, _) => {}
@@ -57,8 +57,10 @@ pub fn write(global: &Global, after: i64) -> anyhow::Result<()> {
 }
 
 pub fn read(path: &Path, mut visit: impl FnMut(Line) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let file = std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     let mut count = 0;
-    for (number, text) in (1..).zip(open(path).with_context(|| format!("cannot read {}", path.display()))?.lines()) {
+    for (number, text) in (1..).zip(BufReader::new(decoded).lines()) {
         let foreign = || format!("{}:{number} is not a line that `actiond audit export` writes", path.display());
         let text = text.with_context(foreign)?;
         let text = text.trim_start_matches('\u{feff}').trim();
@@ -69,17 +71,6 @@ pub fn read(path: &Path, mut visit: impl FnMut(Line) -> anyhow::Result<()>) -> a
     }
     ensure!(count > 0, "{} is empty", path.display());
     Ok(())
-}
-
-/// An export can be far larger than memory, so only UTF-16, which PowerShell writes, is read whole.
-fn open(path: &Path) -> anyhow::Result<Box<dyn BufRead>> {
-    let mut file = BufReader::new(std::fs::File::open(path)?);
-    if !matches!(file.fill_buf()?, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
-        return Ok(Box::new(file));
-    }
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
-    Ok(Box::new(std::io::Cursor::new(files::decode(bytes).context("it is not text")?)))
 }
 
 fn parse(text: &str) -> Option<Line> {

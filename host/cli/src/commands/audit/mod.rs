@@ -7,8 +7,8 @@ mod trace;
 use std::path::Path;
 
 use actiond_config::loader::root_of;
-use actiond_config::secrets::Secrets;
 use actiond_core::units::Timestamp;
+use actiond_secrets::SecretFolder;
 use actiond_store::checkpoint::Checkpoint;
 use actiond_store::inspect::Inspection;
 use actiond_store::verify::Verified;
@@ -47,14 +47,14 @@ pub fn run(global: &Global, command: Command) -> anyhow::Result<()> {
         Command::Export { after } => export::write(global, after),
         Command::Checkpoint => {
             let head = inspect(global)?.reader().audit_head()?.context("the audit chain has no entry yet")?;
-            say!("{}", json!(Checkpoint::of(head, Timestamp::now(), &secrets(global).signing_key()?)));
+            say!("{}", json!(Checkpoint::of(head, Timestamp::now(), &secrets(global).for_gate().signing_key()?)));
             Ok(())
         }
     }
 }
 
-fn secrets(global: &Global) -> Secrets {
-    Secrets::of(root_of(&global.config))
+fn secrets(global: &Global) -> SecretFolder {
+    SecretFolder::of(root_of(&global.config))
 }
 
 /// Checks the chain in a store or a backup.

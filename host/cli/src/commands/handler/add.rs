@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use actiond_config::files;
 use actiond_config::loader::{read_settings, root_of};
-use actiond_config::secrets::Secrets;
 use actiond_config::settings::Settings;
 use actiond_core::action::Action;
 use actiond_core::manifest::Manifest;
@@ -13,6 +12,7 @@ use actiond_core::policy::Policy;
 use actiond_core::source::Source;
 use actiond_core::text::suggestion;
 use actiond_core::upstream::Upstream;
+use actiond_secrets::SecretFolder;
 use anyhow::{Context, bail};
 
 use super::installed::{self, Installed};
@@ -88,7 +88,7 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         None => {}
     }
 
-    let secrets = Secrets::of(root);
+    let secrets = SecretFolder::of(root);
     let unset = action.upstreams.values().flat_map(|it| it.auth.secrets()).filter(|it| secrets.read(it).is_err());
     plan.next.extend(unset.map(|secret| format!("It needs its credential: actiond secret set {secret}")));
     if adopts || !plan.new_upstreams.is_empty() || !settings.gate.watch_handlers {

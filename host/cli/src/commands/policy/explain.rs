@@ -44,7 +44,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
             reason: args.reason.as_deref(),
             ..Default::default()
         };
-        let trial = Trial::new(manifest, params, &given).map_err(anyhow::Error::msg)?;
+        let trial = Trial::new(manifest, params, &given)?;
         Simulation::new(&snapshot.policy, snapshot.settings.gate.history_window.0)
             .explain(trial.question(Timestamp::now()))
     };

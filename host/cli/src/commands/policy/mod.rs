@@ -79,9 +79,9 @@ struct Circumstances<'a> {
 }
 
 impl Trial {
-    fn new(manifest: Arc<Manifest>, params: Value, given: &Circumstances) -> Result<Self, String> {
+    fn new(manifest: Arc<Manifest>, params: Value, given: &Circumstances) -> anyhow::Result<Self> {
         let accepted = manifest.accept("trial", given.agent, given.user, params, None);
-        let intent = accepted.map_err(|errors| FieldError::join(&errors))?.intent;
+        let intent = accepted.map_err(|errors| anyhow::anyhow!(FieldError::join(&errors)))?.intent;
         let flags = canary::flags(given.reason, given.evidence, &intent.params);
         Ok(Self { manifest, intent, flags, session: given.session.map(Into::into) })
     }

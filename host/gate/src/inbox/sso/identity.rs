@@ -4,6 +4,7 @@ use actiond_config::settings::{Settings, folded, is_person};
 use actiond_config::sso::Sso;
 use serde_json::Value;
 
+use super::error::SsoError;
 use crate::Reviewer;
 use crate::inbox::visitor::Person;
 
@@ -19,25 +20,25 @@ pub(super) fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
     claims.get(name).or_else(|| name.split('.').try_fold(claims, |within, key| within.get(key)))
 }
 
-pub(super) fn person(settings: &Settings, sso: &Sso, claims: &Value) -> Result<Person, String> {
+pub(super) fn person(settings: &Settings, sso: &Sso, claims: &Value) -> Result<Person, SsoError> {
     let name = claim(claims, &sso.name_claim).and_then(Value::as_str).filter(|name| is_person(name));
-    let name = name.ok_or_else(|| format!("the provider sent no usable `{}`; check `scopes`", sso.name_claim))?;
+    let name = name.ok_or_else(|| SsoError::NoName(sso.name_claim.clone()))?;
     if sso.name_claim == "email" && claims["email_verified"] != true && claims["email_verified"] != "true" {
-        return Err(format!("the provider has not verified the address {name}"));
+        return Err(SsoError::Unverified(name.into()));
     }
     // One spelling for each person, or one person could fill two places in a quorum.
     let name = folded(name);
     let name = settings.approvers.keys().find(|known| folded(known) == name).cloned().unwrap_or(name);
     // Policy lists people and groups together, so this name would pass for membership.
     if settings.approvers.values().flat_map(|it| &it.groups).chain(&sso.groups).any(|group| *group == name) {
-        return Err(format!("`{name}` is the name of a group, so it cannot be a person's"));
+        return Err(SsoError::NamedLikeAGroup(name));
     }
     let claimed = claim(claims, &sso.groups_claim).unwrap_or(&Value::Null);
     let claimed = claimed.as_array().map_or(std::slice::from_ref(claimed), Vec::as_slice);
     let known = sso.groups.iter().chain(&sso.read_only_groups);
     let groups: Vec<_> = known.filter(|group| claimed.iter().any(|it| it == *group)).cloned().collect();
     if groups.is_empty() {
-        return Err(format!("the claim `{}` puts {name} in no group that may use this gate", sso.groups_claim));
+        return Err(SsoError::NoGroup { claim: sso.groups_claim.clone(), name });
     }
     Ok(Person { name, sso_groups: Some(groups) })
 }

@@ -1,15 +1,15 @@
 //! Logging in through an OpenID Connect provider: the code flow, with PKCE.
 
+mod error;
 mod identity;
 mod provider;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use actiond_config::secrets::random_key;
 use actiond_config::sso::Sso;
 use actiond_core::digest::Digest;
-use actiond_core::text::excerpt;
+use actiond_secrets::random_key;
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect, Response};
 use base64::Engine;
@@ -20,6 +20,7 @@ use openidconnect::{CsrfToken, Nonce, PkceCodeChallenge, PkceCodeVerifier, Scope
 use serde::Deserialize;
 use serde_json::json;
 
+use self::error::SsoError;
 use self::identity::person;
 pub(super) use self::identity::reviewer;
 pub(crate) use self::provider::Discovery;
@@ -88,11 +89,11 @@ pub(super) async fn finish(State(gate): State<Arc<Gate>>, headers: HeaderMap, Qu
     let Some(attempt) =
         attempt.filter(|it| back.state.as_ref().map(Digest::of) == Some(Digest::of(it.derive("state"))))
     else {
-        let why = format!("it took too long, or was not begun in this browser at {}; try again", site.absolute("/"));
+        let why = SsoError::NotBegunHere(site.absolute("/"));
         return Ok(turn_away(&gate, "/", &why));
     };
     let identify = async {
-        let refused = || format!("the provider answered `{}`", excerpt(back.error.as_deref().unwrap_or_default(), 80));
+        let refused = || SsoError::Refused(back.error.clone().unwrap_or_default());
         let code = back.code.clone().ok_or_else(refused)?;
         let claims = Provider::discover(&gate, &sso).await?.claims(code, &attempt).await?;
         person(&gate.snapshot().settings, &sso, &claims)
@@ -109,7 +110,7 @@ fn configured(gate: &Gate) -> Result<Sso, Refusal> {
     gate.snapshot().settings.sso.clone().ok_or_else(|| Refusal::new(Code::NotFound, "the settings have no [sso]"))
 }
 
-fn turn_away(gate: &Gate, next: &str, why: &str) -> Response {
-    tracing::warn!(why, "single sign-on failed");
+fn turn_away(gate: &Gate, next: &str, why: &SsoError) -> Response {
+    tracing::warn!(%why, "single sign-on failed");
     login::page(gate, next, Some(&format!("Single sign-on failed: {why}.")))
 }

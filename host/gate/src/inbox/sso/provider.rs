@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use actiond_config::client;
-use actiond_config::secrets::Secrets;
+use actiond_net::read_body;
+
 use actiond_config::sso::Sso;
 use actiond_core::address::check_url;
-use actiond_core::text::excerpt;
+use actiond_secrets::ExposeSecret;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use openidconnect::core::{CoreClient, CoreClientAuthMethod, CoreGenderClaim, CoreProviderMetadata};
@@ -19,10 +19,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Attempt;
+use super::error::SsoError;
 use super::identity::claim;
 use crate::Gate;
 use crate::inbox::Site;
-use crate::outbound::read_within;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const LARGEST_ANSWER: usize = 1 << 20;
@@ -33,7 +33,7 @@ const DISCOVERY_KEPT: Duration = Duration::from_secs(3);
 #[derive(Default)]
 pub(crate) struct Discovery(tokio::sync::Mutex<Option<(Instant, IssuerUrl, Discovered)>>);
 
-type Discovered = Result<CoreProviderMetadata, String>;
+type Discovered = Result<CoreProviderMetadata, SsoError>;
 
 impl Discovery {
     async fn of(&self, issuer: IssuerUrl, http: &Http) -> Discovered {
@@ -41,7 +41,7 @@ impl Discovery {
         if let Some((.., found)) = last.as_ref().filter(|(at, of, _)| *of == issuer && at.elapsed() < DISCOVERY_KEPT) {
             return found.clone();
         }
-        let found = CoreProviderMetadata::discover_async(issuer.clone(), http).await.map_err(causes);
+        let found = CoreProviderMetadata::discover_async(issuer.clone(), http).await.map_err(SsoError::protocol);
         last.insert((Instant::now(), issuer, found)).2.clone()
     }
 }
@@ -60,49 +60,47 @@ impl AdditionalClaims for OtherClaims {}
 
 impl Provider {
     /// New keys and secrets take effect with no reload.
-    pub async fn discover(gate: &Gate, sso: &Sso) -> Result<Self, String> {
-        let issuer = IssuerUrl::new(sso.issuer.clone()).map_err(causes)?;
+    pub async fn discover(gate: &Gate, sso: &Sso) -> Result<Self, SsoError> {
+        let issuer = IssuerUrl::new(sso.issuer.clone()).map_err(SsoError::protocol)?;
         let http = Http(gate.client(issuer.url(), sso.ca_file.as_deref())?);
         let metadata = gate.sso_discovery.of(issuer, &http).await?;
         let secret = sso.secret.as_ref().map(|name| {
-            let secret = Secrets::of(gate.installation.root()).read(name);
-            secret
-                .map(|it| ClientSecret::new(it.expose().into()))
-                .map_err(|_| format!("the client secret cannot be read; run `actiond secret set {name}`"))
+            let secret = gate.secrets.read(name);
+            secret.map(|it| ClientSecret::new(it.expose_secret().into())).map_err(|_| SsoError::NoSecret(name.clone()))
         });
         let takes_basic = (metadata.token_endpoint_auth_methods_supported())
             .is_none_or(|methods| methods.contains(&CoreClientAuthMethod::ClientSecretBasic));
         let client =
             CoreClient::from_provider_metadata(metadata, ClientId::new(sso.client_id.clone()), secret.transpose()?)
                 .set_auth_type(if takes_basic { AuthType::BasicAuth } else { AuthType::RequestBody })
-                .set_redirect_uri(RedirectUrl::new(Site::of(gate).absolute("/login/callback")).map_err(causes)?);
+                .set_redirect_uri(
+                    RedirectUrl::new(Site::of(gate).absolute("/login/callback")).map_err(SsoError::protocol)?,
+                );
         Ok(Self { sso: sso.clone(), http, client })
     }
 
-    pub async fn claims(&self, code: String, attempt: &Attempt) -> Result<Value, String> {
-        let exchange = self.client.exchange_code(AuthorizationCode::new(code)).map_err(causes)?;
+    pub async fn claims(&self, code: String, attempt: &Attempt) -> Result<Value, SsoError> {
+        let exchange = self.client.exchange_code(AuthorizationCode::new(code)).map_err(SsoError::protocol)?;
         // The provider's own words are left out, since they may quote the request and its secret.
         let tokens = exchange.set_pkce_verifier(attempt.verifier()).request_async(&self.http).await.map_err(
             |error| match error {
-                RequestTokenError::ServerResponse(answer) => format!("the provider answered `{}`", answer.error()),
-                RequestTokenError::Request(error) => error.0,
-                _ => "the provider's tokens cannot be read".into(),
+                RequestTokenError::ServerResponse(answer) => SsoError::Refused(answer.error().to_string()),
+                RequestTokenError::Request(error) => error,
+                _ => SsoError::BadTokens,
             },
         )?;
-        let token = tokens.id_token().ok_or("the provider sent no ID token")?;
+        let token = tokens.id_token().ok_or(SsoError::NoIdToken)?;
         let verified = token.claims(&self.client.id_token_verifier(), &Nonce::new(attempt.derive("nonce")));
-        let subject = verified.map_err(causes)?.subject().clone();
+        let subject = verified.map_err(SsoError::protocol)?.subject().clone();
         // The verified type drops claims that are not standard, so they are read from the same token.
         let payload = token.to_string().split('.').nth(1).and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
-        let mut claims: Value = serde_json::from_slice(&payload.unwrap_or_default()).map_err(causes)?;
+        let mut claims: Value = serde_json::from_slice(&payload.unwrap_or_default()).map_err(SsoError::protocol)?;
         let verification = (self.sso.name_claim == "email").then_some("email_verified");
         let mut needed = [self.sso.name_claim.as_str(), &self.sso.groups_claim].into_iter().chain(verification);
         let lacks_one = needed.any(|name| claim(&claims, name).is_none());
         if lacks_one && let Ok(request) = self.client.user_info(tokens.access_token().clone(), Some(subject)) {
-            let more: UserInfoClaims<OtherClaims, CoreGenderClaim> = request
-                .request_async(&self.http)
-                .await
-                .map_err(|_| "the provider's user information cannot be read")?;
+            let more: UserInfoClaims<OtherClaims, CoreGenderClaim> =
+                request.request_async(&self.http).await.map_err(|_| SsoError::BadUserInfo)?;
             for (name, value) in json!(more).as_object().into_iter().flatten() {
                 claims[name] = value.clone();
             }
@@ -111,34 +109,23 @@ impl Provider {
     }
 }
 
-fn causes(error: impl std::error::Error) -> String {
-    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    excerpt(&chain.map(ToString::to_string).collect::<Vec<_>>().join(": "), 300).into()
-}
-
 struct Http(reqwest::Client);
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Unreachable(String);
-
 impl<'c> AsyncHttpClient<'c> for Http {
-    type Error = Unreachable;
-    type Future = futures_util::future::BoxFuture<'c, Result<HttpResponse, Unreachable>>;
+    type Error = SsoError;
+    type Future = futures_util::future::BoxFuture<'c, Result<HttpResponse, SsoError>>;
 
     fn call(&'c self, request: HttpRequest) -> Self::Future {
-        let failed = |error| Unreachable(format!("the provider cannot be reached ({})", client::explain(error)));
+        let failed = |error: reqwest::Error| SsoError::Unreachable(error.into());
         Box::pin(async move {
             let mut request = reqwest::Request::try_from(request).map_err(failed)?;
             *request.timeout_mut() = Some(PATIENCE);
             // The provider names its own endpoints, and the client secret must not cross a network bare.
-            check_url(request.url(), false)
-                .map_err(|_| Unreachable("an endpoint of the provider is not https".into()))?;
+            check_url(request.url(), false).map_err(|_| SsoError::Cleartext)?;
             let answer = self.0.execute(request).await.map_err(failed)?;
             let mut response = HttpResponse::default();
             (*response.status_mut(), *response.headers_mut()) = (answer.status(), answer.headers().clone());
-            let body = read_within(answer, LARGEST_ANSWER).await;
-            *response.body_mut() = body.map_err(|why| Unreachable(format!("the provider cannot be read ({why})")))?;
+            *response.body_mut() = read_body(answer, LARGEST_ANSWER).await.map_err(SsoError::Unreadable)?.into();
             Ok(response)
         })
     }

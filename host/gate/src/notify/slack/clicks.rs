@@ -54,7 +54,7 @@ impl Gate {
         };
         tracing::warn!(user, proposal_id, why = refusal.detail, "a click in Slack was refused");
         if let Ok(Err(failure)) = tokio::time::timeout(PATIENCE, self.tell_clicker(&routes, &click, &refusal)).await {
-            tracing::warn!(user, error = failure.why, "a refusal could not be shown in Slack");
+            tracing::warn!(user, error = %failure, "a refusal could not be shown in Slack");
         }
     }
 

@@ -7,11 +7,11 @@ mod clicks;
 mod socket;
 
 use actiond_config::notify::{Route, Slack, Topic};
-use actiond_config::secrets::Secrets;
+use actiond_secrets::ServerSecrets;
 use serde_json::{Value, json};
 
+use self::api::Api;
 pub(super) use self::api::check_tokens;
-use self::api::{Api, Refused};
 use self::card::Card;
 use super::channel::{Sent, Undelivered};
 use super::gather::CARD_UPDATE;
@@ -20,7 +20,7 @@ use super::message::{HISTORY, Notification};
 pub(super) async fn send(
     route: &Route,
     channel: &Slack,
-    secrets: &Secrets,
+    secrets: &ServerSecrets,
     notification: &Notification<'_>,
 ) -> Result<Sent, Undelivered> {
     let is_update = notification.notice.topic == CARD_UPDATE;
@@ -38,7 +38,7 @@ pub(super) async fn send(
         for (channel, ts) in places {
             match draw(&api, "chat.update", json!({ "channel": channel, "ts": ts }), &card).await {
                 // Someone has deleted it.
-                Err(Refused::Code(code)) if code == "message_not_found" => {}
+                Err(Undelivered::Slack(code)) if code == "message_not_found" => {}
                 outcome => drop(outcome?),
             }
         }
@@ -62,11 +62,13 @@ fn receipt(channel: &str, ts: &str) -> String {
     format!("{channel} {ts}")
 }
 
-async fn draw(api: &Api, method: &str, mut request: Value, card: &Card<'_>) -> Result<Value, Refused> {
+async fn draw(api: &Api, method: &str, mut request: Value, card: &Card<'_>) -> Result<Value, Undelivered> {
     (request["text"], request["blocks"]) = (card.notification().into(), card.blocks(card::ROOM).into());
     match api.call(method, &request).await {
         // Slack does not publish its limit on a whole message. A short card is better than none.
-        Err(Refused::Code(code)) if matches!(&*code, "msg_blocks_too_long" | "msg_too_long" | "invalid_blocks") => {
+        Err(Undelivered::Slack(code))
+            if matches!(&*code, "msg_blocks_too_long" | "msg_too_long" | "invalid_blocks") =>
+        {
             request["blocks"] = card.blocks(card::LITTLE_ROOM).into();
             api.call(method, &request).await
         }

@@ -39,9 +39,9 @@ impl Gate {
                 wait = SHORTEST_WAIT;
             }
             if let Err(failure) = ended {
-                tracing::warn!(error = failure.why, "Slack's buttons do not work");
-                self.note_socket(&routes, Some(&failure.why));
-                wait = wait.max(failure.retry_after.unwrap_or_default());
+                tracing::warn!(error = %failure, "Slack's buttons do not work");
+                self.note_socket(&routes, Some(&failure.to_string()));
+                wait = wait.max(failure.retry_after());
             }
             tokio::time::sleep(wait).await;
             wait = (wait * 2).min(LONGEST_WAIT);
@@ -95,7 +95,7 @@ impl Gate {
 }
 
 fn lost(cause: impl std::fmt::Display) -> Undelivered {
-    format!("no connection to Slack: {cause}").into()
+    Undelivered::SlackSocket(cause.to_string())
 }
 
 /// The handshake goes through the HTTP client, so that the route's proxy and `ca_file` apply.

@@ -1,0 +1,39 @@
+//! Why there is no credential for a run.
+
+use actiond_secrets::SecretError;
+use http::StatusCode;
+
+use crate::decode::BodyError;
+
+/// No variant holds a secret.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CredentialError {
+    #[error("the upstream takes a secret for each user, and this agent acts for none")]
+    NoUser,
+    #[error(transparent)]
+    Secret(#[from] SecretError),
+    #[error("secret `{0}` is unusable: it must be one line")]
+    NotOneLine(String),
+    #[error("secret `{0}` is unusable: it is too long to be scrubbed from answers")]
+    TooLong(String),
+    #[error("the app's secret must be its RSA private key, in PEM")]
+    NotAnRsaKey,
+    #[error("the token endpoint gave no answer: {0}")]
+    NoAnswer(#[from] BodyError),
+    #[error("the token endpoint answered {status}{}", code.map(|code| format!(" ({code})")).unwrap_or_default())]
+    Refused { status: StatusCode, code: Option<&'static str> },
+    #[error("the token endpoint issued something other than a bearer token")]
+    NotBearer,
+    #[error("the token endpoint's answer holds no token")]
+    NoToken,
+}
+
+impl CredentialError {
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::NoAnswer(_) => true,
+            Self::Refused { status, .. } => status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS,
+            _ => false,
+        }
+    }
+}
