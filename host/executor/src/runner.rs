@@ -51,7 +51,7 @@ pub async fn run_handler(
         result: limits.result.0,
         logs: limits.logs.0,
     };
-    let run = sandbox.run(handler, &invocation, bounds, guard.clone()).await;
+    let run = sandbox.run(handler, invocation, bounds, guard.clone()).await;
     let seen = guard.close();
     Run {
         // A violation stands even if the handler managed to return before it was stopped.

@@ -5,65 +5,30 @@
 
 mod cache;
 mod clock;
-mod doors;
+mod egress;
+mod error;
+mod guest;
+mod invocation;
 mod limits;
 mod logs;
+mod outbound_http;
 mod run;
 mod runtime;
+mod wit;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use wasmtime::component::Component;
 
-pub use self::bindings::exports::actiond::handler::action::{Failure, Invocation, Upstream};
+pub use self::egress::{Egress, Request, Response, SendError};
+pub use self::error::{Cause, LoadError};
+pub use self::invocation::{Failure, Invocation, Upstream};
 pub use self::limits::Limits;
-use self::run::Guest;
+use self::wit::Linked;
+
 pub use self::run::{Ending, Run};
 use self::runtime::Runtime;
-
-mod bindings {
-    wasmtime::component::bindgen!({
-        path: "../../wit",
-        world: "handler",
-        imports: { default: async | trappable },
-        exports: { default: async },
-    });
-}
-
-#[derive(Debug)]
-pub struct Request {
-    pub method: String,
-    pub url: String,
-    pub headers: Vec<(String, String)>,
-    pub body: Bytes,
-}
-
-#[derive(Debug)]
-pub struct Response {
-    pub status: u16,
-    pub headers: Vec<(String, String)>,
-    pub body: Bytes,
-}
-
-#[derive(Debug)]
-pub enum SendError {
-    NotSent(String),
-    NoAnswer(String),
-    /// Ends the run.
-    Stop,
-}
-
-/// The only way out. `http.send` and `wasi:http` both lead here.
-#[async_trait::async_trait]
-pub trait Egress: Send + Sync {
-    async fn send(&self, request: Request) -> Result<Response, SendError>;
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct LoadError(pub String);
 
 pub struct Sandbox {
     /// Absent where its address space cannot be had.
@@ -76,7 +41,7 @@ pub struct Sandbox {
 /// A compiled component whose imports and exports fit the contract.
 #[derive(Clone)]
 pub struct Handler {
-    linked: bindings::HandlerPre<Guest>,
+    linked: Linked,
     runtime: Arc<Runtime>,
 }
 
@@ -89,7 +54,7 @@ impl Sandbox {
             let engines = pooled.iter().chain([&on_demand]).map(|runtime| runtime.engine().clone());
             Ok(Self { clock: clock::Clock::start(engines.collect())?, pooled, on_demand, cache })
         };
-        build().map_err(|error| LoadError(format!("the sandbox cannot start: {error:#}")))
+        build().map_err(|error| LoadError::Start(Cause(error)))
     }
 
     /// The handler whose component has this SHA-256, if it has been compiled before. Blocks.
@@ -101,33 +66,29 @@ impl Sandbox {
     /// Blocks, for seconds if the component is large.
     pub fn compile(&self, bytes: &[u8]) -> Result<Handler, LoadError> {
         if !bytes.starts_with(b"\0asm\x0d\0\x01\0") {
-            return Err(LoadError(match bytes.starts_with(b"\0asm") {
-                true => "this is a core module, not a component; build it for wasm32-wasip2".into(),
-                false => "this is not a WebAssembly component".into(),
-            }));
+            return Err(if bytes.starts_with(b"\0asm") { LoadError::CoreModule } else { LoadError::NotWebAssembly });
         }
-        // Threads of its own: in a shared pool a small component would queue behind a large one.
-        let threads = rayon::ThreadPoolBuilder::new().build().map_err(|error| LoadError(error.to_string()))?;
+        // Each compile has threads of its own. In a shared pool a small component would queue behind a large one.
+        let threads = rayon::ThreadPoolBuilder::new().build().map_err(|error| LoadError::Start(Cause(error.into())))?;
         let compile = |runtime| threads.install(|| Component::new(Runtime::engine(runtime), bytes));
         let (runtime, component) = (self.pooled.as_ref().and_then(|pooled| Some((pooled, compile(pooled).ok()?))))
             .map_or_else(|| compile(&self.on_demand).map(|component| (&self.on_demand, component)), Ok)
-            .map_err(|error| LoadError(format!("the component does not compile: {error:#}")))?;
+            .map_err(|error| LoadError::Compile(Cause(error)))?;
         let handler = link(runtime, &component)?;
-        self.cache.iter().for_each(|cache| cache.save(bytes, &component));
+        if let Some(cache) = &self.cache {
+            cache.save(bytes, &component);
+        }
         Ok(handler)
     }
 
     /// Deletes old compiled code, except that of the components with these hashes. Blocks.
     pub fn prune_cache(&self, in_use: &[String]) {
-        self.cache.iter().for_each(|cache| cache.prune(in_use));
+        if let Some(cache) = &self.cache {
+            cache.prune(in_use);
+        }
     }
 }
 
 fn link(runtime: &Arc<Runtime>, component: &Component) -> Result<Handler, LoadError> {
-    let linked = runtime.linker.instantiate_pre(component).map_err(|error| {
-        LoadError(format!("a handler may import only WASI 0.2 and actiond:handler/http: {error:#}"))
-    })?;
-    let linked = bindings::HandlerPre::new(linked)
-        .map_err(|error| LoadError(format!("the component must export actiond:handler/action: {error:#}")))?;
-    Ok(Handler { linked, runtime: runtime.clone() })
+    Ok(Handler { linked: Linked::new(&runtime.linker, component)?, runtime: runtime.clone() })
 }

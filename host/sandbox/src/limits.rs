@@ -24,16 +24,19 @@ pub struct Limits {
     pub memory: usize,
     /// One request's body.
     pub request: usize,
-    /// One answer's body, which the [`crate::Egress`] enforces.
+    /// One answer's body, which the `Egress` enforces.
     pub answer: usize,
     pub result: usize,
     pub logs: usize,
 }
 
 impl Limits {
-    /// What a guest may pass in one call to the host, with room to see that a value is too large.
-    pub(crate) fn call_bytes(&self) -> usize {
-        self.request.max(self.result).saturating_add(1 << 20)
+    /// Stops a guest that passes the host far more than any limit would take.
+    pub(crate) fn check_value(&self, bytes: usize) -> Result<(), Halt> {
+        if bytes > self.request.max(self.result).saturating_add(1 << 20) {
+            return Err(Halt::Memory("the handler passed a value far over the `request` and `result` limits".into()));
+        }
+        Ok(())
     }
 }
 

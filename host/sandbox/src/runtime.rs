@@ -4,12 +4,12 @@
 //! the usual shape use a pool of slots that are wiped between runs. Any other is mapped on demand.
 
 use tokio::sync::{Semaphore, SemaphorePermit};
-use wasmtime::component::{HasSelf, Linker};
+use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
+use crate::guest::{self, Guest};
 use crate::limits::CORE_ITEMS;
-use crate::run::Guest;
-use crate::{bindings, doors};
+use crate::wit;
 
 /// Each takes 4 GiB of address space, and no memory until it is used.
 const SLOTS: u32 = 1024;
@@ -51,8 +51,8 @@ impl Runtime {
         let mut linker = Linker::new(&Engine::new(config.epoch_interruption(true))?);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-        bindings::Handler::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-        doors::bound_request_lines(&mut linker)?;
+        wit::add_to_linker(&mut linker)?;
+        guest::bound_request_lines(&mut linker)?;
         Ok(Self { linker, slots: Semaphore::new(slots) })
     }
 

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use crate::audit::Link;
 use crate::sql::Connection;
-use crate::{Reader, Result, StoreError, postgres, sqlite, unavailable};
+pub use crate::sqlite::flush_sqlite;
+use crate::{Reader, Result, StoreError, postgres, sqlite};
 
 const PAGE: usize = 256;
 
@@ -52,18 +53,4 @@ pub fn copy_sqlite(from: &Path, to: &Path) -> Result<()> {
         verdict if verdict == "ok" => Ok(()),
         damage => Err(cannot(&format_args!("it is damaged: {damage}"))),
     }
-}
-
-/// Folds the write-ahead log into the file itself, and empties it. It fails rather than wait for
-/// another connection, since writers would wait behind it.
-pub fn flush_sqlite(path: &Path) -> Result<()> {
-    let flush = || {
-        let connection = rusqlite::Connection::open_with_flags(path, rusqlite::OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        connection.busy_timeout(std::time::Duration::ZERO)?;
-        // The first does the copying without keeping writers out.
-        connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
-        connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))
-    };
-    let is_busy = flush().map_err(unavailable)?;
-    if is_busy { Err(unavailable("its log is in use")) } else { Ok(()) }
 }

@@ -9,6 +9,7 @@ pub mod audit;
 mod changes;
 pub mod checkpoint;
 mod conduct;
+mod error;
 mod gauges;
 mod grants;
 mod in_flight;
@@ -38,6 +39,8 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 pub use crate::changes::{Changes, Ending, Observer};
+pub use crate::error::{Result, StoreError};
+pub(crate) use crate::error::{corrupt, unavailable};
 pub use crate::grants::Spending;
 pub use crate::in_flight::Queue;
 pub use crate::listings::{Backlog, Found, Search};
@@ -48,28 +51,6 @@ pub use crate::tx::{Reader, Tx};
 use crate::writer::{Turn, Writer};
 
 const READERS: usize = 4;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum StoreError {
-    /// Nothing was stored, and trying again may work.
-    #[error("the store is unavailable: {0}")]
-    Unavailable(String),
-    /// A commit was sent and not confirmed.
-    #[error("the store is unavailable, and the change may or may not have been stored: {0}")]
-    InDoubt(String),
-    #[error("the store holds something unreadable: {0}")]
-    Corrupt(String),
-    #[error("{0}")]
-    CannotOpen(String),
-}
-
-impl StoreError {
-    fn in_doubt(self) -> Self {
-        if let Self::Unavailable(why) = self { Self::InDoubt(why) } else { self }
-    }
-}
-
-pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
@@ -178,12 +159,4 @@ impl Store {
     pub fn changes(&self) -> &Arc<Changes> {
         &self.0.changes
     }
-}
-
-fn unavailable(error: impl std::fmt::Display) -> StoreError {
-    StoreError::Unavailable(error.to_string())
-}
-
-fn corrupt(error: impl std::fmt::Display) -> StoreError {
-    StoreError::Corrupt(error.to_string())
 }

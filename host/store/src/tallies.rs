@@ -8,6 +8,7 @@ use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 
 use crate::sql::{Param, Row, params};
+use crate::tx::Movement;
 use crate::{Reader, Result, Tx};
 
 const DAY_MS: i64 = 86_400_000;
@@ -153,14 +154,6 @@ impl Reader<'_> {
         let query = format!("SELECT day, agent, action, rule, {} FROM tallies WHERE day >= ?1", COLUMNS.join(", "));
         self.sql.query(&query, params![day])?.iter().map(Tally::from_row).collect()
     }
-}
-
-/// One proposal's move from the columns that counted it `before` to those that count it `now`.
-pub(crate) struct Movement {
-    /// Day, agent, action and rule.
-    row: (i64, String, String, String),
-    before: i64,
-    now: i64,
 }
 
 impl Tx<'_> {

@@ -12,7 +12,6 @@ use crate::Result;
 use crate::audit::{Entry, Head};
 use crate::changes::{Changes, Saved};
 use crate::sql::Connection;
-use crate::tallies::Movement;
 
 pub struct Reader<'a> {
     pub(crate) sql: &'a mut dyn Connection,
@@ -106,4 +105,12 @@ impl Effects {
     pub fn announce(&mut self, changes: &Changes) {
         changes.announce(self.saved.drain(), self.entries.last().map_or(0, |entry| entry.seq));
     }
+}
+
+/// One proposal's move from the columns that counted it `before` to those that count it `now`.
+pub(crate) struct Movement {
+    /// Day, agent, action and rule.
+    pub row: (i64, String, String, String),
+    pub before: i64,
+    pub now: i64,
 }

@@ -3,6 +3,7 @@
 //! Every write transaction starts by taking one advisory lock. The audit chain needs its entries in
 //! one order anyway, and the state machine then holds across gates exactly as it does within one.
 
+mod errors;
 mod follow;
 mod import;
 mod request;

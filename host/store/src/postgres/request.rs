@@ -7,7 +7,7 @@ use futures_util::TryStreamExt;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Error, Statement};
 
-use super::session::explain;
+use super::errors::explain;
 use crate::sql::{Cell, Param, Row};
 use crate::{Result, corrupt};
 

@@ -1,12 +1,9 @@
 //! The tables. Migrations are written once, for SQLite, and only their types are respelt here.
 
-use super::session::Session;
+use super::session::{Session, VERSION, VERSION_TABLE};
 use crate::sql::Connection;
 use crate::sqlite::MIGRATIONS;
 use crate::{Result, StoreError, corrupt};
-
-pub(super) const VERSION: usize = MIGRATIONS.len();
-pub(super) const VERSION_TABLE: &str = "actiond_version";
 
 /// Ids are paged in byte order, whatever the database's own collation.
 const RESPELLINGS: [(&str, &str); 4] =

@@ -34,7 +34,7 @@ impl Server {
     pub fn new(url: &str, password: Password, tls: rustls::ClientConfig) -> Result<Self> {
         let unusable = |why: &str| StoreError::CannotOpen(format!("`store` is not a usable PostgreSQL URL: {why}"));
         let parsed = url.replace("sslmode=verify-full", "sslmode=require").parse::<Config>();
-        let mut config = parsed.map_err(|error| unusable(&super::session::explain(&error)))?;
+        let mut config = parsed.map_err(|error| unusable(&super::errors::explain(&error)))?;
         if config.get_password().is_some() {
             return Err(unusable("it holds a password; take it out, and run `actiond secret set store_password`"));
         }

@@ -9,14 +9,18 @@ use actiond_core::units::Timestamp;
 use futures_util::future::join_all;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
-use tokio_postgres::error::SqlState;
 use tokio_postgres::{AsyncMessage, Client, Error, SimpleQueryMessage, Statement};
 
 use super::Server;
+use super::errors::{explain, explain_connection};
 use super::request::{Request, read_row};
-use super::schema::{VERSION, VERSION_TABLE};
 use crate::sql::{Connection, Param, Row};
+use crate::sqlite::MIGRATIONS;
 use crate::{Result, StoreError, corrupt, unavailable};
+
+pub(super) const VERSION: usize = MIGRATIONS.len();
+
+pub(super) const VERSION_TABLE: &str = "actiond_version";
 
 /// A gate that stalls while it holds the lock is cut off before those that wait for it give up.
 /// Every query is written for an index, and a plan made while a table was small must still use it.
@@ -57,7 +61,9 @@ impl Driver {
 impl Drop for Driver {
     /// A runtime's own `drop` blocks, which is forbidden on an async worker.
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
@@ -77,7 +83,7 @@ impl Session {
             });
             client.batch_execute(SETTINGS).await.map(|()| client)
         };
-        let client = driver.wait(PATIENCE, connect)?.map_err(|error| unavailable(explain(&error)))?;
+        let client = driver.wait(PATIENCE, connect)?.map_err(|error| unavailable(explain_connection(&error)))?;
         Ok(Self {
             server,
             client,
@@ -214,23 +220,4 @@ impl Connection for Session {
 
 fn is_lost(error: &Error) -> bool {
     error.as_db_error().is_none_or(|error| error.severity() == "FATAL")
-}
-
-/// The server's detail is left out, since it can quote a row.
-pub(super) fn explain(error: &Error) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    let cause = match error.as_db_error() {
-        Some(error) => error.message().into(),
-        None => causes.map(ToString::to_string).collect::<Vec<_>>().join(": "),
-    };
-    let advice = match error.code() {
-        Some(&SqlState::LOCK_NOT_AVAILABLE) => "; another session holds the store's lock",
-        Some(&SqlState::INVALID_CATALOG_NAME) => "; make it with `createdb`",
-        Some(&SqlState::INVALID_PASSWORD) => "; run `actiond secret set store_password`",
-        _ if cause.contains("password missing") => "; run `actiond secret set store_password`",
-        _ if cause.contains("UnknownIssuer") => "; trust the certificate's issuer with `store_ca_file`",
-        _ if cause.contains("does not support TLS") => "; turn TLS on, or add `?sslmode=disable` to `store`",
-        _ => "",
-    };
-    cause + advice
 }

@@ -112,10 +112,24 @@ fn migrate(connection: &mut rusqlite::Connection) -> Result<(), Box<dyn std::err
 
 impl Database for Sqlite {
     fn flush(&self) -> Result<()> {
-        crate::inspect::flush_sqlite(&self.path)
+        flush_sqlite(&self.path)
     }
 
     fn connect(&self, writable: bool) -> Result<Box<dyn Connection>> {
         Ok(Box::new(Session::new(self.raw(writable).map_err(unavailable)?)))
     }
+}
+
+/// Folds the write-ahead log into the file itself, and empties it. It fails rather than wait for
+/// another connection, since writers would wait behind it.
+pub fn flush_sqlite(path: &Path) -> Result<()> {
+    let flush = || {
+        let connection = rusqlite::Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        connection.busy_timeout(std::time::Duration::ZERO)?;
+        // The first does the copying without keeping writers out.
+        connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+        connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))
+    };
+    let is_busy = flush().map_err(unavailable)?;
+    if is_busy { Err(unavailable("its log is in use")) } else { Ok(()) }
 }

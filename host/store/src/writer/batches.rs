@@ -7,8 +7,7 @@ use actiond_core::units::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::job::Job;
-use super::{Queued, Tail};
+use super::job::{Job, QUEUE, Queued, Tail};
 use crate::Result;
 use crate::audit::Entry;
 use crate::changes::Changes;
@@ -63,7 +62,7 @@ impl Batches {
             });
             if !has_begun {
                 // The store is locked or away. All that wait for it hear so now, rather than each in turn.
-                self.batch.extend(std::iter::from_fn(|| self.queue.try_recv().ok()).take(super::QUEUE).flatten());
+                self.batch.extend(std::iter::from_fn(|| self.queue.try_recv().ok()).take(QUEUE).flatten());
             }
             match committed {
                 Ok(mut effects) => {

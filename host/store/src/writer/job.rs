@@ -55,3 +55,18 @@ where
         _ = reply.send(result.unwrap_or_else(|error| Err(error.into())));
     }
 }
+
+/// Changes that pass the queue, and run at the end of a batch.
+#[derive(Default)]
+pub(super) struct Tail {
+    /// These join the batch that is open, or else the next one.
+    pub next: Vec<Box<dyn Job>>,
+    /// An executor's claim, which joins the next batch that leaves a proposal approved.
+    pub waiting_claim: Option<Box<dyn Job>>,
+}
+
+/// `None` only wakes the writer.
+pub(super) type Queued = Option<Box<dyn Job>>;
+
+/// Past this, callers wait for room.
+pub(super) const QUEUE: usize = 4096;

@@ -9,26 +9,11 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use self::batches::Batches;
-use self::job::{Job, job};
+use self::job::{QUEUE, Queued, Tail, job};
 use crate::changes::Changes;
 use crate::sql::Database;
 use crate::tx::Tx;
 use crate::{Result, StoreError, unavailable};
-
-/// Past this, callers wait for room.
-const QUEUE: usize = 4096;
-
-/// Changes that pass the queue, and run at the end of a batch.
-#[derive(Default)]
-struct Tail {
-    /// These join the batch that is open, or else the next one.
-    next: Vec<Box<dyn Job>>,
-    /// An executor's claim, which joins the next batch that leaves a proposal approved.
-    waiting_claim: Option<Box<dyn Job>>,
-}
-
-/// `None` only wakes the writer.
-type Queued = Option<Box<dyn Job>>;
 
 #[derive(PartialEq)]
 pub(crate) enum Turn {
