@@ -14,7 +14,7 @@ use reqwest::header::CONTENT_TYPE;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Global;
+use crate::global::Global;
 
 /// Longer than the longest wait that the gate grants.
 const PATIENCE: Duration = Duration::from_secs(90);

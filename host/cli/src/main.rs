@@ -4,13 +4,12 @@
 mod terminal;
 
 mod allocator;
-mod bundled;
+
 mod client;
 mod commands;
 mod confine;
 mod demo;
-mod edit;
-mod install;
+mod global;
 mod listeners;
 mod params;
 mod render;
@@ -23,6 +22,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{check, handler, init, people, propose, reload, review, schema, secret, serve};
+use crate::global::Global;
 
 /// A gate between AI agents and the actions they propose.
 ///
@@ -35,17 +35,6 @@ struct Cli {
     global: Global,
     #[command(subcommand)]
     command: Command,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Global options")]
-pub struct Global {
-    /// The installation's settings
-    #[arg(long, global = true, env = "ACTIOND_CONFIG", default_value = "actiond.toml", value_name = "FILE")]
-    pub config: PathBuf,
-    /// Print JSON, for programs
-    #[arg(long, global = true)]
-    pub json: bool,
 }
 
 #[derive(Subcommand)]

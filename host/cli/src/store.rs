@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use actiond_config::files;
-use actiond_config::loader::{read_settings, root_of};
+use actiond_config::loader::read_settings;
 use actiond_config::settings::GateSettings;
 use actiond_secrets::SecretFolder;
 use actiond_store::Store;
@@ -11,7 +11,7 @@ use actiond_store::inspect::Inspection;
 use actiond_store::postgres::Server;
 use anyhow::Context;
 
-use crate::Global;
+use crate::global::Global;
 
 pub fn open(settings: &GateSettings, root: &Path, secrets: &SecretFolder) -> anyhow::Result<Store> {
     if let Some(server) = server(settings, root, secrets)? {
@@ -40,13 +40,13 @@ pub fn path(global: &Global) -> anyhow::Result<PathBuf> {
         settings.postgres_url().is_none(),
         "the store is PostgreSQL; back it up with `pg_dump`, and run `actiond store restored` after any restore"
     );
-    Ok(root_of(&global.config).join(settings.store))
+    Ok(global.root().join(settings.store))
 }
 
 /// Opens it only to read, whether or not a gate is running.
 pub fn inspect(global: &Global) -> anyhow::Result<Inspection> {
     let settings = read_settings(&global.config)?.0.gate;
-    Ok(match server(&settings, root_of(&global.config), &SecretFolder::of(root_of(&global.config)))? {
+    Ok(match server(&settings, global.root(), &global.secrets())? {
         Some(server) => Inspection::of_postgres(server)?,
         None => Inspection::of_sqlite(&path(global)?)?,
     })

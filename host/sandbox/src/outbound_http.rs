@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use tokio::sync::mpsc;
-use wasmtime_wasi_http::p2::bindings::http::types::HostOutgoingRequest;
 use wasmtime_wasi_http::{Error as WasiError, RequestOptions, WasiBody, WasiHttpHooks};
 
 use crate::limits::{HEADER_BYTES, Halt, HeldBodies, Limits, REQUEST_LINE_BYTES};

@@ -13,7 +13,8 @@ use anyhow::{Context, ensure};
 use serde_json::json;
 
 use super::audit::verify_store;
-use crate::{Global, terminal};
+use crate::global::Global;
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct BackupArgs {

@@ -11,7 +11,8 @@ use actiond_secrets::SecretFolder;
 use serde_json::json;
 
 use super::serve::Role;
-use crate::{Global, render, service, terminal};
+use crate::global::Global;
+use crate::{render, service, terminal};
 
 pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
     let (mut errors, mut warnings, mut actions) = (Vec::new(), Vec::new(), Vec::new());

@@ -2,17 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use actiond_config::edit;
 use actiond_config::files;
 use actiond_config::loader::root_of;
 use actiond_core::address::check_url;
+use actiond_package::bundled::REFUND;
+use actiond_package::install::install;
 use actiond_secrets::{GRANT_KEY, GRANT_PUBLIC_KEY, SecretFolder, SecretString, random_key};
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::json;
 use url::Url;
 
-use crate::bundled::REFUND;
-use crate::install::install;
-use crate::{Global, edit, terminal};
+use crate::global::Global;
+use crate::terminal;
 
 const GATE: &str = r#"# Paths are relative to this file. After a change, run `actiond reload` or send SIGHUP.
 
@@ -56,7 +58,7 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     if let Some(store) = args.store {
         edit::settings(&file, |_, document| {
             edit::set(&mut document["gate"]["store"], store);
-            Ok(())
+            anyhow::Ok(())
         })?;
     }
     if args.split {
@@ -86,7 +88,7 @@ fn split(file: &Path, secrets: &SecretFolder) -> anyhow::Result<()> {
         edit::set(&mut document["gate"]["executor_listen"], ADDRESS);
         document["executor"] = toml_edit::table();
         edit::set(&mut document["executor"]["gate_url"], format!("http://{ADDRESS}"));
-        Ok(())
+        anyhow::Ok(())
     })
 }
 

@@ -1,6 +1,6 @@
 //! `actiond key`: replacing the key that signs grants, with nothing lost.
 
-use actiond_config::loader::{read_settings, root_of};
+use actiond_config::loader::read_settings;
 use actiond_core::keys::{self, ED25519_PREFIX, SigningKey};
 use actiond_core::text::suggestion;
 use actiond_secrets::ExposeSecret;
@@ -8,7 +8,8 @@ use actiond_secrets::{GRANT_KEY, GRANT_PUBLIC_KEY, SecretFolder, SecretString, r
 use anyhow::{Context, ensure};
 use serde_json::json;
 
-use crate::{Global, render, terminal};
+use crate::global::Global;
+use crate::{render, terminal};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -34,7 +35,7 @@ fn id_of(line: &str) -> String {
 
 pub fn run(global: &Global, command: Command) -> anyhow::Result<()> {
     read_settings(&global.config)?;
-    let secrets = SecretFolder::of(root_of(&global.config));
+    let secrets = global.secrets();
     // A new installation has no key yet, and `add` makes its first.
     let is_first = matches!(command, Command::Add { .. }) && !secrets.has(GRANT_KEY);
     let stored =

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use tokio::io::AsyncBufReadExt;
 use tokio::task::JoinSet;
 
-use crate::Global;
 use crate::client::{Client, Listener};
+use crate::global::Global;
 
 const PARSE_ERROR: i32 = -32700;
 const INTERNAL_ERROR: i32 = -32603;

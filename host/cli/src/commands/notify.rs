@@ -8,7 +8,8 @@ use actiond_gate::notify::status::{Retried, RouteList, RouteStatus, Tested};
 use serde_json::json;
 
 use crate::client::{Client, Listener};
-use crate::{Global, render, terminal};
+use crate::global::Global;
+use crate::{render, terminal};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

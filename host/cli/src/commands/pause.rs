@@ -6,7 +6,8 @@ use actiond_gate::requests::{Pausing, Resuming};
 use actiond_gate::views::PauseList;
 
 use crate::client::{Client, Listener};
-use crate::{Global, terminal};
+use crate::global::Global;
+use crate::terminal;
 
 /// With neither option, everything.
 #[derive(clap::Args)]

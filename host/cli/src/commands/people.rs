@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use actiond_config::Installation;
+use actiond_config::edit;
 use actiond_core::digest::Digest;
 use actiond_core::text::{Inert, suggestion};
 use actiond_secrets::random_key;
@@ -10,7 +11,8 @@ use anyhow::bail;
 use serde_json::json;
 use toml_edit::{Array, Item, Table, value};
 
-use crate::{Global, edit, terminal};
+use crate::global::Global;
+use crate::terminal;
 
 const RELOAD: &str = "A running gate needs `actiond reload` or SIGHUP.";
 
@@ -115,7 +117,7 @@ pub fn add(
         table["token_sha256"] = value(Digest::of(&token).to_string());
         table.extend(keys.into_iter().filter_map(|(key, item)| Some((key, item?))));
         edit::insert_table(document, &group, name, table);
-        Ok(())
+        anyhow::Ok(())
     })?;
     Ok(token)
 }
@@ -145,5 +147,5 @@ fn remove(global: &Global, kind: &str, name: &str) -> anyhow::Result<()> {
     if let Err(faults) = Installation::open(&global.config) {
         note!("warning: the token keeps working until a reload succeeds, and this stops one:\n{faults}");
     }
-    Ok(())
+    anyhow::Ok(())
 }

@@ -8,8 +8,9 @@ use actiond_gate::views::{ActionList, ProposalView};
 use anyhow::Context;
 
 use crate::client::{Client, Listener};
+use crate::global::Global;
 use crate::params::{read_fields, read_json};
-use crate::{Global, render, terminal};
+use crate::{render, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {

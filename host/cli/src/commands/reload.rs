@@ -5,7 +5,8 @@ use actiond_gate::views::Reloaded;
 use serde_json::json;
 
 use crate::client::{Client, Listener};
-use crate::{Global, terminal};
+use crate::global::Global;
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {

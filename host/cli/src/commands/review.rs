@@ -14,8 +14,9 @@ use anyhow::ensure;
 
 use super::propose::exit_code;
 use crate::client::{Client, Listener};
+use crate::global::Global;
 use crate::params::read_json;
-use crate::{Global, render, terminal};
+use crate::{render, terminal};
 
 /// How long `approve` stays to see the run's outcome.
 const PATIENCE: Duration = Duration::from_secs(35);

@@ -4,9 +4,9 @@ use actiond_config::settings::Settings;
 use actiond_core::manifest::ManifestFile;
 use actiond_core::policy::PolicyFile;
 use actiond_gate::http::openapi;
+use actiond_package::cases::CasesFile;
 use schemars::schema_for;
 
-use crate::commands::handler::cases::CasesFile;
 use crate::terminal;
 
 #[derive(clap::Args)]

@@ -3,13 +3,14 @@
 use std::io::Read;
 
 use actiond_config::files;
-use actiond_config::loader::{read_settings, root_of};
+use actiond_config::loader::read_settings;
 use actiond_core::text::{NAME_RULE, is_name, suggestion};
-use actiond_secrets::{SecretFolder, SecretString};
+use actiond_secrets::SecretString;
 use anyhow::{Context, ensure};
 use serde_json::json;
 
-use crate::{Global, terminal};
+use crate::global::Global;
+use crate::terminal;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -33,7 +34,7 @@ pub fn run(global: &Global, Command::Set { name, user }: Command) -> anyhow::Res
         files::decode(&bytes).context("a secret must be text")?
     };
     ensure!(!text.trim().is_empty(), "nothing was given on standard input, so `{name}` is unchanged");
-    let secrets = SecretFolder::of(root_of(&global.config));
+    let secrets = global.secrets();
     let file = user.map_or(name.clone(), |user| actiond_core::upstream::user_secret(&name, &user));
     let path = secrets.path().join(&file);
     secrets

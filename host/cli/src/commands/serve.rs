@@ -16,8 +16,9 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use crate::confine;
+use crate::global::Global;
 use crate::service::{self, Service};
-use crate::{Global, confine};
 
 #[derive(clap::Args)]
 pub struct Args {

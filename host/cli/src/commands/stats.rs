@@ -5,7 +5,8 @@ use actiond_core::units::{Span, Timestamp};
 use actiond_gate::stats::{Funnel, Stats};
 
 use crate::client::{Client, Listener};
-use crate::{Global, render, terminal};
+use crate::global::Global;
+use crate::{render, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {

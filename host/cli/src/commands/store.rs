@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
-use actiond_config::loader::{read_settings, root_of};
+use actiond_config::loader::read_settings;
 use actiond_config::settings::GateSettings;
 use actiond_secrets::SecretFolder;
 use actiond_store::postgres::import_sqlite;
 use anyhow::{Context, ensure};
 use serde_json::json;
 
-use crate::{Global, terminal};
+use crate::global::Global;
+use crate::terminal;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -34,7 +35,7 @@ pub async fn run(global: &Global, command: Command) -> anyhow::Result<()> {
 }
 
 async fn restored(global: &Global, paused: bool) -> anyhow::Result<()> {
-    let (settings, root) = (read_settings(&global.config)?.0.gate, root_of(&global.config));
+    let (settings, root) = (read_settings(&global.config)?.0.gate, global.root());
     ensure!(settings.postgres_url().is_some(), "the store is SQLite, for which `actiond restore` does this");
     // Opening an empty database would make a new store in it, and call that restored.
     crate::store::inspect(global)?;
@@ -50,7 +51,7 @@ async fn restored(global: &Global, paused: bool) -> anyhow::Result<()> {
 }
 
 fn migrate(global: &Global, from: Option<PathBuf>) -> anyhow::Result<()> {
-    let (settings, root) = (read_settings(&global.config)?.0.gate, root_of(&global.config));
+    let (settings, root) = (read_settings(&global.config)?.0.gate, global.root());
     let server = crate::store::server(&settings, root, &SecretFolder::of(root))?
         .context("first set `store` under [gate] to the postgres:// URL of an empty database")?;
     let from = from.unwrap_or_else(|| root.join(GateSettings::default().store));

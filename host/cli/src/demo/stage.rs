@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use actiond_config::Installation;
+use actiond_config::edit;
 use actiond_gate::views::{ProposalDetail, ProposalView};
 use actiond_secrets::{SecretFolder, SecretString, random_key};
 use serde_json::{Value, json};
@@ -11,7 +12,6 @@ use serde_json::{Value, json};
 use super::payments::Payments;
 use crate::client::Client;
 use crate::commands::{init, people};
-use crate::edit;
 use crate::service::Service;
 
 pub const APPROVER: &str = "finance-lead";
@@ -36,7 +36,7 @@ impl Stage {
             ["agent_listen", "review_listen"]
                 .iter()
                 .for_each(|key| edit::set(&mut document["gate"][key], "127.0.0.1:0"));
-            Ok(())
+            anyhow::Ok(())
         })?;
         let secrets = SecretFolder::at(folder.path().join("secrets"));
         secrets.write("stripe_key", &SecretString::from(format!("sk_test_{}", random_key())))?;

@@ -2,8 +2,11 @@
 
 use std::path::Path;
 
+use actiond_config::edit;
 use actiond_core::proposal::State;
 use actiond_gate::views::{ProposalDetail, ProposalView};
+use actiond_package::bundled;
+use actiond_package::install::install;
 use actiond_secrets::{SecretFolder, SecretString};
 use anyhow::{Context, ensure};
 use serde::Deserialize;
@@ -14,8 +17,6 @@ use toml_edit::{Array, value};
 use super::stage::{APPROVER, Stage};
 use crate::client::Client;
 use crate::commands::people;
-use crate::install::install;
-use crate::{bundled, edit};
 
 const POLICY: &str = include_str!("web/policy.toml");
 const SCENES: &str = include_str!("web/scenes.json");
@@ -78,7 +79,7 @@ async fn furnish(stage: &Stage) -> anyhow::Result<Cast> {
     let list = |items: &[&str]| Some(value(Array::from_iter(items.iter().copied())));
     edit::settings(&file, |_, document| {
         document["approvers"][APPROVER]["groups"] = list(&["finance"]).unwrap_or_default();
-        Ok(())
+        anyhow::Ok(())
     })?;
     let colleague = people::add(&file, "approver", COLLEAGUE, [("groups", list(&["finance"]))])?;
     let release_keys = [("actions", list(&["github.*"])), ("user", Some(value("release-manager")))];
@@ -101,7 +102,7 @@ fn add_stand_in(stage: &Stage, file: &Path, upstream: &str) -> anyhow::Result<()
     );
     edit::settings(file, |_, document| {
         edit::insert_table(document, "upstreams", upstream, edit::parse(&table)?.into_table());
-        Ok(())
+        anyhow::Ok(())
     })
 }
 

@@ -14,7 +14,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{Global, terminal};
+use crate::global::Global;
+use crate::terminal;
 
 pub enum Line {
     Link(Link),
@@ -33,7 +34,7 @@ struct Written<'a> {
 
 /// A broken chain is written out too, since it is evidence, but it is not signed.
 pub fn write(global: &Global, after: i64) -> anyhow::Result<()> {
-    let (mut store, mut out) = (super::inspect(global)?, BufWriter::new(std::io::stdout().lock()));
+    let (mut store, mut out) = (crate::store::inspect(global)?, BufWriter::new(std::io::stdout().lock()));
     let head = store.reader().audit_head()?;
     let last = head.map_or(0, |head| head.seq);
     ensure!(after <= last, "the chain ends at entry {last}, before --after {after}; was it cut off, or restored?");
@@ -48,7 +49,7 @@ pub fn write(global: &Global, after: i64) -> anyhow::Result<()> {
     })?;
     out.flush()?;
     soundness.and_then(|()| verifier.finish())?;
-    match (head, super::secrets(global).for_gate().signing_key()) {
+    match (head, global.secrets().for_gate().signing_key()) {
         (Some(head), Ok(key)) => writeln!(out, "{}", serde_json::json!(Checkpoint::of(head, Timestamp::now(), &key)))?,
         (Some(_), Err(error)) => note!("warning: the export has no checkpoint, since {error}"),
         (None, _) => {}

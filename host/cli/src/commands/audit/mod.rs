@@ -2,13 +2,12 @@
 
 mod export;
 mod record;
+mod summary;
 mod trace;
 
 use std::path::Path;
 
-use actiond_config::loader::root_of;
 use actiond_core::units::Timestamp;
-use actiond_secrets::SecretFolder;
 use actiond_store::checkpoint::Checkpoint;
 use actiond_store::inspect::Inspection;
 use actiond_store::verify::Verified;
@@ -16,8 +15,10 @@ use anyhow::Context;
 use serde_json::json;
 
 use self::record::Record;
+use self::summary::{as_json, in_words};
+use crate::global::Global;
 use crate::store::inspect;
-use crate::{Global, terminal};
+use crate::terminal;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -47,14 +48,10 @@ pub fn run(global: &Global, command: Command) -> anyhow::Result<()> {
         Command::Export { after } => export::write(global, after),
         Command::Checkpoint => {
             let head = inspect(global)?.reader().audit_head()?.context("the audit chain has no entry yet")?;
-            say!("{}", json!(Checkpoint::of(head, Timestamp::now(), &secrets(global).for_gate().signing_key()?)));
+            say!("{}", json!(Checkpoint::of(head, Timestamp::now(), &global.secrets().for_gate().signing_key()?)));
             Ok(())
         }
     }
-}
-
-fn secrets(global: &Global) -> SecretFolder {
-    SecretFolder::of(root_of(&global.config))
 }
 
 /// Checks the chain in a store or a backup.
@@ -74,24 +71,4 @@ fn verify(global: &Global, args: record::Args) -> anyhow::Result<()> {
         Err(_) => {}
     }
     outcome.map(drop)
-}
-
-fn as_json(verified: &Verified) -> serde_json::Value {
-    let Verified { entries, head, pruned, vouched_through } = verified;
-    let head = head.map(|head| json!({ "seq": head.seq, "hash": head.hash }));
-    json!({ "ok": true, "entries": entries, "head": head, "pruned": pruned, "vouched_through": vouched_through })
-}
-
-fn in_words(verified: &Verified) -> String {
-    let Some(head) = verified.head else { return "The chain has no entries.".into() };
-    let mut lines = vec![format!("The chain is sound: {} entries, up to entry {}.", verified.entries, head.seq)];
-    if verified.pruned > 0 {
-        lines.push(format!("Retention has removed the content of {} of them.", verified.pruned));
-    }
-    lines.push(match verified.vouched_through {
-        Some(seq) if seq == head.seq => "A checkpoint vouches for all of it.".into(),
-        Some(seq) => format!("A checkpoint vouches for it up to entry {seq}."),
-        None => "No checkpoint vouches for it, so a cut-off tail or a chain written afresh would not show.".into(),
-    });
-    lines.join("\n")
 }

@@ -12,7 +12,7 @@ use actiond_store::verify::{Verified, Verifier};
 use anyhow::{Context, ensure};
 
 use super::export::{self, Line};
-use crate::Global;
+use crate::global::Global;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,7 +48,7 @@ impl Record {
     }
 
     pub fn open(global: &Global, args: Args) -> anyhow::Result<Self> {
-        let key = match super::secrets(global).for_executor().verifying_key() {
+        let key = match global.secrets().for_executor().verifying_key() {
             _ if args.skip_signatures => None,
             Err(_) if args.checkpoint.is_empty() => None,
             key => Some(key.context("checkpoints cannot be checked without the key; see --skip-signatures")?),
@@ -60,7 +60,7 @@ impl Record {
             checkpoints.extend(found);
         }
         let source = match args.file {
-            None => Source::Store(super::inspect(global)?),
+            None => Source::Store(crate::store::inspect(global)?),
             Some(path) if is_sqlite(&path)? => Source::Store(Inspection::of_sqlite(&path)?),
             Some(path) => Source::Export(path),
         };

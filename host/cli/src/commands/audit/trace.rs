@@ -11,8 +11,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::record::{self, Record};
+use crate::global::Global;
 use crate::render::{self, row};
-use crate::{Global, terminal};
+use crate::terminal;
 
 const MOST_SHOWN: usize = 20;
 
@@ -89,11 +90,11 @@ pub fn run(global: &Global, what: &str, args: record::Args) -> anyhow::Result<()
     })?;
     if global.json {
         terminal::say_json(
-            &json!({ "proposals": Vec::from_iter(traces.values()), "chain": super::as_json(&verified) }),
+            &json!({ "proposals": Vec::from_iter(traces.values()), "chain": super::summary::as_json(&verified) }),
         );
     } else {
         traces.values().for_each(Trace::show);
-        say!("{}", super::in_words(&verified));
+        say!("{}", super::summary::in_words(&verified));
     }
     Ok(())
 }

@@ -2,23 +2,22 @@
 
 mod add;
 mod build;
-pub mod cases;
-mod installed;
+
 mod new;
-mod package;
-mod plan;
-mod project;
+mod progress;
+mod remove;
 mod test;
-mod toolchain;
-mod upgrade;
 
 use actiond_config::Installation;
 use actiond_gate::views::ActionStatusList;
+use actiond_package::Package;
+use actiond_package::bundled;
 use serde_json::json;
 
 use crate::client::{Client, Listener};
 use crate::commands::check;
-use crate::{Global, bundled, render, terminal};
+use crate::global::Global;
+use crate::{render, terminal};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -48,7 +47,7 @@ pub async fn run(global: &Global, command: Command) -> anyhow::Result<()> {
         Command::Add(args) => add::run(global, args),
         Command::List { bundled: true } => list_bundled(global),
         Command::List { bundled: false } => list(global).await,
-        Command::Remove { action } => installed::remove(global, &action),
+        Command::Remove { action } => remove::run(global, &action),
     }
 }
 
@@ -70,7 +69,7 @@ async fn list(global: &Global) -> anyhow::Result<()> {
 fn list_bundled(global: &Global) -> anyhow::Result<()> {
     let (mut rows, mut actions) = (Vec::new(), Vec::new());
     for bundled in bundled::ALL {
-        let manifest = package::Package::bundled(bundled)?.manifest;
+        let manifest = Package::bundled(bundled)?.manifest;
         rows.push(vec![manifest.action.clone(), manifest.effect.as_str().into(), manifest.description.clone()]);
         actions
             .push(json!({ "name": manifest.action, "effect": manifest.effect, "description": manifest.description }));

@@ -2,15 +2,11 @@
 
 use std::path::PathBuf;
 
-use actiond_core::text::{NAME_RULE, is_name};
-use anyhow::{Context, bail};
+use actiond_package::project::{self, Language, MANIFEST};
 use serde_json::json;
 
-use super::project::{self, Language, MANIFEST, STARTER, STARTER_MANIFEST};
-use crate::{Global, edit, terminal};
-
-/// Leaves room in a file name for the hash and extension that `handler add` appends.
-const LONGEST_NAME: usize = 100;
+use crate::global::Global;
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,26 +14,30 @@ pub struct Args {
     name: PathBuf,
     /// The language to write it in
     #[arg(long, default_value = "rust", ignore_case = true)]
-    lang: Language,
+    lang: LanguageName,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LanguageName {
+    Rust,
+    #[value(alias = "javascript")]
+    Js,
+    #[value(alias = "typescript")]
+    Ts,
+    #[value(alias = "py")]
+    Python,
+    C,
 }
 
 pub fn run(global: &Global, Args { name: folder, lang }: Args) -> anyhow::Result<()> {
-    let action = folder.file_name().and_then(|name| name.to_str()).filter(|name| is_name(name));
-    let action = action.with_context(|| format!("`{}` cannot name an action; {NAME_RULE}", folder.display()))?;
-    if action.len() > LONGEST_NAME {
-        bail!("the name is too long for its component's file; use up to {LONGEST_NAME} characters");
-    }
-    if folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
-        bail!("{} already exists, and `handler new` replaces nothing; choose another name", folder.display());
-    }
-    let mut manifest = edit::parse(STARTER_MANIFEST)?;
-    edit::set(&mut manifest["action"], action);
-    edit::set(&mut manifest["component"], format!("{action}.wasm"));
-    project::write(&folder.join(MANIFEST), manifest.to_string().as_bytes())?;
-    for (path, text) in STARTER.iter().chain([&lang.source()]) {
-        project::write(&folder.join(path), text.as_bytes())?;
-    }
-    lang.complete(&folder)?;
+    let lang = match lang {
+        LanguageName::Rust => Language::Rust,
+        LanguageName::Js => Language::Js,
+        LanguageName::Ts => Language::Ts,
+        LanguageName::Python => Language::Python,
+        LanguageName::C => Language::C,
+    };
+    let action = project::create(&folder, lang)?;
 
     if global.json {
         terminal::say_json(&json!({ "action": action, "folder": folder }));

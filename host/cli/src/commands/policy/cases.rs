@@ -12,8 +12,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Circumstances, Trial, in_short};
-use crate::{Global, terminal};
+use super::trial::{self, Circumstances, Trial, in_short};
+use crate::global::Global;
+use crate::terminal;
 
 const MOST_TIMES: usize = 100_000;
 
@@ -81,7 +82,7 @@ enum Expected {
 }
 
 pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
-    let snapshot = super::load(global, &args.policy)?;
+    let snapshot = trial::load(global, &args.policy)?;
     let path = args.cases.unwrap_or_else(|| global.config.with_file_name("policy.cases.toml"));
     ensure!(path.exists(), "there is no {}; write each case there as a [[case]] table", path.display());
     let source = files::read_source(&path)?;
@@ -129,13 +130,13 @@ impl Case {
                 (None, _) => own.clone(),
             };
             ensure!(times.is_none_or(|times| times <= MOST_TIMES), "`times` is at most {MOST_TIMES}");
-            let trial = Trial::new(super::manifest(snapshot, action.as_ref().unwrap_or(&self.action))?, params, &given);
+            let trial = Trial::new(trial::manifest(snapshot, action.as_ref().unwrap_or(&self.action))?, params, &given);
             let trial = trial.map_err(|why| anyhow!("in `after`: {why}"))?;
             for _ in 0..times.unwrap_or(1) {
                 simulation.propose(trial.question(ago.map_or(now, |ago| now - ago.0)), |_| true);
             }
         }
-        let (found, rule, told) = match Trial::new(super::manifest(snapshot, &self.action)?, own, &given) {
+        let (found, rule, told) = match Trial::new(trial::manifest(snapshot, &self.action)?, own, &given) {
             Err(why) => (Expected::Invalid, None, format!("invalid: {why}")),
             Ok(trial) => {
                 let decision = simulation.propose(trial.question(now), |_| false);

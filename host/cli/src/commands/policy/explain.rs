@@ -4,10 +4,11 @@ use actiond_core::policy::{Explanation, Simulation};
 use actiond_core::text::Inert;
 use actiond_core::units::Timestamp;
 
-use super::{Circumstances, Trial, in_short};
+use super::trial::{self, Circumstances, Trial, in_short};
 use crate::client::{Client, Listener};
+use crate::global::Global;
 use crate::params::{read_fields, read_json};
-use crate::{Global, render, terminal};
+use crate::{render, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,8 +33,8 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let explanation: Explanation = if is_id {
         Client::from_env(global, Listener::Review)?.get(&format!("/v1/proposals/{}/explanation", args.subject)).await?
     } else {
-        let snapshot = super::load(global, &[])?;
-        let manifest = super::manifest(&snapshot, &args.subject)?;
+        let snapshot = trial::load(global, &[])?;
+        let manifest = trial::manifest(&snapshot, &args.subject)?;
         let params = match &args.params {
             Some(params) => read_json(params)?,
             None => read_fields(&args.fields, manifest.params.as_json())?.into(),

@@ -11,9 +11,10 @@ use actiond_gate::views::{ProposalDetail, ProposalPage};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Trial, in_short};
+use super::trial::{self, Trial, in_short};
 use crate::client::{Client, Listener};
-use crate::{Global, render, terminal};
+use crate::global::Global;
+use crate::{render, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +37,7 @@ struct Change {
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
-    let (snapshot, client) = (super::load(global, &args.policy)?, Client::from_env(global, Listener::Review)?);
+    let (snapshot, client) = (trial::load(global, &args.policy)?, Client::from_env(global, Listener::Review)?);
     let mut simulation = Simulation::new(&snapshot.policy, snapshot.settings.gate.history_window.0);
     let (mut replayed, mut skipped, mut changes) = (0, 0, Vec::new());
     // An id starts with its time in hex, so a time can stand as the cursor.

@@ -1,16 +1,14 @@
-//! The actions already in `handlers/`, and `actiond handler remove`.
+//! The actions already in `handlers/`, and the rules that name them.
 
 use std::path::{Path, PathBuf};
 
-use actiond_config::loader::{read_settings, root_of};
 use actiond_config::settings::Settings;
 use actiond_config::{catalog, files};
 use actiond_core::source::Place;
-use actiond_core::text::{Inert, close_suggestion, is_name};
-use anyhow::{Context, bail};
+use actiond_core::text::is_name;
 use serde_json::{Value, json};
 
-use crate::{Global, terminal};
+use crate::error::{Result, cannot};
 
 /// A manifest file, read leniently: a broken one must still be replaceable and removable.
 pub struct Installed {
@@ -21,8 +19,8 @@ pub struct Installed {
 }
 
 impl Installed {
-    pub fn all(folder: &Path) -> anyhow::Result<Vec<Self>> {
-        let paths = catalog::manifests_in(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+    pub fn all(folder: &Path) -> Result<Vec<Self>> {
+        let paths = catalog::manifests_in(folder).map_err(cannot("read", folder))?;
         let read = |path: PathBuf| {
             let written = files::read_source(&path).and_then(|source| source.to_json()).unwrap_or_default();
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -38,9 +36,9 @@ impl Installed {
 }
 
 /// Deletes these manifests, other than `keep`, then those of their components that no manifest names.
-pub fn discard(folder: &Path, manifests: &[Installed], keep: Option<&Path>) -> anyhow::Result<()> {
+pub fn discard(folder: &Path, manifests: &[Installed], keep: Option<&Path>) -> Result<()> {
     for path in manifests.iter().map(|it| &it.path).filter(|path| Some(path.as_path()) != keep) {
-        std::fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
+        std::fs::remove_file(path).map_err(cannot("remove", path))?;
     }
     let in_use: Vec<_> = Installed::all(folder)?.iter().filter_map(Installed::component).collect();
     for component in manifests.iter().filter_map(Installed::component).filter(|it| !in_use.contains(it)) {
@@ -56,7 +54,7 @@ pub struct Mention {
     pub if_present: bool,
 }
 
-pub fn policy_mentions(root: &Path, settings: &Settings, action: &str) -> anyhow::Result<Vec<Mention>> {
+pub fn policy_mentions(root: &Path, settings: &Settings, action: &str) -> Result<Vec<Mention>> {
     let mut mentions = Vec::new();
     for file in &settings.gate.policy {
         let source = files::read_source(&root.join(file))?;
@@ -72,34 +70,4 @@ pub fn policy_mentions(root: &Path, settings: &Settings, action: &str) -> anyhow
         }
     }
     Ok(mentions)
-}
-
-pub fn remove(global: &Global, action: &str) -> anyhow::Result<()> {
-    let root = root_of(&global.config);
-    let folder = root.join("handlers");
-    let settings = read_settings(&global.config).map(|(settings, _)| settings);
-    let (own, others): (Vec<_>, Vec<_>) = Installed::all(&folder)?.into_iter().partition(|it| it.action == action);
-    if own.is_empty() {
-        settings?;
-        bail!(
-            "no action `{action}` is installed{}",
-            close_suggestion(action, others.iter().map(|it| it.action.as_str()))
-        );
-    }
-    // First, because broken settings or policy must not keep an action alive.
-    discard(&folder, &own, None)?;
-
-    let mentions = settings.iter().flat_map(|settings| policy_mentions(root, settings, action).unwrap_or_default());
-    let warn = |Mention { place, .. }| {
-        format!("{place} still names {action}, so the policy will not load; delete it, or add `if_present = true`")
-    };
-    let warnings: Vec<_> = mentions.filter(|mention| !mention.if_present).map(warn).collect();
-    if global.json {
-        terminal::say_json(&json!({ "removed": action, "warnings": warnings }));
-        return Ok(());
-    }
-    let watching = settings.is_ok_and(|settings| settings.gate.watch_handlers);
-    say!("Removed {}.{}", Inert(action), if watching { "" } else { " A running gate needs `actiond reload`." });
-    warnings.iter().for_each(|warning| note!("warning: {}", Inert(warning)));
-    Ok(())
 }

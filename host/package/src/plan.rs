@@ -8,15 +8,13 @@ use actiond_config::files;
 use actiond_core::action::Action;
 use actiond_core::manifest::{Effect, Manifest};
 use actiond_core::scope::Permit;
-use actiond_core::text::Inert;
 use actiond_core::upstream::Upstream;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::installed::Installed;
-use super::package::Package;
-use super::upgrade;
-use crate::{edit, render};
+use crate::installed::Installed;
+
+use crate::upgrade;
 
 #[derive(Default, Serialize)]
 pub struct Plan {
@@ -76,30 +74,5 @@ impl Plan {
                 self.widens.push(format!("the installed version does not load, so all of this is new: {fault}"))
             }
         }
-    }
-
-    pub fn show(&self, package: &Package) -> anyhow::Result<()> {
-        let (manifest, document) = (&package.manifest, edit::parse(&package.text)?);
-        let section = |heading: &str, lines: &[String]| {
-            lines.first().iter().for_each(|_| say!("\n{heading}"));
-            lines.iter().for_each(|line| say!("  {}", Inert(line)));
-        };
-        say!("{} ({}): {}", self.action, manifest.effect.as_str(), Inert(&manifest.description));
-        section("Approvers read:", &[manifest.summary.to_string()]);
-        say!("\n{}", if self.permits.is_empty() { "It may send nothing." } else { "It may send:" });
-        render::permits(&self.permits);
-        section("Credentials:", &self.credentials);
-        let settings = document.get("settings").and_then(|it| it.as_table_like()).into_iter().flat_map(|it| it.iter());
-        let settings = settings
-            .filter_map(|(key, it)| Some(format!("{key} = {}", it.clone().into_value().ok()?.decorated("", ""))));
-        section("Settings (change one with --set KEY=VALUE):", &Vec::from_iter(settings));
-        section("Changes from the installed version, whose pending proposals will expire:", &self.changes);
-        section("This upgrade WIDENS the action:", &self.widens);
-        if self.upgrade && self.widens.is_empty() {
-            say!("\nThis upgrade widens nothing.");
-        }
-        section("Warnings:", &self.warnings);
-        say!("");
-        Ok(())
     }
 }

@@ -2,18 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use actiond_config::files;
+use actiond_config::edit;
 use actiond_core::digest::Digest;
-use anyhow::Context;
 
-use crate::edit;
+use crate::error::Result;
+use crate::project;
 
 /// Installs `manifest` as `ACTION.toml`, pinned to `component`, which is empty for `builtin:request`.
-pub fn install(folder: &Path, action: &str, manifest: &str, component: &[u8]) -> anyhow::Result<PathBuf> {
+pub fn install(folder: &Path, action: &str, manifest: &str, component: &[u8]) -> Result<PathBuf> {
     let write = |name: &str, bytes: &[u8]| {
         let path = folder.join(name);
-        let written = files::create_folder(folder, 0o755).and_then(|()| files::write_atomically(&path, bytes, 0o644));
-        written.with_context(|| format!("cannot write {}", path.display())).map(|()| path)
+        project::write(&path, bytes).map(|()| path)
     };
     let mut manifest = edit::parse(manifest)?;
     if !component.is_empty() {

@@ -2,20 +2,23 @@
 
 use std::path::Path;
 
-use actiond_config::files;
-use anyhow::{Context, bail};
-use clap::ValueEnum;
+use actiond_config::{edit, files};
+use actiond_core::text::is_name;
+
+use crate::error::{ProjectError, Result, cannot};
 
 pub const MANIFEST: &str = "manifest.toml";
+/// Leaves room in a file name for the hash and extension that `handler add` appends.
+const LONGEST_NAME: usize = 100;
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     Rust,
-    #[value(alias = "javascript")]
+
     Js,
-    #[value(alias = "typescript")]
+
     Ts,
-    #[value(alias = "py")]
+
     Python,
     C,
 }
@@ -26,13 +29,13 @@ pub type File = (&'static str, &'static str);
 /// Each file is named here, so that nothing else lying in those folders reaches the binary.
 macro_rules! embedded {
     ($($path:literal: $source:literal,)*) => {
-        &[$(($path, include_str!(concat!("../../../../../handlers-wasm/", $source)))),*]
+        &[$(($path, include_str!(concat!("../../../handlers-wasm/", $source)))),*]
     };
 }
 
-pub const STARTER_MANIFEST: &str = include_str!("../../../../../handlers-wasm/templates/common/manifest.toml");
+const STARTER_MANIFEST: &str = include_str!("../../../handlers-wasm/templates/common/manifest.toml");
 
-pub const STARTER: &[File] = embedded! {
+const STARTER: &[File] = embedded! {
     ".gitignore": "templates/common/gitignore",
     "cases.toml": "templates/common/cases.toml",
     "upstream.toml": "templates/common/upstream.toml",
@@ -49,14 +52,14 @@ const JCO: &[File] = embedded! {
 
 impl Language {
     /// The language of the project in `folder`, from its source file.
-    pub fn of(folder: &Path) -> anyhow::Result<Self> {
+    pub fn of(folder: &Path) -> Result<Self> {
         let sources = |languages: &[Self]| languages.iter().map(|it| it.source().0).collect::<Vec<_>>().join(", ");
-        let all = Self::value_variants();
+        let all = &[Self::Rust, Self::Js, Self::Ts, Self::Python, Self::C];
         let found: Vec<_> = all.iter().copied().filter(|it| folder.join(it.source().0).exists()).collect();
         match found[..] {
             [language] => Ok(language),
-            [] => bail!("{} holds no handler's source; expected one of {}", folder.display(), sources(all)),
-            _ => bail!("{} holds several handlers' sources ({}); keep one", folder.display(), sources(&found)),
+            [] => Err(ProjectError::NoSource { folder: folder.into(), expected: sources(all) }.into()),
+            _ => Err(ProjectError::SeveralSources { folder: folder.into(), found: sources(&found) }.into()),
         }
     }
 
@@ -108,7 +111,7 @@ impl Language {
     }
 
     /// Writes the support files that are missing, and replaces none.
-    pub fn complete(self, folder: &Path) -> anyhow::Result<()> {
+    pub fn complete(self, folder: &Path) -> Result<()> {
         let mut missing = self.support();
         missing.retain(|(path, _)| !folder.join(path).exists());
         // Our lock file would not fit a package list that the author wrote.
@@ -119,8 +122,29 @@ impl Language {
     }
 }
 
-pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     files::create_folder(files::folder_of(path), 0o755)
         .and_then(|()| files::write_atomically(path, bytes, 0o644))
-        .with_context(|| format!("cannot write {}", path.display()))
+        .map_err(cannot("write", path))
+}
+
+/// Starts a project in a new or empty folder, and returns the name of its action, which is the folder's.
+pub fn create(folder: &Path, language: Language) -> Result<&str> {
+    let action = folder.file_name().and_then(|name| name.to_str()).filter(|name| is_name(name));
+    let action = action.ok_or_else(|| ProjectError::BadName(folder.into()))?;
+    if action.len() > LONGEST_NAME {
+        return Err(ProjectError::LongName(LONGEST_NAME).into());
+    }
+    if folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+        return Err(ProjectError::Exists(folder.into()).into());
+    }
+    let mut manifest = edit::parse(STARTER_MANIFEST)?;
+    edit::set(&mut manifest["action"], action);
+    edit::set(&mut manifest["component"], format!("{action}.wasm"));
+    write(&folder.join(MANIFEST), manifest.to_string().as_bytes())?;
+    for (path, text) in STARTER.iter().chain([&language.source()]) {
+        write(&folder.join(path), text.as_bytes())?;
+    }
+    language.complete(folder)?;
+    Ok(action)
 }

@@ -4,18 +4,18 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, anyhow, bail};
 use serde_json::Value;
 
-use super::project::Language;
+use crate::error::{Result, ToolError, cannot};
+use crate::project::Language;
 
 const RUST_TARGET: &str = "wasm32-wasip2";
 const OUTPUT: &str = "build/handler.wasm";
 
 /// Compiles the project in `folder`, which is absolute, and returns where its component is.
-pub fn build(language: Language, folder: &Path) -> anyhow::Result<PathBuf> {
-    let project = Project(folder);
-    std::fs::create_dir_all(folder.join("build")).with_context(|| format!("cannot write in {}", folder.display()))?;
+pub fn build(language: Language, folder: &Path, announce: &dyn Fn(&str)) -> Result<PathBuf> {
+    let project = Project { folder, announce };
+    std::fs::create_dir_all(folder.join("build")).map_err(cannot("write in", folder))?;
     match language {
         Language::Rust => return project.rust(),
         Language::Js | Language::Ts => project.script(language)?,
@@ -25,13 +25,16 @@ pub fn build(language: Language, folder: &Path) -> anyhow::Result<PathBuf> {
     Ok(folder.join(OUTPUT))
 }
 
-struct Project<'a>(&'a Path);
+struct Project<'a> {
+    folder: &'a Path,
+    announce: &'a dyn Fn(&str),
+}
 
 impl Project<'_> {
-    fn rust(&self) -> anyhow::Result<PathBuf> {
+    fn rust(&self) -> Result<PathBuf> {
         let library = read(&mut self.command("rustc", &format!("--print target-libdir --target {RUST_TARGET}")))?;
         if !Path::new(library.trim()).is_dir() {
-            bail!("Rust's {RUST_TARGET} target is missing; install it with: rustup target add {RUST_TARGET}");
+            return Err(ToolError::NoRustTarget(RUST_TARGET).into());
         }
         let arguments = format!("build --release --target {RUST_TARGET} --message-format json-render-diagnostics");
         let report = read(&mut self.command("cargo", &arguments))?;
@@ -41,94 +44,98 @@ impl Project<'_> {
             let mut files = message["filenames"].as_array()?.iter().filter_map(Value::as_str);
             files.find(|file| file.ends_with(".wasm")).map(PathBuf::from)
         });
-        component.context("cargo made no .wasm file; Cargo.toml needs `crate-type = [\"cdylib\"]` under [lib]")
+        Ok(component.ok_or(ToolError::NoComponent)?)
     }
 
-    fn script(&self, language: Language) -> anyhow::Result<()> {
+    fn script(&self, language: Language) -> Result<()> {
         let jco = self.node_tool("jco")?;
         if language == Language::Ts {
             // jco strips types without checking them.
-            run(&mut self.command(self.node_tool("tsc")?, ""))?;
+            self.run(&mut self.command(self.node_tool("tsc")?, ""))?;
         }
         let source = language.source().0;
-        run(&mut self.command(jco, &format!("componentize {source} --bundle --wit wit -d fetch-event -o {OUTPUT}")))
+        self.run(
+            &mut self.command(jco, &format!("componentize {source} --bundle --wit wit -d fetch-event -o {OUTPUT}")),
+        )
     }
 
-    fn python(&self) -> anyhow::Result<()> {
+    fn python(&self) -> Result<()> {
         let tool = self.python_tool("componentize-py")?;
         // For editors and mypy. The tool does not write over old ones.
-        _ = std::fs::remove_dir_all(self.0.join("build/bindings"));
-        run(&mut self.command(&tool, "-q -d wit -w handler bindings build/bindings"))?;
+        _ = std::fs::remove_dir_all(self.folder.join("build/bindings"));
+        self.run(&mut self.command(&tool, "-q -d wit -w handler bindings build/bindings"))?;
         let arguments = format!("-q -d wit -w handler componentize handler -p . -p vendor -o {OUTPUT}");
-        run(self.command(&tool, &arguments).env("VIRTUAL_ENV", self.0.join(".venv")))
+        self.run(self.command(&tool, &arguments).env("VIRTUAL_ENV", self.folder.join(".venv")))
     }
 
-    fn c(&self) -> anyhow::Result<()> {
+    fn c(&self) -> Result<()> {
         let (zig, jco) = (self.python_tool("python-zig")?, self.node_tool("jco")?);
         let mut sources = Vec::new();
         for folder in [".", "vendor"] {
-            for entry in self.0.join(folder).read_dir()? {
-                sources.push(Path::new(folder).join(entry?.file_name()));
+            for entry in self.folder.join(folder).read_dir().map_err(cannot("read", folder))? {
+                sources.push(Path::new(folder).join(entry.map_err(cannot("read", folder))?.file_name()));
             }
         }
         sources.retain(|path| path.extension().is_some_and(|extension| extension == "c"));
         sources.sort();
         let flags = "cc -target wasm32-wasi -mexec-model=reactor -Os -s -Wall -Wextra -Ivendor -o build/core.wasm";
-        run(self.command(zig, flags).args(sources))?;
-        run(&mut self.command(&jco, "embed build/core.wasm --wit wit -o build/typed.wasm"))?;
-        run(&mut self.command(&jco, &format!("new build/typed.wasm --wasi-reactor -o {OUTPUT}")))
+        self.run(self.command(zig, flags).args(sources))?;
+        self.run(&mut self.command(&jco, "embed build/core.wasm --wit wit -o build/typed.wasm"))?;
+        self.run(&mut self.command(&jco, &format!("new build/typed.wasm --wasi-reactor -o {OUTPUT}")))
     }
 
-    fn node_tool(&self, name: &str) -> anyhow::Result<PathBuf> {
+    fn node_tool(&self, name: &str) -> Result<PathBuf> {
         read(&mut self.command("node", "--version"))?;
-        let tool = self.0.join("node_modules/.bin").join(name);
+        let tool = self.folder.join("node_modules/.bin").join(name);
         if !tool.exists() {
-            let verb = if self.0.join("package-lock.json").exists() { "ci" } else { "install" };
-            run(&mut self.command("npm", &format!("{verb} --include=dev --no-audit --no-fund")))?;
+            let verb = if self.folder.join("package-lock.json").exists() { "ci" } else { "install" };
+            self.run(&mut self.command("npm", &format!("{verb} --include=dev --no-audit --no-fund")))?;
         }
         installed(tool, "package.json")
     }
 
-    fn python_tool(&self, name: &str) -> anyhow::Result<PathBuf> {
-        let (tool, pip) = (self.0.join(".venv/bin").join(name), self.0.join(".venv/bin/pip"));
+    fn python_tool(&self, name: &str) -> Result<PathBuf> {
+        let (tool, pip) = (self.folder.join(".venv/bin").join(name), self.folder.join(".venv/bin/pip"));
         if !tool.exists() {
             if !pip.exists() {
-                run(&mut self.command("python3", "-m venv .venv")).context("Python's venv module is needed")?;
+                self.run(&mut self.command("python3", "-m venv .venv"))
+                    .map_err(|cause| ToolError::NoVenv(cause.into()))?;
             }
-            run(&mut self.command(pip, "install --quiet --requirement requirements.txt"))?;
+            self.run(&mut self.command(pip, "install --quiet --requirement requirements.txt"))?;
         }
         installed(tool, "requirements.txt")
     }
 
+    /// Standard output is kept for our own result, so a tool's goes to standard error.
+    fn run(&self, command: &mut Command) -> Result<()> {
+        let arguments: Vec<_> = command.get_args().map(|argument| argument.to_string_lossy()).collect();
+        (self.announce)(&format!("{} {}", name_of(command), arguments.join(" ")));
+        read(command.stdout(io::stderr())).map(drop)
+    }
+
     fn command(&self, program: impl AsRef<Path>, arguments: &str) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.args(arguments.split_whitespace()).current_dir(self.0).stdin(Stdio::null()).stderr(Stdio::inherit());
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(self.folder)
+            .stdin(Stdio::null())
+            .stderr(Stdio::inherit());
         command
     }
 }
 
-fn installed(tool: PathBuf, list: &str) -> anyhow::Result<PathBuf> {
-    match tool.exists() {
-        true => Ok(tool),
-        false => bail!("{} is missing; list its package in {list}, as a new project does", tool.display()),
-    }
+fn installed(tool: PathBuf, list: &'static str) -> Result<PathBuf> {
+    if tool.exists() { Ok(tool) } else { Err(ToolError::NotListed { tool, list }.into()) }
 }
 
-/// Standard output is kept for our own result, so a tool's goes to standard error.
-fn run(command: &mut Command) -> anyhow::Result<()> {
-    let arguments: Vec<_> = command.get_args().map(|argument| argument.to_string_lossy()).collect();
-    note!("+ {} {}", name_of(command), arguments.join(" "));
-    read(command.stdout(io::stderr())).map(drop)
-}
-
-fn read(command: &mut Command) -> anyhow::Result<String> {
+fn read(command: &mut Command) -> Result<String> {
     let name = name_of(command);
     let output = command.output().map_err(|error| match (error.kind(), installer(&name)) {
-        (ErrorKind::NotFound, Some(installer)) => anyhow!("`{name}` is missing; install it with: {installer}"),
-        _ => anyhow!("cannot run {}: {error}", command.get_program().display()),
+        (ErrorKind::NotFound, Some(installer)) => ToolError::Missing { name: name.clone(), installer }.into(),
+        _ => cannot("run", command.get_program())(error),
     })?;
     if !output.status.success() {
-        bail!("`{name}` failed ({}); its messages are above", output.status);
+        return Err(ToolError::Failed { name, status: output.status }.into());
     }
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }

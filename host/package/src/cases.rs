@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use actiond_core::json;
 use actiond_core::outcome::ErrorCode;
 use actiond_core::scope::{Admitted, Answer};
-use actiond_core::source::{Fault, Source};
+use actiond_core::source::{Fault, Place, Source};
 use actiond_executor::{Transport, Undelivered};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -109,24 +109,25 @@ pub fn read(source: &Source) -> Result<Vec<Case>, Fault> {
     for (case_at, case) in file.case.iter().enumerate() {
         for (call_at, call) in case.call.iter().enumerate() {
             let path = ["case", &case_at.to_string(), "call", &call_at.to_string()];
-            call.check().map_err(|why| source.fault(&path, why))?;
+            call.check(&source.place(&path))?;
         }
     }
     Ok(file.case)
 }
 
 impl Call {
-    fn check(&self) -> Result<(), &'static str> {
+    fn check(&self, place: &Place) -> Result<(), Fault> {
         let words: Vec<_> = self.request.split_whitespace().collect();
-        match (&self.answer, self.fault) {
+        let why = match (&self.answer, self.fault) {
             _ if !matches!(words[..], [_, path] if path.starts_with('/') && !path.contains('?')) => {
-                Err("`request` is a method and a path, such as `POST /tickets`; a query string goes in `query`")
+                "`request` is a method and a path, such as `POST /tickets`; a query string goes in `query`"
             }
-            (None, None) | (Some(_), Some(_)) => Err("a call takes one of `answer` and `fault`"),
-            (Some(Reply { json: Some(_), body: Some(_), .. }), _) => Err("an answer takes one of `json` and `body`"),
-            (Some(Reply { status: Some(..200 | 600..), .. }), _) => Err("`status` must be from 200 to 599"),
-            _ => Ok(()),
-        }
+            (None, None) | (Some(_), Some(_)) => "a call takes one of `answer` and `fault`",
+            (Some(Reply { json: Some(_), body: Some(_), .. }), _) => "an answer takes one of `json` and `body`",
+            (Some(Reply { status: Some(..200 | 600..), .. }), _) => "`status` must be from 200 to 599",
+            _ => return Ok(()),
+        };
+        Err(place.fault(why))
     }
 
     /// What was expected and what was sent, each holding only the parts that the case states.

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use actiond_config::catalog::read_component;
 use actiond_config::files;
@@ -13,13 +12,12 @@ use actiond_core::text::close_suggestion;
 use actiond_core::units::Size;
 use actiond_core::upstream::Upstream;
 use actiond_executor::{Handler, Sandbox, load_handler};
-use anyhow::{anyhow, bail};
+
 use serde::Deserialize;
 
-use super::project::{Language, MANIFEST};
 use crate::bundled::{self, Bundled};
-
-const PROGRESS_EVERY: Duration = Duration::from_secs(3);
+use crate::error::{PackageError, Result};
+use crate::project::{Language, MANIFEST};
 
 pub struct Package {
     pub manifest: Arc<Manifest>,
@@ -43,23 +41,23 @@ struct UpstreamFile {
 }
 
 impl Package {
-    pub fn open(name: &str, limit: Size) -> anyhow::Result<Self> {
+    pub fn open(name: &str, limit: Size) -> Result<Self> {
         let path = Path::new(name);
         let bare = name.strip_prefix("bundled:").unwrap_or(name);
         match (bundled::ALL.iter().find(|bundled| bundled.action == bare), path.exists()) {
-            (Some(_), true) => bail!("`{name}` is both a path and a bundled action; write ./{name} or bundled:{name}"),
+            (Some(_), true) => Err(PackageError::AmbiguousName(name.into())),
             (Some(bundled), false) => Self::bundled(bundled),
             (None, true) if path.is_dir() => Self::read(path.join(MANIFEST), limit),
-            (None, true) if name.ends_with(".wasm") => bail!("{name} is a component; name its manifest instead"),
+            (None, true) if name.ends_with(".wasm") => Err(PackageError::NotAManifest(name.into())),
             (None, true) => Self::read(path.into(), limit),
             (None, false) => {
                 let hint = close_suggestion(bare, bundled::ALL.iter().map(|bundled| bundled.action));
-                bail!("`{name}` is neither a path nor one of `actiond handler list --bundled`{hint}")
+                Err(PackageError::NotFound { name: name.into(), hint })
             }
         }
     }
 
-    pub fn bundled(bundled: &'static Bundled) -> anyhow::Result<Self> {
+    pub fn bundled(bundled: &'static Bundled) -> Result<Self> {
         Ok(Self {
             manifest: Manifest::parse(&Source::new(bundled.action, bundled.manifest)?)?.into(),
             text: bundled.manifest.into(),
@@ -68,25 +66,24 @@ impl Package {
         })
     }
 
-    fn read(file: PathBuf, limit: Size) -> anyhow::Result<Self> {
+    fn read(file: PathBuf, limit: Size) -> Result<Self> {
         if !file.exists() {
-            bail!("there is no {}; name a project's folder, a manifest or a bundled action", file.display());
+            return Err(PackageError::NoManifest(file));
         }
         let text = files::read_text(&file)?;
         let manifest = Manifest::parse(&Source::new(file.display(), &text)?)?;
         let component = match &manifest.component {
             Component::BuiltinRequest => Vec::new(),
-            Component::File { path, sha256 } => read_component(&file.with_file_name(path), *sha256, limit)
-                .map_err(|why| anyhow!("{why}\nIn a project, `actiond handler build` makes the file and pins it."))?,
+            Component::File { path, sha256 } => {
+                read_component(&file.with_file_name(path), *sha256, limit).map_err(PackageError::Component)?
+            }
         };
-        if let Component::File { path, .. } = &manifest.component {
-            warn_if_stale(files::folder_of(&file), &file.with_file_name(path));
-        }
+
         Ok(Self { manifest: manifest.into(), text, component, origin: Origin::File(file) })
     }
 
     /// The `upstream.toml` that comes with it, as written and as read.
-    pub fn suggested_upstreams(&self) -> anyhow::Result<(String, BTreeMap<String, Upstream>)> {
+    pub fn suggested_upstreams(&self) -> Result<(String, BTreeMap<String, Upstream>)> {
         let (name, text) = match &self.origin {
             Origin::Bundled(bundled) => (bundled.action.into(), bundled.upstream.to_owned()),
             Origin::File(manifest) => match manifest.with_file_name("upstream.toml") {
@@ -98,33 +95,26 @@ impl Package {
         Ok((text, file.upstreams))
     }
 
-    /// Compiles the component, unless the sandbox's cache has it, and shows that it is still at work.
-    pub fn compile(&self, sandbox: &Sandbox) -> anyhow::Result<Handler> {
+    /// Compiles the component, unless the sandbox's cache has it. `while_compiling` is called first
+    /// if it must, and what it returns is dropped once the work is done.
+    pub fn compile<T>(&self, sandbox: &Sandbox, while_compiling: impl FnOnce() -> T) -> Result<Handler> {
         let Component::File { sha256, .. } = &self.manifest.component else {
-            return load_handler(sandbox, Path::new(""), &Component::BuiltinRequest, Size(0))
-                .map_err(|why| anyhow!(why));
+            return Ok(load_handler(sandbox, Path::new(""), &Component::BuiltinRequest, Size(0))?);
         };
         if let Some(handler) = sandbox.load_cached(&sha256.to_string()) {
             return Ok(handler);
         }
-        note!("Compiling {} ({} kB)…", self.manifest.action, self.component.len().div_ceil(1000));
-        let (started, (working, done)) = (Instant::now(), mpsc::channel::<()>());
-        std::thread::spawn(move || {
-            while done.recv_timeout(PROGRESS_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
-                note!("  still compiling, {} s", started.elapsed().as_secs());
-            }
-        });
-        let handler = sandbox.compile(&self.component);
-        drop(working);
-        Ok(handler?)
+        let _progress = while_compiling();
+        Ok(sandbox.compile(&self.component)?)
     }
-}
 
-fn warn_if_stale(project: &Path, component: &Path) {
-    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-    if let Ok((source, _)) = Language::of(project).map(Language::source)
-        && modified(&project.join(source)) > modified(component)
-    {
-        note!("warning: {source} is newer than the component; `actiond handler build` brings it up to date");
+    /// The project's source file, if it has changed since the component was built.
+    pub fn stale_source(&self) -> Option<&'static str> {
+        let (Origin::File(file), Component::File { path, .. }) = (&self.origin, &self.manifest.component) else {
+            return None;
+        };
+        let modified = |name: &str| file.with_file_name(name).metadata().and_then(|file| file.modified()).ok();
+        let (source, _) = Language::of(files::folder_of(file)).ok()?.source();
+        (modified(source) > modified(path)).then_some(source)
     }
 }

@@ -1,0 +1,75 @@
+//! A policy and a proposal that are only being tried out.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use actiond_config::loader::check_policy;
+use actiond_config::{Installation, Snapshot, files};
+use actiond_core::canary::{self, Flag};
+use actiond_core::intent::Intent;
+use actiond_core::manifest::Manifest;
+use actiond_core::params::FieldError;
+use actiond_core::policy::{Decision, History, Policy, Question};
+use actiond_core::proposal::Evidence;
+use actiond_core::text::suggestion;
+use actiond_core::units::Timestamp;
+use anyhow::Context;
+use serde_json::Value;
+
+use crate::global::Global;
+
+/// The installation, with `candidates` as its policy files if any are given.
+pub fn load(global: &Global, candidates: &[PathBuf]) -> anyhow::Result<Snapshot> {
+    let snapshot = Snapshot::clone(&Installation::open(&global.config)?.snapshot());
+    if candidates.is_empty() {
+        return Ok(snapshot);
+    }
+    let mut policy = Policy::default();
+    candidates.iter().try_for_each(|path| policy.add(&files::read_source(path)?))?;
+    check_policy(&policy, &snapshot.settings, &snapshot.catalog)?
+        .iter()
+        .for_each(|warning| note!("warning: {warning}"));
+    Ok(Snapshot { policy: policy.into(), ..snapshot })
+}
+
+pub fn manifest(snapshot: &Snapshot, action: &str) -> anyhow::Result<Arc<Manifest>> {
+    let hint = || suggestion(action, snapshot.catalog.actions.keys().map(String::as_str));
+    Ok(snapshot.action(action).with_context(|| format!("there is no action `{action}`{}", hint()))?.manifest.clone())
+}
+
+/// A proposal that is only imagined.
+pub struct Trial {
+    pub manifest: Arc<Manifest>,
+    pub intent: Intent,
+    pub flags: Vec<Flag>,
+    pub session: Option<String>,
+}
+
+/// Who proposes, and what they say with it.
+#[derive(Default)]
+pub struct Circumstances<'a> {
+    pub agent: &'a str,
+    pub user: Option<&'a str>,
+    pub session: Option<&'a str>,
+    pub reason: Option<&'a str>,
+    pub evidence: &'a [Evidence],
+}
+
+impl Trial {
+    pub fn new(manifest: Arc<Manifest>, params: Value, given: &Circumstances) -> anyhow::Result<Self> {
+        let accepted = manifest.accept("trial", given.agent, given.user, params, None);
+        let intent = accepted.map_err(|errors| anyhow::anyhow!(FieldError::join(&errors)))?.intent;
+        let flags = canary::flags(given.reason, given.evidence, &intent.params);
+        Ok(Self { manifest, intent, flags, session: given.session.map(Into::into) })
+    }
+
+    pub fn question(&self, now: Timestamp) -> Question<'_> {
+        let Self { manifest, intent, flags, session } = self;
+        Question { intent, manifest, now, session: session.as_deref(), flags, history: History::default() }
+    }
+}
+
+/// Such as `escalate (large-refunds)`.
+pub fn in_short(decision: &Decision) -> String {
+    format!("{} ({})", decision.outcome, decision.rule.as_deref().unwrap_or("no rule"))
+}
