@@ -58,7 +58,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         headers: input.header.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
         body: edit(body, input.body_edit).into(),
     };
-    let mut scope = Scope::new(ACTION.clone(), &intent, "p", 0);
+    let mut scope = Scope::new(ACTION.clone(), &intent, "p", &Default::default(), 0);
     let Ok(admitted) = scope.admit(&request) else { return };
     assert!(scope.admit(&request).is_err());
 

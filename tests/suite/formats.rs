@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use actiond_core::action::Action;
-use actiond_core::grant::SigningKey;
 use actiond_core::intent::Intent;
+use actiond_core::keys::SigningKey;
 use actiond_core::manifest::Manifest;
 use actiond_core::source::Source;
 
@@ -58,5 +58,6 @@ fn hashes_and_grants_match_their_test_vectors() {
     assert_eq!(Action::new(Arc::new(manifest), &upstreams).unwrap().digest.to_string(), text("/action/sha256"));
 
     let key = SigningKey::hmac(&hex::decode(text("/grant/key")).unwrap().try_into().unwrap());
-    assert_eq!(key.issue(&serde_json::from_value(vectors["grant"]["claims"].clone()).unwrap()), text("/grant/token"));
+    let grant = key.verifying_key().verify(text("/grant/token")).unwrap();
+    assert_eq!(json!(grant.claims()), vectors["grant"]["claims"]);
 }

@@ -7,13 +7,13 @@ mod allocator;
 
 mod client;
 mod commands;
-mod confine;
+
 mod demo;
 mod global;
-mod listeners;
+
 mod params;
 mod render;
-mod service;
+
 mod store;
 
 use std::path::PathBuf;

@@ -142,7 +142,8 @@ pub fn history(detail: &ProposalDetail) {
 pub fn call(call: &Call) -> String {
     let answer = call.error.clone().or(call.status.map(|status| status.to_string())).unwrap_or_default();
     let write = call.write.map(|write| format!(" (write {})", write.in_words())).unwrap_or_default();
-    format!("{} {} → {answer}{write}", call.method, call.url)
+    let location = call.location.as_ref().map(|location| format!(", to {location}")).unwrap_or_default();
+    format!("{} {} → {answer}{location}{write}", call.method, call.url)
 }
 
 pub fn permits(permits: &[Permit]) {

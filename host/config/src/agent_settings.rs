@@ -74,6 +74,10 @@ impl OauthSettings {
     /// No HMAC: the issuer's keys are public, and would serve as the secret.
     const ALGORITHMS: [&str; 9] = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"];
 
+    pub fn user_claim(&self) -> &str {
+        self.user_claim.as_deref().unwrap_or("sub")
+    }
+
     pub fn accepts_algorithm(&self, name: &str) -> bool {
         Self::ALGORITHMS.contains(&name)
             && self.algorithms.as_ref().is_none_or(|listed| listed.iter().any(|it| it == name))

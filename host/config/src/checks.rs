@@ -35,6 +35,7 @@ impl Settings {
             }
         }
         notify_checks::prepare(&mut settings, source, root)?;
+        settings.people = settings.gather_people();
         Ok(settings)
     }
 
@@ -47,6 +48,9 @@ impl Settings {
             return Err(
                 source.fault(&["gate", "retention"], "`retention` is at least 1d; write it in days, as \"90d\"")
             );
+        }
+        if self.gate.shut_out.iter().any(|name| !is_person(name)) {
+            return Err(source.fault(&["gate", "shut_out"], PERSON_RULE));
         }
         if self.gate.lease < Span::seconds(1) {
             return Err(source.fault(&["gate", "lease"], "`lease` is at least 1s"));
@@ -100,6 +104,23 @@ impl Settings {
             return Err(source.fault(&["advisor", "secret"], "`secret` names a file of its own in the secrets folder"));
         }
         check_url(&advisor.url, advisor.allow_private).map_err(|why| source.fault(&["advisor", "url"], why))
+    }
+
+    /// Nobody may approve what an agent proposes for them, which takes a name that both sides give alike.
+    pub(crate) fn unmatched_names(&self, source: &Source) -> Option<Fault> {
+        let oauth = self.oauth.as_ref()?;
+        let user_claim = oauth.user_claim();
+        let why = match &self.sso {
+            Some(sso) if sso.issuer == oauth.issuer => return None,
+            // Two issuers give one person two subjects.
+            Some(sso) if sso.name_claim == user_claim && user_claim != "sub" => return None,
+            Some(sso) => format!(
+                "[oauth] names users by `{user_claim}` and [sso] by `{}`, from different issuers, so people could approve their own proposals; set `user_claim` and `name_claim` to one claim, such as `email`",
+                sso.name_claim
+            ),
+            None => return None,
+        };
+        Some(source.fault(&["oauth"], why))
     }
 
     fn check_roles(&self, source: &Source) -> Result<(), Fault> {

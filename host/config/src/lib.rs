@@ -3,6 +3,7 @@
 mod agent_settings;
 pub mod catalog;
 mod checks;
+pub mod configuration;
 pub mod edit;
 pub mod files;
 pub mod listeners;

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actiond_core::action::Action;
+use actiond_core::authority::Rules;
+use actiond_core::digest::Digest;
 use actiond_core::glob;
+use actiond_core::people::Caller;
 use actiond_core::policy::{Installed, Policy};
 use actiond_core::proposal::Proposal;
 use actiond_core::source::{Fault, Source};
@@ -15,6 +18,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::catalog::{Catalog, Scanner};
+use crate::configuration::Configuration;
 use crate::files;
 use crate::settings::Settings;
 
@@ -27,6 +31,9 @@ pub struct Snapshot {
     pub policy: Arc<Policy>,
     pub catalog: Catalog,
     pub warnings: Vec<Fault>,
+    pub configuration: Arc<Configuration>,
+    /// The digest of `configuration`, which each decision names.
+    pub digest: Digest,
 }
 
 /// Everything that stops an installation from loading.
@@ -124,7 +131,13 @@ impl Installation {
                         Some(conflict) => Err(manifest.place.fault(format!("this would break the policy: {conflict}"))),
                         None => Action::new(manifest, &now.settings.upstreams),
                     });
-                self.publish(Snapshot { catalog, ..Snapshot::clone(&now) });
+                let configuration = Arc::new(now.configuration.with_actions(catalog.actions.values().map(Arc::as_ref)));
+                self.publish(Snapshot {
+                    catalog,
+                    digest: configuration.digest(),
+                    configuration,
+                    ..Snapshot::clone(&now)
+                });
             }
             Err(fault) => tracing::warn!(%fault, "the handlers folder cannot be read; the last good catalog stays"),
         }
@@ -145,7 +158,21 @@ impl Snapshot {
 
     /// The proposal's action, if it is still the version that was proposed.
     pub fn action_of(&self, proposal: &Proposal) -> Option<&Arc<Action>> {
-        self.action(&proposal.intent.action).filter(|action| Some(action.digest) == proposal.action_digest())
+        self.rules().action_of(proposal)
+    }
+
+    /// The actions that this agent may propose.
+    pub fn actions_for(&self, caller: &Caller) -> impl Iterator<Item = &Arc<Action>> {
+        self.catalog.actions.values().filter(|action| caller.may_use(action.name()))
+    }
+
+    pub fn rules(&self) -> Rules<'_> {
+        Rules {
+            policy: &self.policy,
+            actions: &self.catalog.actions,
+            people: &self.settings.people,
+            limits: self.settings.gate.limits(),
+        }
     }
 
     pub fn log_changes(&self, before: Option<&Self>) {
@@ -185,8 +212,12 @@ fn load(file: &Path, has_policy: bool, scanner: &mut Scanner) -> Result<Snapshot
     let root = root_of(file);
     let (settings, source) = read_settings(file)?;
     let mut policy = Policy::default();
+    let mut configuration = Configuration::default();
+    configuration.add_file(&source)?;
     for path in settings.gate.policy.iter().filter(|_| has_policy) {
-        policy.add(&files::read_source(&root.join(path))?)?;
+        let source = files::read_source(&root.join(path))?;
+        policy.add(&source)?;
+        configuration.add_file(&source)?;
     }
     let folder = root.join("handlers");
     scanner.scan(&folder, settings.limits.component, false)?;
@@ -195,6 +226,7 @@ fn load(file: &Path, has_policy: bool, scanner: &mut Scanner) -> Result<Snapshot
     let mut warnings = check_policy(&policy, &settings, &catalog)?;
     warnings.extend(catalog.actions.values().flat_map(|action| action.warnings()));
     warnings.extend(crate::notify_checks::warnings(&settings, &source));
+    warnings.extend(settings.unmatched_names(&source));
     for (name, agent) in &settings.agents {
         let names = catalog.actions.keys().map(String::as_str);
         let unmatched = agent.actions.iter().flatten().filter(|it| !names.clone().any(|name| glob::matches(it, name)));
@@ -203,7 +235,15 @@ fn load(file: &Path, has_policy: bool, scanner: &mut Scanner) -> Result<Snapshot
             source.fault(&["agents", name, "actions"], why)
         }));
     }
-    Ok(Snapshot { settings: Arc::new(settings), policy: Arc::new(policy), catalog, warnings })
+    let configuration = Arc::new(configuration.with_actions(catalog.actions.values().map(Arc::as_ref)));
+    Ok(Snapshot {
+        settings: Arc::new(settings),
+        policy: Arc::new(policy),
+        catalog,
+        warnings,
+        digest: configuration.digest(),
+        configuration,
+    })
 }
 
 /// Holds a policy to an installation's actions and people, and returns its warnings.

@@ -5,8 +5,10 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use actiond_core::authority;
 use actiond_core::digest::Digest;
 use actiond_core::glob;
+use actiond_core::people::{Caller, NamedApprover, People, Person, Reviewer, SignOn, folded};
 use actiond_core::units::{Size, Span};
 use actiond_core::upstream::Upstream;
 use schemars::JsonSchema;
@@ -33,6 +35,8 @@ pub struct Settings {
     pub oauth: Option<OauthSettings>,
     pub advisor: Option<AdvisorSettings>,
     pub notify: Vec<crate::notify::Route>,
+    #[serde(skip)]
+    pub people: People,
     #[serde(skip)]
     pub(crate) token_holders: HashMap<Digest, (&'static str, String)>,
 }
@@ -76,6 +80,21 @@ pub struct GateSettings {
     pub retention: Option<Span>,
     /// Whether `handlers/` reloads by itself.
     pub watch_handlers: bool,
+    /// People who cannot log in or decide, whatever token or groups they have. Their approvals stop counting.
+    pub shut_out: Vec<String>,
+}
+
+impl GateSettings {
+    pub fn limits(&self) -> authority::Limits {
+        authority::Limits {
+            grant_ttl: self.grant_ttl.0,
+            approval_ttl: self.approval_ttl.0,
+            lease: self.lease.0,
+            history_window: self.history_window.0,
+            pending_per_agent: self.pending_per_agent.get(),
+            queued_per_agent: self.queued_per_agent.get(),
+        }
+    }
 }
 
 impl Default for GateSettings {
@@ -102,6 +121,7 @@ impl Default for GateSettings {
             queued_per_agent: count(1000),
             retention: None,
             watch_handlers: true,
+            shut_out: Vec::new(),
         }
     }
 }
@@ -173,6 +193,14 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    /// `connections`, or less if the process may not open that many files for each listener.
+    pub fn connection_limit(&self) -> usize {
+        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+        self.connections.get().min(usize::try_from(files / 3).unwrap_or(usize::MAX)).max(1)
+    }
+}
+
 fn count(count: usize) -> NonZeroUsize {
     NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN)
 }
@@ -191,12 +219,6 @@ pub struct Agent {
     pub user: Option<String>,
 }
 
-impl Agent {
-    pub fn may_use(&self, action: &str) -> bool {
-        glob::any_or_unset(self.actions.as_deref(), action)
-    }
-}
-
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Approver {
@@ -211,7 +233,36 @@ pub struct Approver {
     pub slack_user: Option<String>,
 }
 
+impl Agent {
+    /// `user` is from the agent's access token, and outranks the one in the settings.
+    pub fn caller(&self, name: &str, user: Option<&str>) -> Caller {
+        let user = user.or(self.user.as_deref()).map(Into::into);
+        Caller { agent: name.into(), user, user_aliases: Vec::new(), actions: self.actions.clone() }
+    }
+}
+
 impl Settings {
+    pub(crate) fn gather_people(&self) -> People {
+        let named = |it: &Approver| NamedApprover {
+            token_sha256: it.token_sha256,
+            groups: it.groups.clone(),
+            read_only: it.read_only,
+        };
+        // A login keeps the name that agents' tokens give its person, so it rests on that claim too.
+        let user_claim = self.oauth.as_ref().map(|oauth| oauth.user_claim().to_owned());
+        let sign_on = self.sso.as_ref().map(|sso| SignOn {
+            provider: [sso.issuer.clone(), sso.client_id.clone()].into_iter().chain(user_claim).collect(),
+            groups: sso.groups.clone(),
+            read_only_groups: sso.read_only_groups.clone(),
+        });
+        People {
+            agents: self.agents.iter().map(|(name, agent)| (name.clone(), agent.actions.clone())).collect(),
+            approvers: self.approvers.iter().map(|(name, approver)| (name.clone(), named(approver))).collect(),
+            sign_on,
+            shut_out: self.gate.shut_out.iter().map(|name| folded(name)).collect(),
+        }
+    }
+
     pub fn agent_with_token(&self, token: &str) -> Option<(&String, &Agent)> {
         self.agents.get_key_value(self.holder("agents", token)?)
     }
@@ -224,8 +275,9 @@ impl Settings {
         find(|listed, client| listed == client).or_else(|| find(glob::matches))
     }
 
-    pub fn approver_with_token(&self, token: &str) -> Option<(&String, &Approver)> {
-        self.approvers.get_key_value(self.holder("approvers", token)?)
+    /// `None` too if they have been shut out.
+    pub fn approver_with_token(&self, token: &str) -> Option<Reviewer> {
+        self.people.reviewer(&Person::named(self.holder("approvers", token)?))
     }
 
     pub fn executor_with_token(&self, token: &str) -> Option<(&String, &KnownExecutor)> {
@@ -270,9 +322,4 @@ impl Settings {
 /// People are often named by email address, so their names are freer than others.
 pub fn is_person(name: &str) -> bool {
     (1..=255).contains(&name.len()) && name.trim() == name && !name.contains(actiond_core::text::is_hidden)
-}
-
-/// The one spelling by which people's names are compared.
-pub fn folded(name: &str) -> String {
-    name.to_lowercase()
 }

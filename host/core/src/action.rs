@@ -16,6 +16,8 @@ pub struct Action {
     /// Only those that the manifest names.
     pub upstreams: BTreeMap<String, Upstream>,
     pub digest: Digest,
+    /// Of the accounts that it uses at its upstreams. It stands beside `digest`, whose form is fixed.
+    pub accounts: Option<Digest>,
 }
 
 impl Action {
@@ -30,7 +32,9 @@ impl Action {
             rule.check_against(upstream)?;
             upstreams.insert(name.clone(), upstream.clone());
         }
-        Ok(Self { digest: manifest.digest(&upstreams), manifest, upstreams })
+        let accounts: BTreeMap<_, _> = upstreams.iter().filter_map(|(name, it)| Some((name, it.account()?))).collect();
+        let accounts = (!accounts.is_empty()).then(|| Digest::of_json(&("actiond.accounts.1", accounts)));
+        Ok(Self { digest: manifest.digest(&upstreams), accounts, manifest, upstreams })
     }
 
     pub fn name(&self) -> &str {
@@ -45,6 +49,19 @@ impl Action {
         let is_keyed =
             |rule: &Rule| self.upstreams[&rule.upstream].idempotency_header.is_some() && !rule.lists_from_answers();
         self.manifest.idempotent && posts.all(is_keyed)
+    }
+
+    /// Whether the parameters settle every write, so that any two attempts can only send the same ones.
+    pub fn has_fixed_writes(&self) -> bool {
+        let writes = self.manifest.egress.iter().filter(|rule| rule.writes);
+        let is_a_choice =
+            |rule: &Rule| rule.group.is_some() && writes.clone().filter(|it| it.group == rule.group).count() > 1;
+        writes.clone().all(|rule| rule.has_fixed_requests() && !is_a_choice(rule))
+    }
+
+    /// Whether this is the version that was proposed or granted. A record from 0.1.0 names no accounts.
+    pub fn is_version(&self, digest: Digest, accounts: Option<Digest>) -> bool {
+        self.digest == digest && (accounts.is_none() || accounts == self.accounts)
     }
 
     pub fn can_write(&self) -> bool {

@@ -5,12 +5,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
-use crate::json::{Versioned, canonical};
-pub use crate::keys::{SigningKey, VerifyingKey};
+use crate::json::Versioned;
+use crate::keys::VerifyingKey;
+use crate::sent::EarlierWrites;
 use crate::units::Timestamp;
 
-const VERSION: &str = "actiond.grant.1";
+pub(crate) const VERSION: &str = "actiond.grant.1";
 
+/// What a grant says. These claims are no authority until they have been verified.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub action_digest: Digest,
@@ -19,6 +21,29 @@ pub struct Grant {
     pub id: String,
     pub intent_hash: Digest,
     pub proposal_id: String,
+    /// Which accounts at its upstreams the action uses, where the settings name any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accounts: Option<Digest>,
+    /// What earlier attempts may have written. A first attempt has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<EarlierWrites>,
+}
+
+impl Grant {
+    /// A later attempt whose grant does not say what went before is taken to follow a lost one.
+    pub fn earlier_writes(&self) -> EarlierWrites {
+        self.earlier.clone().unwrap_or(EarlierWrites { writes: Vec::new(), lost: self.attempt > 1 })
+    }
+}
+
+/// A grant whose signature has been checked. It may have expired.
+#[derive(Debug)]
+pub struct VerifiedGrant(Grant);
+
+impl VerifiedGrant {
+    pub fn claims(&self) -> &Grant {
+        &self.0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,6 +58,8 @@ pub enum GrantError {
     Replayed,
     #[error("the grant was issued for another {0}")]
     Mismatch(&'static str),
+    #[error("the action is not the one that was approved")]
+    ActionChanged,
 }
 
 impl GrantError {
@@ -44,67 +71,20 @@ impl GrantError {
             Self::Expired => "expired",
             Self::Replayed => "replayed",
             Self::Mismatch(_) => "mismatch",
+            Self::ActionChanged => "action_changed",
         }
     }
 }
 
-impl SigningKey {
-    pub fn issue(&self, grant: &Grant) -> String {
-        let claims = canonical(&Versioned { v: VERSION, fields: grant });
-        format!("{claims}.{}", self.sign_text(&claims))
-    }
-}
-
 impl VerifyingKey {
-    /// Checks the signature, then the expiry. Whether the grant is spent is the store's to say.
-    pub fn verify(&self, token: &str, now: Timestamp) -> Result<Grant, GrantError> {
+    pub fn verify(&self, token: &str) -> Result<VerifiedGrant, GrantError> {
         let (claims, signature) = token.rsplit_once('.').ok_or(GrantError::Malformed)?;
         if !self.has_signed_text(claims, signature) {
             return Err(GrantError::BadSignature);
         }
         match serde_json::from_str::<Versioned<Grant>>(claims) {
-            Ok(Versioned { v, fields: grant }) if v == VERSION && now < grant.expires_at => Ok(grant),
-            Ok(Versioned { v, .. }) if v == VERSION => Err(GrantError::Expired),
+            Ok(Versioned { v: VERSION, fields }) => Ok(VerifiedGrant(fields)),
             _ => Err(GrantError::Malformed),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn grant() -> Grant {
-        Grant {
-            id: "g".into(),
-            proposal_id: "p".into(),
-            intent_hash: Digest::of("intent"),
-            action_digest: Digest::of("action"),
-            attempt: 1,
-            expires_at: Timestamp(1000),
-        }
-    }
-
-    #[test]
-    fn a_grant_holds_until_its_expiry_and_only_under_its_key() {
-        let key = SigningKey::hmac(&[1; 32]);
-        let token = key.issue(&grant());
-        assert_eq!(key.verifying_key().verify(&token, Timestamp(999)), Ok(grant()));
-        assert_eq!(key.verifying_key().verify(&token, Timestamp(1000)), Err(GrantError::Expired));
-        let stranger = SigningKey::hmac(&[2; 32]).verifying_key();
-        assert_eq!(stranger.verify(&token, Timestamp(0)), Err(GrantError::BadSignature));
-    }
-
-    #[test]
-    fn no_edited_or_shortened_grant_verifies() {
-        let key = SigningKey::hmac(&[1; 32]);
-        let token = key.issue(&grant());
-        for at in 0..token.len() {
-            let mut edited = token.clone().into_bytes();
-            edited[at] ^= 1;
-            let edited = String::from_utf8(edited).unwrap();
-            assert!(key.verifying_key().verify(&edited, Timestamp(0)).is_err(), "{edited}");
-            assert!(key.verifying_key().verify(&token[..at], Timestamp(0)).is_err());
         }
     }
 }

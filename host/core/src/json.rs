@@ -4,7 +4,9 @@
 //! while an upstream acts on another, so both are refused at the door.
 
 use std::fmt;
+use std::sync::LazyLock;
 
+use regex::bytes::{Captures, Regex};
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
@@ -32,8 +34,27 @@ pub fn parse(bytes: &[u8], max_depth: usize) -> Result<Value, JsonError> {
 }
 
 /// Like [`parse`], but keeps 64-bit integers, which upstreams use as ids. Never hash the result.
+/// An integer that is wider still comes out as a string of its digits.
 pub fn parse_wide(bytes: &[u8], max_depth: usize) -> Result<Value, JsonError> {
-    read(bytes, Reader { depth_left: max_depth, max_depth, wide_integers: true })
+    static TOKENS: LazyLock<Regex> = LazyLock::new(string_or_number);
+    let quote = |token: &Captures| match str::from_utf8(&token[0]) {
+        Ok(digits) if is_beyond_64_bits(digits) => format!("\"{digits}\"").into_bytes(),
+        _ => token[0].to_vec(),
+    };
+    let has_long_digits = bytes.split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= 19);
+    let bytes = if has_long_digits { TOKENS.replace_all(bytes, quote) } else { bytes.into() };
+    read(&bytes, Reader { depth_left: max_depth, max_depth, wide_integers: true })
+}
+
+/// Strings are matched too, so that digits inside one are passed over.
+#[expect(clippy::expect_used, reason = "a fixed pattern, which a test uses")]
+fn string_or_number() -> Regex {
+    Regex::new(r#"(?s-u)"(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("the pattern is valid")
+}
+
+fn is_beyond_64_bits(token: &str) -> bool {
+    let is_integer = token.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+    is_integer && token.parse::<i64>().is_err() && token.parse::<u64>().is_err()
 }
 
 /// A statement with the tag that says what kind it is, so that no kind can pass for another.
@@ -48,6 +69,18 @@ pub(crate) struct Versioned<'a, T> {
 #[expect(clippy::expect_used, reason = "it is given only values with string keys and finite numbers")]
 pub fn canonical(value: &impl Serialize) -> String {
     serde_json_canonicalizer::to_string(value).expect("JSON has a canonical form")
+}
+
+/// The canonical form would round an integer beyond 2^53, so this writes each as a string of its digits.
+pub fn quote_wide_integers(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.as_i128().is_some_and(|it| it.abs() > MAX_SAFE_INTEGER.into()) => {
+            *value = number.to_string().into()
+        }
+        Value::Array(items) => items.iter_mut().for_each(quote_wide_integers),
+        Value::Object(fields) => fields.values_mut().for_each(quote_wide_integers),
+        _ => {}
+    }
 }
 
 /// The value's type, as an error message names it.
@@ -181,6 +214,18 @@ pub(crate) mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn no_digit_of_an_upstreams_id_is_lost() {
+        let text = r#"[1234567890123456789, -123456789012345678901234, "a \" 123456789012345678901234", 0.12345678901234567890123, 7]"#;
+        let mut value = parse_wide(text.as_bytes(), 9).unwrap();
+        assert_eq!(value[0], 1234567890123456789_u64);
+        quote_wide_integers(&mut value);
+        assert_eq!(
+            canonical(&value),
+            r#"["1234567890123456789","-123456789012345678901234","a \" 123456789012345678901234",0.12345678901234568,7]"#
+        );
+    }
 
     fn refusal(text: &str) -> String {
         parse(text.as_bytes(), 4).unwrap_err().to_string()

@@ -101,8 +101,9 @@ impl SigningKey {
         self.0.read().0.verifier().id()
     }
 
-    /// Signs a statement. Each kind has its own `v` tag, so that none can pass for another.
-    pub fn sign(&self, statement: &Value) -> String {
+    /// Signs a statement. Each kind has its own `v` tag, so that none can pass for another. Only this crate
+    /// can call it, so no other code can sign a grant or an approval of its own making.
+    pub(crate) fn sign(&self, statement: &Value) -> String {
         self.sign_text(&canonical(statement))
     }
 
@@ -147,7 +148,7 @@ impl VerifyingKey {
         self.0.iter().map(Verifier::id).collect()
     }
 
-    pub fn has_signed(&self, statement: &Value, signature: &str) -> bool {
+    pub(crate) fn has_signed(&self, statement: &Value, signature: &str) -> bool {
         self.has_signed_text(&canonical(statement), signature)
     }
 

@@ -133,6 +133,8 @@ pub struct Manifest {
     pub settings: Value,
     pub summary: Template,
     pub warnings: Vec<Fault>,
+    /// A setting that is written `2.0` is a double to expressions.
+    settings_with_doubles: Value,
     target: Template,
     requirements: Vec<(Expr, String)>,
     /// The file as written, less `description`.
@@ -196,6 +198,7 @@ impl Manifest {
             labels: file.labels,
             limits: file.limits,
             params,
+            settings_with_doubles: with_doubles(&settings, &source.parse::<Value>()?["settings"]),
             settings,
             summary,
             target,
@@ -211,6 +214,11 @@ impl Manifest {
             if self.effect == Effect::Read && rule.writes {
                 let why = "a `read` action may hold only reads; change `effect`, or mark this rule `reads = true`";
                 return Err(rule.place.fault(why));
+            }
+            if rule.optional && !rule.writes && !rule.can_refuse() && self.component != Component::BuiltinRequest {
+                return Err(rule
+                    .place
+                    .fault("`optional` does nothing on a handler's read that has no `refused_when`; remove it"));
             }
             if self.component == Component::BuiltinRequest && !rule.is_fully_bound() {
                 let why = "`builtin:request` sends rules as they stand, so they cannot use wildcards or `responses`";
@@ -252,15 +260,17 @@ impl Manifest {
                 return Err(refusal("params", message));
             }
         }
-        self.egress.iter().try_for_each(|rule| rule.check_list(&vars)).map_err(|why| refusal("params", &why))?;
+        for rule in &self.egress {
+            rule.check_list(&vars).and_then(|()| rule.check_path(&mut vars)).map_err(|why| refusal("params", &why))?;
+        }
         let summary = self.summary.sentence(&vars).map_err(|why| refusal("params", &why))?;
         Ok(Accepted { intent, summary: summary.trim().to_owned() })
     }
 
     pub(crate) fn vars(&self, intent: &Intent, proposal_id: &str) -> Vars {
         let mut vars = Vars::default();
-        vars.set("params", &intent.params);
-        vars.set("settings", &self.settings);
+        vars.set("params", &self.params.with_doubles(&intent.params));
+        vars.set("settings", &self.settings_with_doubles);
         vars.set_text("agent", Some(&intent.agent));
         vars.set_text("user", intent.user.as_deref());
         vars.set_text("proposal_id", Some(proposal_id));
@@ -284,6 +294,19 @@ fn component(source: &Source, path: String, sha256: Option<Digest>) -> Result<Co
         Some(sha256) => return Ok(Component::File { path, sha256 }),
     };
     Err(source.fault(&["component"], why))
+}
+
+fn with_doubles(setting: &Value, as_written: &Value) -> Value {
+    match setting {
+        Value::Number(_) => as_written.clone(),
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(index, item)| with_doubles(item, &as_written[index])).collect()
+        }
+        Value::Object(table) => {
+            table.iter().map(|(key, value)| (key.clone(), with_doubles(value, &as_written[key]))).collect()
+        }
+        other => other.clone(),
+    }
 }
 
 fn schema_of(setting: &Value) -> Value {

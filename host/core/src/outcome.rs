@@ -1,17 +1,17 @@
-//! Judges a run by the writes that the host saw, not by the handler's word.
+//! What the host saw of each attempt: its calls, what became of its writes, and how it failed.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::digest::Digest;
 use crate::grant::GrantError;
+use crate::sent::WriteRecord;
 use crate::units::Timestamp;
 
 /// Attempts at one proposal, the first included.
-pub const MAX_ATTEMPTS: usize = 3;
+pub const MAX_ATTEMPTS: u32 = 3;
 
 /// Ordered by precedence: when one call was sent on several attempts, the greatest stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -26,7 +26,8 @@ impl WriteStatus {
     pub fn of_status(status: u16) -> Self {
         match status {
             200..300 => Self::Accepted,
-            400..500 => Self::Refused,
+            // These two redirects say that the request was not acted on, and must be sent elsewhere.
+            307 | 308 | 400..500 => Self::Refused,
             _ => Self::InDoubt,
         }
     }
@@ -56,6 +57,9 @@ pub struct Call {
     pub status: Option<u16>,
     /// Absent for a read.
     pub write: Option<WriteStatus>,
+    /// Where a redirect pointed. It is never followed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<String>,
     /// Why no answer came.
     pub error: Option<String>,
     pub duration_ms: u64,
@@ -81,6 +85,7 @@ pub enum ErrorCode {
     GrantExpired,
     ApprovalExpired,
     Interrupted,
+    PartlyDone,
 }
 
 impl std::fmt::Display for ErrorCode {
@@ -110,13 +115,17 @@ impl Failure {
 
 impl From<GrantError> for Failure {
     fn from(error: GrantError) -> Self {
-        let code = if error == GrantError::Expired { ErrorCode::GrantExpired } else { ErrorCode::GrantInvalid };
+        let code = match error {
+            GrantError::Expired => ErrorCode::GrantExpired,
+            GrantError::ActionChanged => ErrorCode::ActionChanged,
+            _ => ErrorCode::GrantInvalid,
+        };
         Self::new(code, error.to_string())
     }
 }
 
 /// One run of the handler, under one grant.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
     pub grant_id: String,
     pub executor: String,
@@ -133,6 +142,8 @@ pub struct Attempt {
     /// Every write that the scope permits was sent.
     pub exhausted: bool,
     pub calls: Vec<Call>,
+    #[serde(default)]
+    pub write_records: Vec<WriteRecord>,
     /// The handler's standard output and error. Untrusted.
     pub logs: String,
     pub error: Option<Failure>,
@@ -178,44 +189,32 @@ impl Writes {
     }
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Outcome {
-    Succeeded,
-    Failed(Failure),
-    Unknown(Failure),
-}
-
-/// `may_skip` is true too for a `read` action.
-pub fn judge(ending: Result<&Value, &Failure>, writes: Writes, may_skip: bool) -> Outcome {
-    match ending {
-        Ok(_) if writes.in_doubt > 0 => {
-            Outcome::Unknown(Failure::new(ErrorCode::Unknown, "a write was sent and its effect is not known"))
-        }
-        Ok(_) if writes.accepted > 0 || may_skip => Outcome::Succeeded,
-        Ok(_) => Outcome::Failed(
-            Failure::new(ErrorCode::NothingWritten, "the handler reported success, but the upstream accepted no write")
-                .because("if it may rightly have nothing to write, set `may_skip` in its manifest"),
-        ),
-        Err(failure) if failure.code == ErrorCode::Unknown || writes.may_have_happened() => {
-            Outcome::Unknown(failure.clone())
-        }
-        Err(failure) => Outcome::Failed(failure.clone()),
-    }
-}
-
-/// Whether another attempt is safe after the last of `attempts` ended with `failure`.
-pub fn may_retry(failure: &Failure, attempts: &[Attempt]) -> bool {
-    matches!(failure.code, ErrorCode::Transient | ErrorCode::Interrupted)
-        && attempts.len() < MAX_ATTEMPTS
-        && (!Writes::of(attempts).may_have_happened() || attempts.iter().all(|attempt| attempt.repeatable))
+/// The refused writes that nothing made good. That takes the same call being accepted, or a later
+/// write of the same rule and item, or of another rule in its group.
+pub(crate) fn refusals_that_stand(attempts: &[Attempt]) -> impl Iterator<Item = (&Call, &WriteRecord)> {
+    let writes = attempts.iter().flat_map(|attempt| {
+        attempt.write_records.iter().filter_map(|record| Some((attempt.calls.get(record.call)?, record)))
+    });
+    let writes: Vec<_> = writes.enumerate().collect();
+    let accepted: Vec<_> =
+        writes.iter().filter(|(_, (call, _))| call.write == Some(WriteStatus::Accepted)).copied().collect();
+    let stands = move |order: usize, refused: &WriteRecord| {
+        !accepted.iter().any(|(other_order, (_, other))| {
+            other.sent == refused.sent || (*other_order > order && other.stands_in_for(refused))
+        })
+    };
+    writes
+        .into_iter()
+        .filter(move |(order, (call, record))| call.write == Some(WriteStatus::Refused) && stands(*order, record))
+        .map(|(_, write)| write)
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::WriteStatus::{Accepted, InDoubt, Refused};
     use super::*;
 
-    fn attempt(writes: &[(&str, WriteStatus)]) -> Attempt {
+    pub fn attempt(writes: &[(&str, WriteStatus)]) -> Attempt {
         let call = |(body, status): &(&str, WriteStatus)| Call {
             upstream: "api".into(),
             method: "POST".into(),
@@ -224,6 +223,7 @@ mod tests {
             body_sha256: Digest::of(body),
             key: "k".into(),
             status: None,
+            location: None,
             write: Some(*status),
             error: None,
             duration_ms: 0,
@@ -239,6 +239,7 @@ mod tests {
             lost: false,
             exhausted: false,
             calls: writes.iter().map(call).collect(),
+            write_records: Vec::new(),
             logs: String::new(),
             error: None,
         }
@@ -264,27 +265,5 @@ mod tests {
         assert_eq!(then(Accepted, false), writes(1, 0, 1));
         assert_eq!(then(Refused, true), writes(0, 1, 1));
         assert_eq!(Writes::of(&[Attempt { could_write: false, ..lost }]), writes(0, 0, 0));
-    }
-
-    #[test]
-    fn a_write_that_may_have_happened_is_never_a_failure() {
-        let [rejected, unknown] = [ErrorCode::Rejected, ErrorCode::Unknown].map(|code| Failure::new(code, ""));
-        for (ending, writes, may_skip, expected) in [
-            (Ok(&Value::Null), writes(1, 1, 0), false, "succeeded"),
-            (Ok(&Value::Null), writes(1, 0, 1), true, "unknown"),
-            (Ok(&Value::Null), writes(0, 1, 0), true, "succeeded"),
-            (Ok(&Value::Null), writes(0, 1, 0), false, "failed"),
-            (Err(&rejected), writes(0, 1, 0), false, "failed"),
-            (Err(&rejected), writes(1, 0, 0), false, "unknown"),
-            (Err(&rejected), writes(0, 0, 1), false, "unknown"),
-            (Err(&unknown), writes(0, 0, 0), false, "unknown"),
-        ] {
-            let state = match judge(ending, writes, may_skip) {
-                Outcome::Succeeded => "succeeded",
-                Outcome::Failed(_) => "failed",
-                Outcome::Unknown(_) => "unknown",
-            };
-            assert_eq!(state, expected, "{ending:?} with {writes:?}");
-        }
     }
 }

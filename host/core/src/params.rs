@@ -58,6 +58,13 @@ impl ParamSchema {
         Ok(Self { schema, validator })
     }
 
+    /// The parameters as expressions see them: whatever may be a `number` is a double, even if it is whole.
+    pub(crate) fn with_doubles(&self, params: &Value) -> Value {
+        let mut params = params.clone();
+        make_doubles(&[self.as_json()], self.as_json(), &mut params);
+        params
+    }
+
     pub fn as_json(&self) -> &Value {
         &self.schema
     }
@@ -145,6 +152,42 @@ fn allows_null(schema: &Value, root: &Value, hops: usize) -> bool {
         && branches(schema, "allOf").iter().all(allows)
         && one_allows("anyOf")
         && one_allows("oneOf")
+}
+
+fn make_doubles(schemas: &[&Value], root: &Value, value: &mut Value) {
+    if !(value.is_number() || value.is_array() || value.is_object()) {
+        return;
+    }
+    let schemas: Vec<_> = schemas.iter().flat_map(|schema| alternatives(schema, root)).collect();
+    let is_number =
+        |schema: &&Value| schema["type"] == "number" || branches(schema, "type").iter().any(|kind| kind == "number");
+    match value {
+        Value::Number(number) if schemas.iter().any(is_number) => *value = number.as_f64().into(),
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                let inner: Vec<_> = schemas
+                    .iter()
+                    .filter_map(|schema| branches(schema, "prefixItems").get(index).or(schema.get("items")))
+                    .collect();
+                make_doubles(&inner, root, item);
+            }
+        }
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                let inner: Vec<_> = schemas.iter().flat_map(|schema| field_schemas(schema, name)).collect();
+                make_doubles(&inner, root, field);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn field_schemas<'a>(schema: &'a Value, name: &str) -> Vec<&'a Value> {
+    if let Some(named) = schema["properties"].get(name) {
+        return vec![named];
+    }
+    let patterns = schema["patternProperties"].as_object().into_iter().flat_map(|patterns| patterns.values());
+    patterns.chain(schema.get("additionalProperties")).chain(schema.get("unevaluatedProperties")).collect()
 }
 
 /// `schema` first, then every schema that it reaches in place through `$ref`s and combinators.

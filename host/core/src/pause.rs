@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::parsed::ParseError;
 use crate::units::Timestamp;
 
+/// Stands in [`Pause::by`] when no person made the pause.
+pub const BREAKER: &str = "the breaker";
+
 /// `everything`, `agent:NAME` or `action:NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::action::Action;
 use crate::canary::{self, Flag};
@@ -10,7 +10,7 @@ use crate::digest::Digest;
 pub use crate::evidence::Evidence;
 use crate::intent::Intent;
 use crate::manifest::{Accepted, Effect};
-use crate::outcome::{Attempt, Failure, Writes};
+use crate::outcome::{Attempt, Failure, Writes, refusals_that_stand};
 use crate::parsed::ParseError;
 use crate::policy::{Decision, DecisionKind, Escalation};
 use crate::scope::Permit;
@@ -53,7 +53,7 @@ impl State {
         use State::*;
         match self {
             Pending => matches!(next, Pending | Approved | Denied | Blocked | Expired | Cancelled),
-            // `Unknown`: a retry was called off after an earlier attempt may have written.
+            // It becomes unknown if a retry is called off after an earlier attempt may have written.
             Approved => matches!(next, Running | Pending | Blocked | Expired | Cancelled | Unknown),
             Running => matches!(next, Succeeded | Failed | Unknown | Approved),
             Unknown => matches!(next, Succeeded | Failed),
@@ -148,6 +148,8 @@ pub struct ActionFacts {
     pub effect: Effect,
     pub labels: Vec<String>,
     pub may_skip: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accounts: Option<Digest>,
 }
 
 /// What came with the proposal. All of it is the agent's word.
@@ -157,6 +159,9 @@ pub struct Origin {
     pub evidence: Vec<Evidence>,
     pub session: Option<String>,
     pub idempotency_key: Option<String>,
+    /// Other names for the user, from the agent's token rather than its word.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub user_aliases: Vec<String>,
     /// The intent hash before any edit.
     pub intent_hash: Digest,
     /// Of the action, target and parameters as sent. Recognises a repeat even if the action has
@@ -199,14 +204,21 @@ pub struct Review {
     pub verdict: ReviewKind,
     pub note: Option<String>,
     pub at: Timestamp,
-    /// The gate's signature of [`Proposal::approval_statement`]. An approval counts only while this
+    /// The gate's signature of the approval. An approval counts only while this
     /// verifies, so one written into the store, or given before an edit, does not.
     pub signature: Option<String>,
+    /// Whether the signature also covers the accounts, and what let the reviewer in. One from 0.1.0 does not.
+    #[serde(default)]
+    pub binds_settings: bool,
 }
 
 impl Proposal {
     pub fn writes(&self) -> Writes {
         Writes::of(&self.attempts)
+    }
+
+    pub fn skipped_an_optional_write(&self) -> bool {
+        refusals_that_stand(&self.attempts).any(|(_, record)| record.optional)
     }
 
     pub fn was_edited(&self) -> bool {
@@ -230,8 +242,13 @@ impl Proposal {
             .rfind(|review| is_decided && matches!(review.verdict, ReviewKind::Approve | ReviewKind::Deny))
     }
 
+    /// The review that settled an unknown outcome.
+    pub fn resolution(&self) -> Option<&Review> {
+        self.reviews.last().filter(|review| review.verdict == ReviewKind::Resolve)
+    }
+
     /// Takes an approver's edit, and brings all that follows from the parameters up to date.
-    pub fn apply_edit(&mut self, action: &Action, edit: Accepted) {
+    pub(crate) fn apply_edit(&mut self, action: &Action, edit: Accepted) {
         let original = std::mem::replace(&mut self.intent, edit.intent).params;
         self.proposed_params.get_or_insert(original);
         (self.intent_hash, self.summary) = (self.intent.hash(), edit.summary);
@@ -241,21 +258,5 @@ impl Proposal {
 
     pub fn action_digest(&self) -> Option<Digest> {
         self.action.as_ref().map(|action| action.digest)
-    }
-
-    /// What an approval vouches for. The last grant and the count of edits make it good for one
-    /// round of approval only.
-    pub fn approval_statement(&self, review: &Review) -> Value {
-        json!({
-            "v": "actiond.approval.1",
-            "proposal_id": self.id,
-            "intent_hash": self.intent.hash(),
-            "action_digest": self.action_digest(),
-            "edits": self.reviews.iter().filter(|review| review.verdict == ReviewKind::Edit).count(),
-            "last_grant": self.grant.as_ref().map(|grant| &grant.id),
-            "by": review.by,
-            "groups": review.groups,
-            "sso": review.sso,
-        })
     }
 }

@@ -207,6 +207,23 @@ impl Upstream {
         json!({ "url": self.base_url(), "auth": self.auth.kind(), "secret": secret })
     }
 
+    /// Whatever picks the account that the credential signs in to, apart from the secret itself.
+    pub(crate) fn account(&self) -> Option<Value> {
+        Some(match &self.auth {
+            Auth::None {} | Auth::Bearer { .. } | Auth::Query { .. } => return None,
+            Auth::Basic { username, .. } => json!([username]),
+            Auth::Header { name, prefix, .. } => json!([name.to_ascii_lowercase(), prefix]),
+            Auth::Path { prefix, .. } => json!([prefix]),
+            Auth::Oauth2 { token_url, client_id, scope, audience, .. } => {
+                json!([token_url, client_id, scope, audience])
+            }
+            Auth::GithubApp { app_id, installation_id, .. } => json!([app_id.to_string(), installation_id.to_string()]),
+            Auth::Sigv4 { access_key_id, region, service, session_token, .. } => {
+                json!([access_key_id, region, service, session_token])
+            }
+        })
+    }
+
     /// The files that hold the credential for this user, in the order of [`Auth::secrets`].
     /// `None` if each user has their own, and there is no user.
     pub fn secret_files(&self, user: Option<&str>) -> Option<Vec<String>> {

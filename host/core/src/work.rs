@@ -8,9 +8,11 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::action::Action;
 use crate::digest::Digest;
 use crate::intent::Intent;
 use crate::outcome::{Call, Failure};
+use crate::sent::WriteRecord;
 
 /// A link speaks for one executor; the gate knows which.
 #[async_trait::async_trait]
@@ -63,6 +65,16 @@ pub struct Offer {
     pub readiness: Readiness,
     /// Whether, with this executor's settings, the action's writes can safely be sent again.
     pub repeatable: bool,
+    /// The accounts that its settings name for the action.
+    #[serde(default)]
+    pub accounts: Option<Digest>,
+}
+
+impl Offer {
+    /// False if the executor's settings name other accounts than the gate's do. Either may name none.
+    pub fn is_for(&self, action: &Action) -> bool {
+        self.accounts.zip(action.accounts).is_none_or(|(offered, wanted)| offered == wanted)
+    }
 }
 
 /// Ordered from best to worst.
@@ -115,6 +127,9 @@ pub struct Run {
     pub ending: Result<Value, Failure>,
     pub component: Option<Digest>,
     pub calls: Vec<Call>,
+    /// One for each write among `calls`.
+    #[serde(default)]
+    pub write_records: Vec<WriteRecord>,
     /// Every write that the scope permits was sent.
     pub exhausted: bool,
     pub logs: String,
@@ -129,6 +144,7 @@ impl Run {
             ending: Err(failure),
             component: None,
             calls: Vec::new(),
+            write_records: Vec::new(),
             exhausted: false,
             logs: String::new(),
             retry_after_ms: None,

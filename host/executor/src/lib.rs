@@ -13,7 +13,7 @@ mod remote;
 mod runnable;
 mod runner;
 mod scrub;
-mod verify;
+
 mod wire;
 mod worker;
 
@@ -22,5 +22,5 @@ pub use actiond_sandbox::{Handler, LoadError, Sandbox};
 pub use crate::guard::{Transport, Undelivered};
 pub use crate::remote::{RemoteGate, RemoteGateError};
 pub use crate::runnable::{HandlerError, load_handler, upstream_fault};
-pub use crate::runner::{Job, run_handler};
+pub use crate::runner::run_handler;
 pub use crate::worker::{Executor, Keys};

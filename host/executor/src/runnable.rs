@@ -172,7 +172,10 @@ impl CompiledHandlers {
                     Readiness::Refused(reason) => tracing::warn!(action = name, reason, "action not ready"),
                 }
             }
-            offers.insert(action.digest, Offer { readiness, repeatable: action.is_repeatable() });
+            offers.insert(
+                action.digest,
+                Offer { readiness, repeatable: action.is_repeatable(), accounts: action.accounts },
+            );
             actions.insert(name.clone(), RunnableAction { action: action.clone(), handler, destinations });
         }
         Runnable { actions, offers: offers.into(), limits: snapshot.settings.limits }

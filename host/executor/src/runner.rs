@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use actiond_config::settings::Limits;
-use actiond_core::action::Action;
-use actiond_core::intent::Intent;
+use actiond_core::authority::VerifiedWork;
 use actiond_core::json;
 use actiond_core::manifest::Component;
+use actiond_core::manifest::Manifest;
 use actiond_core::outcome::{ErrorCode, Failure};
-use actiond_core::scope::{Scope, Violation};
+use actiond_core::scope::{BoundRequest, Scope, Violation};
 use actiond_core::text::excerpt;
 use actiond_core::units::Size;
 use actiond_core::work::Run;
@@ -20,29 +20,24 @@ use crate::runnable::component_hash;
 
 const LONGEST_MESSAGE: usize = 2000;
 
-pub struct Job<'a> {
-    pub action: &'a Arc<Action>,
-    pub intent: &'a Intent,
-    pub proposal_id: &'a str,
-    pub attempt: u32,
-    pub limits: Limits,
-}
-
-/// `may_write` is asked before each write.
+/// The only way to run a handler, and it uses the work up. `may_write` is asked before each write.
 pub async fn run_handler(
     sandbox: &Sandbox,
     handler: &Handler,
-    job: Job<'_>,
+    work: VerifiedWork,
+    limits: Limits,
     transport: Arc<dyn Transport>,
     may_write: impl Fn() -> bool + Send + Sync + 'static,
 ) -> Run {
-    let (manifest, limits) = (&job.action.manifest, job.limits);
-    let mut scope = Scope::new(job.action.clone(), job.intent, job.proposal_id, limits.answer.0);
-    let invocation = match invocation(&job, &mut scope) {
+    let manifest = &work.action().manifest;
+    let grant = work.grant();
+    let mut scope =
+        Scope::new(work.action().clone(), work.intent(), &grant.proposal_id, &grant.earlier_writes(), limits.answer.0);
+    let invocation = match invocation(&work, &mut scope, limits) {
         Ok(invocation) => invocation,
         Err(why) => return Run::never_started(out_of_scope(why)),
     };
-    let guard = Arc::new(Guard::new(job.action.clone(), scope, transport, Box::new(may_write)));
+    let guard = Arc::new(Guard::new(work.action().clone(), scope, transport, Box::new(may_write)));
     let bounds = sandbox::Limits {
         timeout: manifest.limits.timeout.0,
         memory: manifest.limits.memory.0,
@@ -53,47 +48,52 @@ pub async fn run_handler(
     };
     let run = sandbox.run(handler, invocation, bounds, guard.clone()).await;
     let seen = guard.close();
+    // What stopped the run stands even if the handler managed to return first.
+    let ending = seen.stopped.map_or_else(|| ending(run.ending, manifest, limits), Err);
     Run {
-        // A violation stands even if the handler managed to return before it was stopped.
-        ending: seen.stopped.map_or_else(|| ending(run.ending, &job), Err),
+        ending: ending.and_then(|result| seen.refused_reads.into_values().next().map_or(Ok(result), Err)),
         component: Some(component_hash(&manifest.component)),
         calls: seen.calls,
+        write_records: seen.write_records,
         exhausted: seen.exhausted,
         logs: run.logs,
         retry_after_ms: seen.retry_after.map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX)),
     }
 }
 
-fn invocation(job: &Job, scope: &mut Scope) -> Result<Invocation, Violation> {
-    let mut context = json!({ "settings": job.action.manifest.settings });
-    if job.action.manifest.component == Component::BuiltinRequest {
-        let requests = scope.bound_requests(job.limits.request.0)?.into_iter().map(|it| {
-            json!({ "method": it.method, "url": it.url, "headers": it.headers, "body": String::from_utf8_lossy(&it.body) })
-        });
+fn invocation(work: &VerifiedWork, scope: &mut Scope, limits: Limits) -> Result<Invocation, Violation> {
+    let intent = work.intent();
+    let mut context = json!({ "settings": work.action().manifest.settings });
+    if work.action().manifest.component == Component::BuiltinRequest {
+        let requests =
+            scope.bound_requests(limits.request.0)?.into_iter().map(|BoundRequest { request: it, optional }| {
+                let body = String::from_utf8_lossy(&it.body);
+                json!({ "optional": optional, "method": it.method, "url": it.url, "headers": it.headers, "body": body })
+            });
         context["requests"] = requests.collect();
     }
-    let upstreams = job.action.upstreams.iter();
+    let upstreams = work.action().upstreams.iter();
     Ok(Invocation {
-        proposal_id: job.proposal_id.into(),
-        action: job.intent.action.clone(),
-        target: job.intent.target.clone(),
-        params: json::canonical(&job.intent.params),
+        proposal_id: work.grant().proposal_id.clone(),
+        action: intent.action.clone(),
+        target: intent.target.clone(),
+        params: json::canonical(&intent.params),
         context: context.to_string(),
-        agent: job.intent.agent.clone(),
-        user: job.intent.user.clone(),
-        idempotency_key: job.proposal_id.into(),
-        attempt: job.attempt,
+        agent: intent.agent.clone(),
+        user: intent.user.clone(),
+        idempotency_key: work.grant().proposal_id.clone(),
+        attempt: work.grant().attempt,
         upstreams: upstreams
             .map(|(name, it)| sandbox::Upstream { name: name.clone(), base_url: it.base_url().into() })
             .collect(),
     })
 }
 
-fn ending(ending: Ending, job: &Job) -> Result<Value, Failure> {
+fn ending(ending: Ending, manifest: &Manifest, limits: Limits) -> Result<Value, Failure> {
     let said = |code, message: String| Failure::new(code, excerpt(&message, LONGEST_MESSAGE));
-    let timeout = job.action.manifest.limits.timeout;
+    let timeout = manifest.limits.timeout;
     Err(match ending {
-        Ending::Returned(Ok(result)) => return parse_result(&result, job.limits.result),
+        Ending::Returned(Ok(result)) => return parse_result(&result, limits.result),
         Ending::Returned(Err(sandbox::Failure::Invalid(message))) => said(ErrorCode::Invalid, message),
         Ending::Returned(Err(sandbox::Failure::Rejected(message))) => said(ErrorCode::Rejected, message),
         Ending::Returned(Err(sandbox::Failure::Transient(message))) => said(ErrorCode::Transient, message),

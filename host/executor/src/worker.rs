@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use actiond_config::Snapshot;
 use actiond_core::digest::Digest;
-use actiond_core::grant::VerifyingKey;
+use actiond_core::keys::VerifyingKey;
 use actiond_core::outcome::{ErrorCode, Failure};
 use actiond_core::units::Timestamp;
 use actiond_core::work::{Claim, Claimed, GateLink, Handed, LinkError, Report, Run, Work};
@@ -19,9 +19,9 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::leases::{LeaseEnd, Leases};
 use crate::runnable::{self, Runnable};
-use crate::runner::{Job, run_handler};
-use crate::verify::Verifier;
+use crate::runner::run_handler;
 use crate::wire::Wire;
+use actiond_core::authority::WorkVerifier;
 
 const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(500);
 
@@ -32,7 +32,7 @@ pub struct Executor {
     keys: Keys,
     sandbox: Arc<Sandbox>,
     secrets: ExecutorSecrets,
-    verifier: Verifier,
+    verifier: WorkVerifier,
     gate: Arc<dyn GateLink>,
     leases: Leases,
 }
@@ -43,7 +43,7 @@ impl Executor {
             sandbox: sandbox.into(),
             secrets,
             keys,
-            verifier: Verifier::default(),
+            verifier: WorkVerifier::default(),
             gate,
             leases: Leases::default(),
         })
@@ -173,12 +173,10 @@ impl Executor {
         lease_end: LeaseEnd,
     ) -> Result<Run, Failure> {
         let runnable_action = runnable.actions.get(&work.intent.action);
-        let grant = self.verifier.verify(
-            key,
-            work,
-            runnable_action.map(|runnable_action| runnable_action.action.digest),
-            Timestamp::now(),
-        )?;
+        let verified = self.verifier.verify(work, runnable_action.map(|it| &it.action), key, Timestamp::now());
+        let verified = verified.inspect_err(|error| {
+            tracing::warn!(proposal_id = work.lease.proposal_id, reason = error.reason(), "grant_refused")
+        })?;
         let unavailable =
             |why: &str| Failure::new(ErrorCode::HandlerUnavailable, "the handler cannot be run").because(why);
         let runnable_action = runnable_action.ok_or_else(|| unavailable("it is not installed"))?;
@@ -186,18 +184,13 @@ impl Executor {
         let handler = handler.as_ref().map_err(|why| unavailable(&why.to_string()))?;
         let wire = Wire::open(
             &runnable_action.destinations,
-            work.intent.user.as_deref(),
+            verified.intent().user.as_deref(),
             &self.secrets,
             runnable.limits.answer,
         )
         .await?;
-        let job = Job {
-            action: &runnable_action.action,
-            intent: &work.intent,
-            proposal_id: &grant.proposal_id,
-            attempt: grant.attempt,
-            limits: runnable.limits,
-        };
-        Ok(run_handler(&self.sandbox, handler, job, Arc::new(wire), move || lease_end.is_live()).await)
+
+        Ok(run_handler(&self.sandbox, handler, verified, runnable.limits, Arc::new(wire), move || lease_end.is_live())
+            .await)
     }
 }

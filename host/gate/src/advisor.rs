@@ -3,6 +3,7 @@
 
 use actiond_config::settings::AdvisorSettings;
 use actiond_core::json;
+use actiond_core::lifecycle::Advice;
 use actiond_core::proposal::Proposal;
 use actiond_core::text::excerpt;
 use actiond_core::units::Span;
@@ -29,16 +30,6 @@ enum AdvisorError {
     NoVerdict,
 }
 
-#[derive(Clone)]
-pub(crate) enum Advice {
-    NoObjection,
-    /// `words` are the advisor's own, or say why it could not be heard.
-    Escalate {
-        reason: &'static str,
-        words: String,
-    },
-}
-
 impl Gate {
     pub(crate) async fn consult(&self, advisor: &AdvisorSettings, proposal: &Proposal) -> Advice {
         let answer = tokio::time::timeout(advisor.timeout.0, self.ask(advisor, proposal)).await;
@@ -59,7 +50,7 @@ impl Gate {
         question["flags"] = json!(proposal.flags);
         let mut request =
             self.client(&advisor.url, advisor.ca_file.as_deref())?.post(advisor.url.clone()).json(&question);
-        let secret = advisor.secret.as_ref().map(|name| self.gate_secrets.advisor_token(name)).transpose()?;
+        let secret = advisor.secret.as_ref().map(|name| self.secrets.advisor_token(name)).transpose()?;
         if let Some(secret) = &secret {
             request = request.bearer_auth(secret.expose_secret());
         }

@@ -1,7 +1,7 @@
 //! Requests that the gate itself makes, to addresses that the operator has named.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use actiond_config::settings::Settings;
@@ -9,23 +9,25 @@ use actiond_net::{NetError, client_builder};
 use parking_lot::Mutex;
 use url::Url;
 
-use crate::Gate;
-
 /// Pooled clients, by whether they use TLS and what else they trust. A reload starts afresh.
 #[derive(Default)]
 pub(crate) struct Clients(Mutex<(Weak<Settings>, HashMap<Trust, reqwest::Client>)>);
 
 type Trust = (bool, Option<PathBuf>);
 
-impl Gate {
-    /// `ca_file` is relative to the installation.
-    pub(crate) fn client(&self, url: &Url, ca_file: Option<&Path>) -> Result<reqwest::Client, NetError> {
-        let settings = Arc::downgrade(&self.snapshot().settings);
-        let mut clients = self.clients.0.lock();
+impl Clients {
+    pub fn get(
+        &self,
+        settings: &Arc<Settings>,
+        url: &Url,
+        ca_file: Option<PathBuf>,
+    ) -> Result<reqwest::Client, NetError> {
+        let settings = Arc::downgrade(settings);
+        let mut clients = self.0.lock();
         if !clients.0.ptr_eq(&settings) {
             *clients = (settings, HashMap::new());
         }
-        let trust = (url.scheme() == "https", ca_file.map(|path| self.installation.root().join(path)));
+        let trust = (url.scheme() == "https", ca_file);
         if let Some(client) = clients.1.get(&trust) {
             return Ok(client.clone());
         }

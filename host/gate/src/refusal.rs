@@ -2,37 +2,11 @@
 
 use std::time::Duration;
 
+use actiond_core::lifecycle::LifecycleError;
 use actiond_core::params::FieldError;
 use actiond_core::proposal::{Proposal, State};
+use actiond_core::refusal::{Code, Refused};
 use actiond_store::StoreError;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-/// Stable. More may be added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Code {
-    InvalidJson,
-    InvalidRequest,
-    InvalidParams,
-    InvalidConfiguration,
-    Unauthorized,
-    Forbidden,
-    NotFound,
-    MethodNotAllowed,
-    RequestTimeout,
-    TooLarge,
-    IdempotencyConflict,
-    AlreadyDecided,
-    IntentChanged,
-    WrongState,
-    Paused,
-    RateLimited,
-    TooManyPending,
-    TooManyQueued,
-    Unavailable,
-    Internal,
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{detail}")]
@@ -67,10 +41,18 @@ impl Refusal {
         Self::new(Code::NotFound, "there is no such proposal")
     }
 
-    pub fn about(self, proposal: &Proposal, decided_by: Option<&str>) -> Self {
-        let subject =
-            Subject { proposal_id: proposal.id.clone(), state: proposal.state, decided_by: decided_by.map(Into::into) };
-        Self { subject: Some(subject.into()), ..self }
+    /// Says how the proposal now stands, where that is why the request was refused.
+    pub(crate) fn about(refused: Refused, proposal: &Proposal) -> Self {
+        let is_conflict = matches!(
+            refused.code(),
+            Code::IdempotencyConflict | Code::AlreadyDecided | Code::IntentChanged | Code::WrongState | Code::Paused
+        );
+        let subject = Subject {
+            proposal_id: proposal.id.clone(),
+            state: proposal.state,
+            decided_by: refused.decided_by().map(Into::into),
+        };
+        Self { subject: is_conflict.then(|| subject.into()), ..refused.into() }
     }
 
     pub fn retry_after(self, wait: Duration) -> Self {
@@ -85,6 +67,24 @@ impl Refusal {
     pub fn internal(cause: impl std::fmt::Display) -> Self {
         tracing::error!(%cause, "internal error");
         Self::new(Code::Internal, "the gate met an internal error, which its log explains")
+    }
+}
+
+impl From<Refused> for Refusal {
+    fn from(refused: Refused) -> Self {
+        match refused {
+            Refused::InvalidParams(errors) => Self::invalid(errors),
+            _ => Self { retry_after: refused.retry_after(), ..Self::new(refused.code(), &refused) },
+        }
+    }
+}
+
+impl From<LifecycleError> for Refusal {
+    fn from(error: LifecycleError) -> Self {
+        match error {
+            LifecycleError::Records(error) => StoreError::from(error).into(),
+            LifecycleError::IllegalTransition { .. } => Self::internal(error),
+        }
     }
 }
 

@@ -113,24 +113,25 @@ impl Propose {
     }
 }
 
-pub(crate) fn check_label(field: &str, label: Option<&str>) -> Result<(), Refusal> {
-    match label.is_none_or(|text| (1..=LONGEST_LABEL).contains(&text.len()) && !text.contains(char::is_control)) {
-        true => Ok(()),
-        false => {
-            Err(Refusal::new(Code::InvalidRequest, format!("`{field}` must be 1 to {LONGEST_LABEL} bytes on one line")))
-        }
+pub fn check_label(field: &str, label: Option<&str>) -> Result<(), Refusal> {
+    if label.is_some_and(|text| !(1..=LONGEST_LABEL).contains(&text.len()) || text.contains(char::is_control)) {
+        return Err(Refusal::new(
+            Code::InvalidRequest,
+            format!("`{field}` must be 1 to {LONGEST_LABEL} bytes on one line"),
+        ));
     }
+    Ok(())
 }
 
 /// An empty body is an empty object.
-pub(crate) fn parse(body: &[u8], nesting: usize) -> Result<Value, Refusal> {
+pub fn parse(body: &[u8], nesting: usize) -> Result<Value, Refusal> {
     if body.trim_ascii().is_empty() {
         return Ok(Map::new().into());
     }
     json::parse(body, nesting).map_err(|why| Refusal::new(Code::InvalidJson, why.to_string()))
 }
 
-pub(crate) fn typed<T: DeserializeOwned>(body: Value) -> Result<T, Refusal> {
+pub fn typed<T: DeserializeOwned>(body: Value) -> Result<T, Refusal> {
     if !body.is_object() {
         let detail = format!("the body must be a JSON object, not {}", json::kind(&body));
         return Err(Refusal::new(Code::InvalidRequest, detail));

@@ -1,6 +1,5 @@
 //! Applies `retention` as time passes.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Gate;
@@ -12,7 +11,7 @@ const MOST_PER_STEP: usize = 64;
 
 impl Gate {
     /// Runs for as long as it is polled: now, after each reload, and every ten minutes.
-    pub async fn keep_retention(self: Arc<Self>) {
+    pub(crate) async fn keep_retention(&self) {
         let mut snapshots = self.installation.subscribe();
         loop {
             let retention = snapshots.borrow_and_update().settings.gate.retention;

@@ -18,7 +18,7 @@ const NEARLY_ALWAYS_PERCENT: u64 = 95;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Period {
+pub struct Period {
     /// How many days (UTC) to cover, today included. The default is 30, and the most 366.
     pub days: Option<u32>,
 }
@@ -165,7 +165,7 @@ impl Stats {
 }
 
 impl Gate {
-    pub(crate) async fn stats(&self, period: Period) -> Result<Stats, Refusal> {
+    pub async fn stats(&self, period: Period) -> Result<Stats, Refusal> {
         let days = period.days.unwrap_or(USUAL_DAYS);
         if !(1..=MOST_DAYS).contains(&days) {
             return Err(Refusal::new(Code::InvalidRequest, format!("`days` is from 1 to {MOST_DAYS}")));

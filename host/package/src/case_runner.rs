@@ -6,22 +6,17 @@ use std::sync::Arc;
 use actiond_config::files;
 use actiond_config::settings::Limits;
 use actiond_core::action::Action;
-use actiond_core::intent::Intent;
-use actiond_core::manifest::{Component, Effect};
-use actiond_core::outcome::{self, Attempt, Outcome, Writes};
-use actiond_core::params::FieldError;
+use actiond_core::manifest::Component;
+
+use actiond_core::proposal::{self, Proposal};
 use actiond_core::source::{Fault, Source};
-use actiond_core::units::Timestamp;
-use actiond_executor::{Handler, Job, Sandbox, run_handler};
+use actiond_executor::{Handler, Sandbox, run_handler};
 use serde_json::{Value, json};
 
 use crate::cases::{self, Case, Script, State};
 use crate::error::{PackageError, Result};
 use crate::package::{Origin, Package};
-
-const PROPOSAL_ID: &str = "test-proposal";
-
-const AGENT: &str = "test-agent";
+use crate::rehearsal::{Rehearsal, RehearsalError};
 
 pub fn cases_of(package: &Package, named: Option<PathBuf>) -> Result<Source> {
     let file = match (named, &package.origin) {
@@ -82,11 +77,12 @@ impl CaseRunner {
     /// What went otherwise than the case says.
     pub async fn try_case(&self, case: &Case) -> Vec<String> {
         let script = Arc::new(Script::new(&case.call));
-        let params = case.params.clone().into();
-        let (summary, ended) = match self.action.manifest.accept(PROPOSAL_ID, AGENT, case.user.as_deref(), params, None)
-        {
-            Ok(accepted) => (json!(accepted.summary), self.carry_out(&accepted.intent, &script).await),
-            Err(errors) => (Value::Null, Ended { message: FieldError::join(&errors), ..Ended::plain(State::Refused) }),
+        let (summary, ended) = match self.carry_out(case, &script).await {
+            Ok(proposal) => (json!(proposal.summary), Ended::of(proposal)),
+            Err(RehearsalError::Refused(why)) => {
+                (Value::Null, Ended { message: why.to_string(), ..Ended::plain(State::Refused) })
+            }
+            Err(error) => return vec![error.to_string()],
         };
         // Once a request has differed, the ending only follows from that.
         let mut problems = script.mismatch().map_or_else(|| ended.faults(case, summary, &script), |it| vec![it]);
@@ -97,45 +93,28 @@ impl CaseRunner {
     }
 
     /// Makes the attempts that a gate would, without waiting between them.
-    async fn carry_out(&self, intent: &Intent, script: &Arc<Script>) -> Ended {
-        let (action, mut attempts) = (&self.action, Vec::new());
-        let ending = loop {
-            let attempt = attempts.len() as u32 + 1;
-            let job = Job { action, intent, proposal_id: PROPOSAL_ID, attempt, limits: Limits::default() };
-            let run = run_handler(&self.sandbox, &self.handler, job, script.clone(), || true).await;
-            attempts.push(Attempt {
-                grant_id: String::new(),
-                executor: String::new(),
-                started_at: Timestamp::now(),
-                ended_at: None,
-                component: run.component,
-                could_write: action.can_write(),
-                repeatable: action.is_repeatable(),
-                lost: false,
-                exhausted: run.exhausted,
-                calls: run.calls,
-                logs: run.logs,
-                error: None,
-            });
-            if !run.ending.as_ref().is_err_and(|failure| outcome::may_retry(failure, &attempts)) {
-                break run.ending;
-            }
-        };
-        let may_skip = action.manifest.may_skip || action.manifest.effect == Effect::Read;
-        let logs = attempts.iter().map(|attempt| attempt.logs.as_str()).collect();
-        let (state, failure) = match outcome::judge(ending.as_ref(), Writes::of(&attempts), may_skip) {
-            Outcome::Succeeded => {
-                return Ended { result: ending.unwrap_or_default(), logs, ..Ended::plain(State::Succeeded) };
-            }
-            Outcome::Failed(failure) => (State::Failed, failure),
-            Outcome::Unknown(failure) => (State::Unknown, failure),
-        };
-        let message = failure.message + &failure.detail.map(|detail| format!(": {detail}")).unwrap_or_default();
-        Ended { error: json!(failure.code), message, logs, ..Ended::plain(state) }
+    async fn carry_out(&self, case: &Case, script: &Arc<Script>) -> Result<Proposal, RehearsalError> {
+        let mut gate = Rehearsal::propose(&self.action, case.user.clone(), case.params.clone().into())?;
+        while let Some(work) = gate.claim()? {
+            let grant_id = work.grant().id.clone();
+            let run = run_handler(&self.sandbox, &self.handler, work, Limits::default(), script.clone(), || true).await;
+            gate.report(grant_id, run)?;
+        }
+        Ok(gate.proposal)
     }
 }
 
 impl Ended {
+    fn of(proposal: Proposal) -> Self {
+        let logs = proposal.attempts.iter().map(|attempt| attempt.logs.as_str()).collect();
+        let Some(failure) = proposal.error else {
+            return Self { result: proposal.result.unwrap_or_default(), logs, ..Self::plain(State::Succeeded) };
+        };
+        let state = if proposal.state == proposal::State::Unknown { State::Unknown } else { State::Failed };
+        let message = failure.message + &failure.detail.map(|detail| format!(": {detail}")).unwrap_or_default();
+        Self { error: json!(failure.code), message, logs, ..Self::plain(state) }
+    }
+
     fn plain(state: State) -> Self {
         Self { state, result: Value::Null, error: Value::Null, message: String::new(), logs: String::new() }
     }

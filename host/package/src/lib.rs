@@ -11,6 +11,7 @@ mod package;
 mod plan;
 pub mod prepare;
 pub mod project;
+mod rehearsal;
 mod toolchain;
 mod upgrade;
 

@@ -43,7 +43,10 @@ pub fn configure(package: &mut Package, earlier: Option<&Installed>, assignments
             Ok(value) if value.type_name() == sample.type_name() => value,
             _ if sample.is_str() => text.into(),
             _ => {
-                return Err(PackageError::SettingType { key: key.into(), sample: sample.decorated("", "").to_string() });
+                return Err(PackageError::SettingType {
+                    key: key.into(),
+                    sample: sample.decorated("", "").to_string(),
+                });
             }
         };
         edit::set(&mut document["settings"][key], value);

@@ -47,7 +47,15 @@ pub fn widenings(old: (&Action, &Value), new: (&Action, &Value)) -> Vec<String> 
         let rules = manifest["egress"].as_array().into_iter().flatten().filter(|rule| !rule["refused_when"].is_null());
         rules.map(|rule| json!([rule["upstream"], rule["method"], rule["path"], rule["refused_when"]])).collect()
     };
+    let optional = |manifest: &Value| -> Vec<Value> {
+        let rules = manifest["egress"].as_array().into_iter().flatten().filter(|rule| rule["optional"] == true);
+        rules.map(|rule| json!([rule["upstream"], rule["method"], rule["path"]])).collect()
+    };
     let checks = [
+        (
+            optional(new.1).iter().any(|rule| !optional(old.1).contains(rule)),
+            "it can succeed although another of its requests is refused",
+        ),
         (
             refusals(old.1) != refusals(new.1),
             "a `refused_when` differs, and a write that counts as refused can be sent again",

@@ -5,11 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use actiond_core::audit::Entry;
 use actiond_core::proposal::{Proposal, State};
 use parking_lot::Mutex;
 use tokio::sync::watch;
-
-use crate::audit::Entry;
 
 /// Hears of each commit, on the writer's thread, so it must be quick.
 pub trait Observer: Send + Sync {

@@ -1,19 +1,20 @@
 //! What agents have lately done, and which of them are paused.
 
+use std::time::Duration;
+
+use actiond_core::audit::{Actor, Content, Event, Record};
+use actiond_core::digest::Digest;
 use actiond_core::intent::Intent;
+use actiond_core::pause::BREAKER;
 use actiond_core::pause::{Pause, PauseScope};
+use actiond_core::policy::{Amount, Breaker};
+use actiond_core::proposal::Proposal;
 use actiond_core::units::Timestamp;
 
 use crate::sql::{Row, params};
 use crate::{Reader, Result, Tx, corrupt};
 
-/// An agent's standing with the breaker.
-pub struct Refusals {
-    pub in_a_row: usize,
-    /// Rises at each resume.
-    pub generation: i64,
-}
-
+const DAY: Duration = Duration::from_hours(24);
 const PAUSES: &str = "SELECT scope, paused_by, note, paused_at FROM pauses";
 
 fn pause(row: &Row) -> Result<Pause> {
@@ -41,10 +42,8 @@ impl Reader<'_> {
 
 impl Tx<'_> {
     pub fn note_labels(&mut self, agent: &str, labels: &[String]) -> Result<()> {
-        let (now, save) = (
-            self.now(),
-            "INSERT INTO recent_labels VALUES (?1, ?2, ?3) ON CONFLICT (agent, label) DO UPDATE SET ran_at = ?3",
-        );
+        let now = self.now();
+        let save = "INSERT INTO recent_labels VALUES (?1, ?2, ?3) ON CONFLICT (agent, label) DO UPDATE SET ran_at = ?3";
         labels.iter().try_for_each(|label| self.sql.defer(save, params![agent, label, now]))
     }
 
@@ -54,18 +53,26 @@ impl Tx<'_> {
         self.sql.execute(save, params![&intent.agent, user, session, now]).map(drop)
     }
 
-    pub fn note_refusal(&mut self, agent: &str) -> Result<Refusals> {
+    /// Counts a proposal that was blocked as it was made, or denied, and pauses its agent if the breaker trips.
+    pub(crate) fn count_refusal(&mut self, proposal: &Proposal, breaker: Breaker) -> Result<()> {
+        let agent = &proposal.intent.agent;
         let count = "INSERT INTO refusals VALUES (?1, 1, 0)
             ON CONFLICT (agent) DO UPDATE SET in_a_row = refusals.in_a_row + 1 RETURNING in_a_row, generation";
         let row = self.sql.query(count, params![agent])?.pop().ok_or_else(|| corrupt("no row was returned"))?;
-        Ok(Refusals { in_a_row: row.int(0)? as usize, generation: row.int(1)? })
+        // The generation rises at each resume, which so starts the day's count afresh.
+        let account = Digest::of(format!("refusals {} {agent}", row.int(1)?));
+        self.lapse_charges()?;
+        let today = self.charge(&proposal.id, account, Amount::ONE, self.now() + DAY)?.whole() as usize;
+        let Some(why) = breaker.trips(row.int(0)? as usize, today) else { return Ok(()) };
+        let scope = PauseScope::Agent(agent.clone());
+        self.pause(Pause { scope, by: BREAKER.into(), note: Some(why), at: self.now() }, Actor::Gate)
     }
 
-    pub fn end_run_of_refusals(&mut self, agent: &str) -> Result<()> {
+    pub(crate) fn end_run_of_refusals(&mut self, agent: &str) -> Result<()> {
         self.sql.defer("UPDATE refusals SET in_a_row = 0 WHERE agent = ?1 AND in_a_row > 0", params![agent])
     }
 
-    pub fn forgive_refusals(&mut self, agent: &str) -> Result<()> {
+    fn forgive_refusals(&mut self, agent: &str) -> Result<()> {
         let reset = "UPDATE refusals SET in_a_row = 0, generation = generation + 1 WHERE agent = ?1";
         self.sql.execute(reset, params![agent]).map(drop)
     }
@@ -83,16 +90,27 @@ impl Tx<'_> {
         self.sql.query(&query, params![&agent, &action])?.first().map(pause).transpose()
     }
 
-    /// False if it was paused already.
-    pub fn insert_pause(&mut self, pause: &Pause) -> Result<bool> {
+    /// Does nothing if the scope is paused already.
+    pub fn pause(&mut self, pause: Pause, actor: Actor) -> Result<()> {
         self.carried.has_pauses = Some(true);
-        let (insert, scope) =
-            ("INSERT INTO pauses VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING", pause.scope.to_string());
-        Ok(self.sql.execute(insert, params![&scope, &pause.by, pause.note.as_deref(), pause.at])? == 1)
+        let insert = "INSERT INTO pauses VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
+        if self.sql.execute(insert, params![&pause.scope.to_string(), &pause.by, pause.note.as_deref(), pause.at])? == 0
+        {
+            return Ok(());
+        }
+        let content = Content { note: pause.note, ..Content::default() };
+        self.audit(Record::new(actor, Event::Paused { scope: pause.scope }).with(content))
     }
 
     /// False if it was not paused.
-    pub fn remove_pause(&mut self, scope: &PauseScope) -> Result<bool> {
-        Ok(self.sql.execute("DELETE FROM pauses WHERE scope = ?1", params![&scope.to_string()])? == 1)
+    pub fn resume(&mut self, scope: PauseScope, actor: Actor) -> Result<bool> {
+        if self.sql.execute("DELETE FROM pauses WHERE scope = ?1", params![&scope.to_string()])? == 0 {
+            return Ok(false);
+        }
+        if let PauseScope::Agent(agent) = &scope {
+            self.forgive_refusals(agent)?;
+        }
+        self.audit(Record::new(actor, Event::Resumed { scope }))?;
+        Ok(true)
     }
 }

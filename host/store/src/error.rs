@@ -1,5 +1,7 @@
 //! Why the store cannot do what was asked.
 
+use actiond_core::authority::RecordsError;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// Nothing was stored, and trying again may work.
@@ -28,4 +30,11 @@ pub(crate) fn unavailable(error: impl std::fmt::Display) -> StoreError {
 
 pub(crate) fn corrupt(error: impl std::fmt::Display) -> StoreError {
     StoreError::Corrupt(error.to_string())
+}
+
+/// The lifecycle hands a store's errors back without knowing their type.
+impl From<RecordsError> for StoreError {
+    fn from(error: RecordsError) -> Self {
+        error.downcast().map_or_else(corrupt, |own| *own)
+    }
 }

@@ -7,8 +7,9 @@
 mod accounts;
 pub mod audit;
 mod changes;
-pub mod checkpoint;
+
 mod conduct;
+mod configurations;
 mod error;
 mod gauges;
 mod grants;
@@ -27,6 +28,7 @@ mod sqlite;
 mod tallies;
 #[cfg(test)]
 mod tests;
+mod transitions;
 mod tx;
 pub mod verify;
 mod writer;
@@ -41,7 +43,7 @@ use tokio::sync::Semaphore;
 pub use crate::changes::{Changes, Ending, Observer};
 pub use crate::error::{Result, StoreError};
 pub(crate) use crate::error::{corrupt, unavailable};
-pub use crate::grants::Spending;
+
 pub use crate::in_flight::Queue;
 pub use crate::listings::{Backlog, Found, Search};
 pub use crate::proposals::Filter;

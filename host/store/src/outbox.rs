@@ -25,7 +25,7 @@ pub struct Notice {
 }
 
 /// What came of one attempt.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum DeliveryResult {
     Sent {
         receipt: Option<String>,

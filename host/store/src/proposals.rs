@@ -5,7 +5,6 @@ use std::sync::Arc;
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 
-use crate::audit::Event;
 use crate::changes::Saved;
 use crate::sql::{Param, params};
 use crate::{Reader, Result, Tx, corrupt};
@@ -67,13 +66,13 @@ impl Reader<'_> {
 }
 
 impl Tx<'_> {
-    /// Stores a new proposal. No change goes without its audit entry.
-    pub fn insert(&mut self, proposal: &Proposal, event: Event) -> Result<()> {
+    pub(crate) fn insert(&mut self, proposal: &Proposal) -> Result<()> {
         match proposal.state {
             State::Approved => self.carried.unwritten.push(Arc::new(proposal.clone())),
             _ => self.write_new(proposal)?,
         }
-        self.saved(proposal, event)
+        self.note_saved(proposal);
+        Ok(())
     }
 
     pub(crate) fn write_new(&mut self, proposal: &Proposal) -> Result<()> {
@@ -101,28 +100,26 @@ impl Tx<'_> {
         self.list(proposal)
     }
 
-    /// Stores a changed proposal. No change goes without its audit entry.
-    pub fn update(&mut self, proposal: &mut Proposal, event: Event) -> Result<()> {
-        proposal.updated_at = self.now();
+    pub(crate) fn update(&mut self, proposal: &Proposal) -> Result<()> {
         match self.take_unwritten(&proposal.id) {
             Some(_) if proposal.state == State::Running => self.write_new(proposal)?,
             // It is tallied as it was first decided.
             Some(first) => self.write_new(&first).and_then(|()| self.rewrite(proposal))?,
             None => self.rewrite(proposal)?,
         }
-        self.saved(proposal, event)
+        self.note_saved(proposal);
+        Ok(())
     }
 
-    /// Moves a running proposal's deadline. A renewed lease is no change of state, so is not audited.
-    pub fn renew_lease(&mut self, proposal: &mut Proposal, until: Timestamp) -> Result<()> {
-        proposal.due_at = Some(until);
-        self.overwrite(proposal)
-    }
-
-    /// With no audit entry, for retention, which makes one for many proposals.
+    /// Tells nobody who waits on it, which suits retention.
     pub(crate) fn rewrite(&mut self, proposal: &Proposal) -> Result<()> {
         self.overwrite(proposal)?;
         self.relist(proposal)
+    }
+
+    fn note_saved(&mut self, proposal: &Proposal) {
+        let ended = proposal.state.has_ended().then(|| Arc::new(proposal.clone()));
+        self.effects.saved.insert(proposal.id.clone(), Saved { state: proposal.state, ended });
     }
 
     fn overwrite(&mut self, proposal: &Proposal) -> Result<()> {
@@ -139,12 +136,6 @@ impl Tx<'_> {
             ],
         )?;
         if changed == 1 { Ok(()) } else { Err(corrupt(format_args!("proposal {} has no row", proposal.id))) }
-    }
-
-    fn saved(&mut self, proposal: &Proposal, event: Event) -> Result<()> {
-        let ended = proposal.state.has_ended().then(|| Arc::new(proposal.clone()));
-        self.effects.saved.insert(proposal.id.clone(), Saved { state: proposal.state, ended });
-        self.audit(event.about(proposal))
     }
 }
 

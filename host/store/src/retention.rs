@@ -1,14 +1,12 @@
 //! Removes what agents, people and upstreams said, and keeps who did what.
 
+use actiond_core::audit::{Actor, Entry, Event, Record};
 use actiond_core::proposal::State;
 use actiond_core::units::Timestamp;
 
-use crate::audit::{Entry, Event};
 use crate::sql::params;
 use crate::{Result, Tx, corrupt};
 
-/// The event that accounts for missing content, up to the entry in its `through`.
-pub(crate) const PRUNED: &str = "pruned";
 const MARK: &str = "pruned_through";
 
 impl Tx<'_> {
@@ -38,7 +36,7 @@ impl Tx<'_> {
             self.set_mark(MARK, through)?;
         }
         if removed > 0 {
-            self.audit(Event::new(PRUNED, "gate").fact("through", through).fact("entries", removed))?;
+            self.audit(Record::new(Actor::Gate, Event::Pruned { through, entries: removed }))?;
         }
         Ok(passed)
     }

@@ -5,11 +5,12 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Instant;
 
+use actiond_core::audit::{Entry, Head};
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 
 use crate::Result;
-use crate::audit::{Entry, Head};
+
 use crate::changes::{Changes, Saved};
 use crate::sql::Connection;
 

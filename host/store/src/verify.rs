@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use actiond_core::audit::{Checkpoint, Entry, Event, Head, VERSION};
 use actiond_core::digest::Digest;
-use serde_json::Value;
 
-use crate::audit::{Entry, Head, Link, VERSION};
-use crate::checkpoint::Checkpoint;
-use crate::retention::PRUNED;
+use crate::audit::Link;
 
 /// The first thing that is wrong.
 #[derive(Debug, thiserror::Error)]
@@ -113,12 +111,14 @@ impl Verifier {
 
     fn check_content(&mut self, entry: &Entry, content: Option<&str>) -> Result<(), Break> {
         match (entry.content_sha256, content.map(Digest::of)) {
-            (Some(_), None) => (self.unexplained, self.so_far.pruned) = (Some(entry.seq), self.so_far.pruned + 1),
+            (Some(_), None) => {
+                self.unexplained = Some(entry.seq);
+                self.so_far.pruned += 1;
+            }
             (expected, found) if expected == found => {}
             _ => return broken(entry.seq, "its content does not match its hash, so it was edited"),
         }
-        if entry.event == PRUNED {
-            let through = entry.facts.get("through").and_then(Value::as_i64).unwrap_or(0);
+        if let Event::Pruned { through, .. } = entry.event() {
             self.unexplained = self.unexplained.filter(|seq| *seq > through);
         }
         Ok(())

@@ -18,6 +18,7 @@ struct FilledRequest {
     url: String,
     headers: Vec<(String, String)>,
     body: String,
+    optional: bool,
 }
 
 #[derive(Serialize)]
@@ -51,5 +52,10 @@ fn send(filled: FilledRequest) -> Result<Response> {
     for (name, value) in &filled.headers {
         request = request.header(name, value);
     }
-    request.send()?.success()
+    let response = request.send()?;
+    // These are the statuses that the host counts as refusals.
+    if filled.optional && matches!(response.status, 307 | 308 | 400..500) {
+        return Ok(response);
+    }
+    response.success()
 }

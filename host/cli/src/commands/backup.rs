@@ -4,9 +4,9 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use actiond_config::files;
+use actiond_core::audit::{Actor, Head};
 use actiond_core::pause::{Pause, PauseScope};
 use actiond_core::units::Timestamp;
-use actiond_store::audit::{Event, Head};
 use actiond_store::inspect::{Inspection, copy_sqlite, flush_sqlite};
 use actiond_store::{Store, StoreError};
 use anyhow::{Context, ensure};
@@ -137,8 +137,8 @@ pub async fn mark_restored(store: Store, replaced: Option<Head>, paused: bool) -
     let change = store.write(move |tx| {
         let unknown = tx.mark_restored(replaced)?;
         let pause = Pause { scope: PauseScope::Everything, by: "a restore".into(), note: None, at: tx.now() };
-        if paused && tx.insert_pause(&pause)? {
-            tx.audit(Event::new("paused", "operator").fact("scope", &pause.scope))?;
+        if paused {
+            tx.pause(pause, Actor::Operator)?;
         }
         Ok::<_, StoreError>(unknown)
     });

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::serve::Role;
 use crate::global::Global;
-use crate::{render, service, terminal};
+use crate::{render, terminal};
 
 pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
     let (mut errors, mut warnings, mut actions) = (Vec::new(), Vec::new(), Vec::new());
@@ -32,11 +32,14 @@ pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
                         .map(|error| error.to_string()),
                 );
             } else {
-                let server = crate::store::server(&snapshot.settings.gate, root, &secrets);
+                let server = actiond_service::store::server(&snapshot.settings.gate, root, &secrets);
                 errors.extend(server.err().map(|error| error.to_string()));
                 errors.extend(secrets.for_gate().signing_key().err().map(|error| error.to_string()));
                 errors.extend(snapshot.settings.gate.listeners().filter_map(|it| {
-                    Some(format!("{:#}", crate::listeners::tls_config(it.tls?, root, &secrets.for_server()).err()?))
+                    Some(format!(
+                        "{:#}",
+                        actiond_service::listeners::tls_config(it.tls?, root, &secrets.for_server()).err()?
+                    ))
                 }));
                 errors.extend(route_faults(&installation));
                 warnings.extend(missing_people(&snapshot));
@@ -69,7 +72,7 @@ pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
 /// Compiles each component and looks for each secret, as an executor here would.
 pub fn readiness(installation: &Installation) -> anyhow::Result<ActionStatusList> {
     let (snapshot, secrets) = (installation.snapshot(), SecretFolder::of(installation.root()));
-    let sandbox = service::sandbox(installation.root())?;
+    let sandbox = actiond_service::sandbox::open(installation.root())?;
     Ok(ActionStatusList::of(&snapshot.catalog, |action| {
         let loaded = load_handler(
             &sandbox,
@@ -97,7 +100,7 @@ pub fn show_actions(list: &ActionStatusList) {
 
 fn route_faults(installation: &Installation) -> Vec<String> {
     let (snapshot, secrets) = (installation.snapshot(), SecretFolder::of(installation.root()));
-    let fault = |route| actiond_gate::notify::check_route(route, &secrets.for_server()).err();
+    let fault = |route| actiond_server::notify::check_route(route, &secrets.for_server()).err();
     let routes = snapshot.settings.notify.iter();
     routes.filter_map(|route| Some(format!("route `{}` cannot send: {}", route.name, fault(route)?))).collect()
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use actiond_core::text::Inert;
 use actiond_core::units::{Span, Timestamp};
-use actiond_gate::notify::status::{Retried, RouteList, RouteStatus, Tested};
+use actiond_server::notify::status::{Retried, RouteList, RouteStatus, Tested};
 use serde_json::json;
 
 use crate::client::{Client, Listener};

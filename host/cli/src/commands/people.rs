@@ -4,11 +4,16 @@ use std::path::Path;
 
 use actiond_config::Installation;
 use actiond_config::edit;
+use actiond_config::loader::read_settings;
+use actiond_config::settings::Settings;
 use actiond_core::digest::Digest;
+use actiond_core::people::folded;
+use actiond_core::text::close_suggestion;
 use actiond_core::text::{Inert, suggestion};
 use actiond_secrets::random_key;
 use anyhow::bail;
 use serde_json::json;
+use toml_edit::DocumentMut;
 use toml_edit::{Array, Item, Table, value};
 
 use crate::global::Global;
@@ -44,7 +49,7 @@ pub enum ApproverCommand {
         #[arg(long)]
         read_only: bool,
     },
-    /// Remove an approver. Their approvals of pending proposals stop counting
+    /// Remove an approver, or shut out someone who signs on. They are logged out, and their approvals stop counting
     Remove { name: String },
 }
 
@@ -114,6 +119,9 @@ pub fn add(
             bail!("there is already an {kind} `{name}`; for a new token, first run `actiond {kind} remove {name}`");
         }
         let mut table = Table::new();
+        if kind == "approver" {
+            let_back_in(document, name);
+        }
         table["token_sha256"] = value(Digest::of(&token).to_string());
         table.extend(keys.into_iter().filter_map(|(key, item)| Some((key, item?))));
         edit::insert_table(document, &group, name, table);
@@ -131,7 +139,12 @@ fn announce(global: &Global, kind: &str, name: &str, token: &str) {
 }
 
 fn remove(global: &Global, kind: &str, name: &str) -> anyhow::Result<()> {
-    edit::settings(&global.config, |_, document| {
+    edit::settings(&global.config, |settings, document| {
+        // Single sign-on would otherwise still let them in, and with no `read_only` to hold them back.
+        if kind == "approver" && settings.sso.is_some() {
+            shut_out(settings, document, name);
+            return Ok(());
+        }
         let Some(group) = document.get_mut(&format!("{kind}s")).and_then(Item::as_table_like_mut) else {
             bail!("there are no {kind}s");
         };
@@ -140,12 +153,42 @@ fn remove(global: &Global, kind: &str, name: &str) -> anyhow::Result<()> {
             None => bail!("there is no {kind} `{name}`{}", suggestion(name, group.iter().map(|(name, _)| name))),
         }
     })?;
-    match global.json {
-        true => terminal::say_json(&json!({ "removed": name })),
-        false => say!("Removed {kind} {}. {RELOAD}", Inert(name)),
+    if global.json {
+        terminal::say_json(&json!({ "removed": name }));
+    } else {
+        say!("Removed {kind} {}. {RELOAD}", Inert(name));
+    }
+    if kind == "approver" && read_settings(&global.config)?.0.people.is_shut_out(name) {
+        note!("They cannot sign on either, until you take the name out of `shut_out` under [gate].");
     }
     if let Err(faults) = Installation::open(&global.config) {
         note!("warning: the token keeps working until a reload succeeds, and this stops one:\n{faults}");
     }
     anyhow::Ok(())
+}
+
+fn shut_out(settings: &Settings, document: &mut DocumentMut, name: &str) {
+    let entries: Vec<_> = settings.approvers.keys().filter(|known| folded(known) == folded(name)).collect();
+    if entries.is_empty() {
+        let hint = close_suggestion(name, settings.approvers.keys().map(String::as_str));
+        note!(
+            "No approver has that name, so it is taken for someone who signs on{}",
+            Inert(if hint.is_empty() { "." } else { &hint })
+        );
+    }
+    for entry in entries {
+        document["approvers"].as_table_like_mut().and_then(|approvers| approvers.remove(entry));
+    }
+    if !settings.people.is_shut_out(name) {
+        let names = settings.gate.shut_out.iter().map(String::as_str).chain([name]);
+        let gate = document.entry("gate").or_insert_with(toml_edit::table);
+        edit::set(&mut gate["shut_out"], Array::from_iter(names));
+    }
+}
+
+fn let_back_in(document: &mut DocumentMut, name: &str) {
+    let gate = document.as_table_mut().get_mut("gate").and_then(Item::as_table_like_mut);
+    if let Some(names) = gate.and_then(|gate| gate.get_mut("shut_out")?.as_array_mut()) {
+        names.retain(|listed| listed.as_str().is_none_or(|listed| folded(listed) != folded(name)));
+    }
 }

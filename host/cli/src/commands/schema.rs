@@ -3,8 +3,8 @@
 use actiond_config::settings::Settings;
 use actiond_core::manifest::ManifestFile;
 use actiond_core::policy::PolicyFile;
-use actiond_gate::http::openapi;
 use actiond_package::cases::CasesFile;
+use actiond_server::api;
 use schemars::schema_for;
 
 use crate::terminal;
@@ -32,7 +32,7 @@ pub fn run(args: Args) {
         Name::PolicyCases => schema_for!(super::policy::CasesFile).to_value(),
         Name::Manifest => schema_for!(ManifestFile).to_value(),
         Name::Cases => schema_for!(CasesFile).to_value(),
-        Name::AgentApi => openapi::agent(),
-        Name::ReviewApi => openapi::review(),
+        Name::AgentApi => api::agent::openapi(),
+        Name::ReviewApi => api::review::openapi(),
     });
 }

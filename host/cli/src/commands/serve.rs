@@ -4,21 +4,20 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 
 use actiond_config::Installation;
-use actiond_executor::{Executor, RemoteGate};
 use actiond_secrets::SecretFolder;
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use rustix::process::{Resource, Rlimit, Signal as SignalNumber, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+
+use actiond_core::audit::Actor;
+use actiond_service::{ExecutorService, Service, confine};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::confine;
 use crate::global::Global;
-use crate::service::{self, Service};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,7 +43,10 @@ pub fn prepare(global: &Global, args: &Args) -> anyhow::Result<()> {
     // The usual soft limit of 1,024 files would cap connections far below the settings.
     let most = getrlimit(Resource::Nofile).maximum;
     _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-    if args.role == Some(Role::Executor) { confine::executor(&global.config) } else { Ok(()) }
+    if args.role == Some(Role::Executor) {
+        confine::executor(&global.config)?;
+    }
+    Ok(())
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
@@ -53,16 +55,16 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         return run_executor(Installation::open_for_executor(&global.config)?.into(), signals).await;
     }
     let installation = Installation::open(&global.config)?;
-    let reachable = args.role.is_none() || installation.snapshot().settings.gate.executor_listen.is_some();
-    ensure!(reachable, "a gate on its own needs `executor_listen` under [gate], or nothing could run");
-    let secrets = SecretFolder::of(installation.root());
-    let service = Service::start_gate(installation, secrets, args.role.is_none()).await?;
+    let service = match args.role {
+        Some(_) => Service::start_gate(installation, global.secrets()).await?,
+        None => Service::start(installation, global.secrets()).await?,
+    };
     let executor = service.executor_address.map(tracing::field::display);
     tracing::info!(agent = %service.agent_address, review = %service.review_address, executor, "listening");
     let gate = service.gate.clone();
     let reload = async || {
         // A refused reload has been logged, and the last good state stays.
-        let warnings = gate.reload("signal".into(), false).await.map(|reloaded| reloaded.warnings).unwrap_or_default();
+        let warnings = gate.reload(Actor::Signal, false).await.map(|reloaded| reloaded.warnings).unwrap_or_default();
         warnings.iter().for_each(|warning| tracing::warn!(warning, "reloaded with a warning"));
     };
     signals.obey(reload, service.drain()).await;
@@ -70,28 +72,14 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
 }
 
 async fn run_executor(installation: Arc<Installation>, signals: Signals) -> anyhow::Result<()> {
-    let (snapshot, secrets) = (installation.snapshot(), SecretFolder::of(installation.root()));
-    secrets.for_executor().verifying_key()?;
-    let gate = RemoteGate::new(&snapshot.settings.executor, installation.root(), secrets.for_executor())?;
-    snapshot.log_changes(None);
-    let (sandbox, stop) = (service::sandbox(installation.root())?, CancellationToken::new());
-    let key_files = secrets.clone();
-    let keys = Box::new(move || key_files.for_executor().verifying_key());
-    let working = tokio::spawn(
-        Executor::new(sandbox, secrets.for_executor(), keys, Arc::new(gate))
-            .serve(installation.subscribe(), stop.clone()),
-    );
-    tokio::spawn(installation.clone().watch_handlers());
+    let service = ExecutorService::start(&installation, &SecretFolder::of(installation.root()))?;
+    let snapshot = installation.snapshot();
     tracing::info!(gate = snapshot.settings.executor.gate_url.as_ref().map(|url| url.as_str()), "listening for work");
     let reload = async || {
         let installation = installation.clone();
         _ = tokio::task::spawn_blocking(move || installation.reload()).await;
     };
-    let drain = async {
-        stop.cancel();
-        _ = working.await;
-    };
-    signals.obey(reload, drain).await;
+    signals.obey(reload, service.drain()).await;
     Ok(())
 }
 
@@ -133,9 +121,10 @@ impl Signals {
 fn start_logging(level: tracing::Level, json: bool) {
     let lines =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    let lines = match json {
-        true => lines.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed(),
-        false => lines.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).boxed(),
+    let lines = if json {
+        lines.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
+    } else {
+        lines.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).boxed()
     };
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("actiond", level)).init();
 }

@@ -39,7 +39,7 @@ async fn restored(global: &Global, paused: bool) -> anyhow::Result<()> {
     ensure!(settings.postgres_url().is_some(), "the store is SQLite, for which `actiond restore` does this");
     // Opening an empty database would make a new store in it, and call that restored.
     crate::store::inspect(global)?;
-    let store = crate::store::open(&settings, root, &SecretFolder::of(root))?;
+    let store = actiond_service::store::open(&settings, root, &SecretFolder::of(root))?;
     let unknown = super::backup::mark_restored(store, None, paused).await?;
     if global.json {
         terminal::say_json(&json!({ "unknown": unknown, "paused": paused }));
@@ -52,7 +52,7 @@ async fn restored(global: &Global, paused: bool) -> anyhow::Result<()> {
 
 fn migrate(global: &Global, from: Option<PathBuf>) -> anyhow::Result<()> {
     let (settings, root) = (read_settings(&global.config)?.0.gate, global.root());
-    let server = crate::store::server(&settings, root, &SecretFolder::of(root))?
+    let server = actiond_service::store::server(&settings, root, &SecretFolder::of(root))?
         .context("first set `store` under [gate] to the postgres:// URL of an empty database")?;
     let from = from.unwrap_or_else(|| root.join(GateSettings::default().store));
     ensure!(from.is_file(), "there is no store at {}; name the SQLite file to move", from.display());

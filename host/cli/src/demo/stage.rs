@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::payments::Payments;
 use crate::client::Client;
 use crate::commands::{init, people};
-use crate::service::Service;
+use actiond_service::Service;
 
 pub const APPROVER: &str = "finance-lead";
 

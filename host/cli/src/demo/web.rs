@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use actiond_config::edit;
+use actiond_core::audit::Actor;
 use actiond_core::proposal::State;
 use actiond_gate::views::{ProposalDetail, ProposalView};
 use actiond_package::bundled;
@@ -84,7 +85,7 @@ async fn furnish(stage: &Stage) -> anyhow::Result<Cast> {
     let colleague = people::add(&file, "approver", COLLEAGUE, [("groups", list(&["finance"]))])?;
     let release_keys = [("actions", list(&["github.*"])), ("user", Some(value("release-manager")))];
     let release_bot = people::add(&file, "agent", "release-bot", release_keys)?;
-    stage.service.gate.reload("demo".into(), false).await?;
+    stage.service.gate.reload(Actor::Operator, false).await?;
     let release_bot = Client::new(&format!("http://{}", stage.service.agent_address), release_bot)?;
     Ok(Cast {
         agents: vec![("support-bot", stage.agent.clone()), ("release-bot", release_bot)],

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use cel::common::ast::{EntryExpr, Expr as Node, IdedExpr, LiteralValue};
+use cel::common::ast::{Expr as Node, IdedExpr, LiteralValue};
 use cel::{Context, Env, ExecutionError, Value};
 use parking_lot::RwLock;
 use regex::Regex;
 
 use super::error::SyntaxError;
+use super::tree::children_mut;
 
 /// `matches` with a literal pattern is renamed to this. CEL's own compiles the pattern on each call.
 pub(super) const PRECOMPILED_MATCHES: &str = "@matches";
@@ -30,6 +31,7 @@ static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     root.add_function("money", money).expect("`money` is ours");
     root.add_function("segments", segments).expect("`segments` is ours");
     root.add_function(PRECOMPILED_MATCHES, matches).expect("`@matches` is ours");
+    super::numbers::declare(&mut root);
     root
 });
 
@@ -71,24 +73,5 @@ fn segments(path: Value) -> Result<Value, ExecutionError> {
         Value::String(text) => Ok(Value::List(Arc::new(text.split('/').map(Value::from).collect()))),
         Value::List(_) => Ok(path),
         _ => Err(ExecutionError::function_error("segments", "expected a string or a list")),
-    }
-}
-
-pub(super) fn children_mut(node: &mut Node) -> Vec<&mut IdedExpr> {
-    match node {
-        Node::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
-        Node::Comprehension(each) => {
-            let each = &mut **each;
-            vec![&mut each.iter_range, &mut each.accu_init, &mut each.loop_cond, &mut each.loop_step, &mut each.result]
-        }
-        Node::List(list) => list.elements.iter_mut().collect(),
-        Node::Map(map) => (map.entries.iter_mut())
-            .flat_map(|entry| match &mut entry.expr {
-                EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
-                EntryExpr::StructField(field) => vec![&mut field.value],
-            })
-            .collect(),
-        Node::Select(select) => vec![&mut select.operand],
-        Node::Ident(_) | Node::Literal(_) | Node::Struct(_) | Node::Unspecified => Vec::new(),
     }
 }

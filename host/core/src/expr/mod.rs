@@ -4,7 +4,9 @@ mod check;
 mod error;
 mod functions;
 mod money;
+mod numbers;
 mod reader;
+mod tree;
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -23,7 +25,10 @@ use crate::units::Timestamp;
 #[derive(Clone, Debug)]
 pub struct Expr {
     source: String,
+    /// As it is written, for checks.
     tree: IdedExpr,
+    /// The same with our arithmetic, for evaluation.
+    program: IdedExpr,
 }
 
 /// The values that an expression can name.
@@ -33,7 +38,9 @@ impl Expr {
     pub fn parse(source: &str) -> Result<Self, ExprError> {
         let source = source.trim();
         let tree = parse_tree(source).map_err(|cause| ExprError::Syntax { expression: source.into(), cause })?;
-        Ok(Self { source: source.to_owned(), tree })
+        let mut program = tree.clone();
+        numbers::replace_operators(&mut program);
+        Ok(Self { source: source.to_owned(), tree, program })
     }
 
     pub fn source(&self) -> &str {
@@ -42,9 +49,18 @@ impl Expr {
 
     /// The value, or `None` for an empty optional.
     pub fn eval(&self, vars: &Vars) -> Result<Option<Value>, ExprError> {
+        self.eval_with(vars, json::number)
+    }
+
+    /// For a value that later expressions read: a whole double stays a double.
+    pub(crate) fn eval_keeping_doubles(&self, vars: &Vars) -> Result<Option<Value>, ExprError> {
+        self.eval_with(vars, |double| serde_json::Number::from_f64(double).map(Value::Number))
+    }
+
+    fn eval_with(&self, vars: &Vars, write_double: WriteDouble) -> Result<Option<Value>, ExprError> {
         // A fault inside the interpreter must block a proposal, not take the gate down.
-        let value = match catch_unwind(AssertUnwindSafe(|| vars.0.resolve(&self.tree))) {
-            Ok(Ok(value)) => to_json(&value),
+        let value = match catch_unwind(AssertUnwindSafe(|| vars.0.resolve(&self.program))) {
+            Ok(Ok(value)) => to_json(&value, write_double),
             Ok(Err(error)) => Err(EvalError::Interpreter(error.into())),
             Err(_) => Err(EvalError::Panicked),
         };
@@ -63,6 +79,10 @@ impl Expr {
 
     pub fn mentions(&self, variable: &str) -> bool {
         self.tree.references().has_variable(variable)
+    }
+
+    pub(crate) fn mentions_more_than(&self, variable: &str, field: &str) -> bool {
+        tree::uses_more_than_field(&mut self.tree.clone(), variable, field)
     }
 
     pub(crate) fn variables(&self) -> Vec<String> {
@@ -120,7 +140,7 @@ fn from_json(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
         Value::Bool(flag) => cel::Value::Bool(*flag),
-        // `int` where it fits: as a `uint`, `params.amount + 1` would have no overload.
+        // It is an `int` where it fits, since as a `uint` `params.amount + 1` would have no overload.
         Value::Number(number) => (number.as_i64().map(cel::Value::Int))
             .or_else(|| number.as_u64().map(cel::Value::UInt))
             .or_else(|| number.as_f64().map(cel::Value::Float))
@@ -134,28 +154,30 @@ fn from_json(value: &Value) -> cel::Value {
     }
 }
 
-fn to_json(value: &cel::Value) -> Result<Option<Value>, EvalError> {
+type WriteDouble = fn(f64) -> Option<Value>;
+
+fn to_json(value: &cel::Value, write_double: WriteDouble) -> Result<Option<Value>, EvalError> {
     Ok(Some(match value {
         cel::Value::Null => Value::Null,
         cel::Value::Bool(flag) => (*flag).into(),
         cel::Value::Int(number) => (*number).into(),
         cel::Value::UInt(number) => (*number).into(),
-        cel::Value::Float(number) => json::number(*number).ok_or(EvalError::NotFinite)?,
+        cel::Value::Float(number) => write_double(*number).ok_or(EvalError::NotFinite)?,
         cel::Value::String(text) => text.as_str().into(),
         cel::Value::Timestamp(time) => time.to_rfc3339().into(),
         cel::Value::List(items) => {
-            items.iter().filter_map(|item| to_json(item).transpose()).collect::<Result<_, _>>()?
+            items.iter().filter_map(|item| to_json(item, write_double).transpose()).collect::<Result<_, _>>()?
         }
         cel::Value::Map(map) => {
             let mut fields = serde_json::Map::new();
             for (key, value) in map.map.iter() {
                 let Key::String(key) = key else { return Err(EvalError::KeyNotText) };
-                fields.extend(to_json(value)?.map(|value| (key.to_string(), value)));
+                fields.extend(to_json(value, write_double)?.map(|value| (key.to_string(), value)));
             }
             fields.into()
         }
         other => match <&OptionalValue>::try_from(other) {
-            Ok(optional) => return optional.value().map_or(Ok(None), to_json),
+            Ok(optional) => return optional.value().map_or(Ok(None), |value| to_json(value, write_double)),
             Err(_) => return Err(EvalError::NoJsonForm(other.type_of().to_string())),
         },
     }))
@@ -169,7 +191,10 @@ mod tests {
 
     fn eval(source: &str) -> Result<Option<Value>, ExprError> {
         let mut vars = Vars::default();
-        vars.set("params", &json!({ "amount": 7500, "rate": 1.5, "to": ["B@x.test", "a@x.test"] }));
+        vars.set(
+            "params",
+            &json!({ "amount": 7500, "rate": 1.5, "price": 599.0, "one": 1.0, "to": ["B@x.test", "a@x.test"] }),
+        );
         Expr::parse(source)?.eval(&vars)
     }
 
@@ -188,6 +213,34 @@ mod tests {
             assert_eq!(eval(source), Ok(Some(expected)), "{source}");
         }
         assert_eq!(eval("params.?note"), Ok(None));
+    }
+
+    #[test]
+    fn a_whole_double_mixes_with_integers_and_stands_in_for_one() {
+        for (source, expected) in [
+            ("params.price / 100", json!(5.99)),
+            ("params.amount / 1000", json!(7)),
+            ("19.99 * 3", json!(59.97)),
+            ("2 * params.price - 1", json!(1197)),
+            ("params.price % 2 == 1 && params.price in [1, 599] && -params.price < 0", json!(true)),
+            ("params.to[params.one]", json!("a@x.test")),
+            ("{1: 'a'}[params.one]", json!("a")),
+            ("'abc'.substring(params.one)", json!("bc")),
+            ("money(params.price * 100, 'usd')", json!("$599.00")),
+            ("string(params.price) + ' each'", json!("599 each")),
+            ("'%d and %.2f'.format([params.price, params.price])", json!("599 and 599.00")),
+            ("(params.to + params.to).size()", json!(4)),
+            ("params.to[0] + params.to[1]", json!("B@x.testa@x.test")),
+            (
+                "timestamp('2026-01-02T00:00:00Z') - duration('24h') + duration('1s') - timestamp('2026-01-01T00:00:00Z') == duration('1s')",
+                json!(true),
+            ),
+        ] {
+            assert_eq!(eval(source), Ok(Some(expected)), "{source}");
+        }
+        for source in ["params.price / 0 > 1", "0.0 / 0.0 > 1", "9223372036854775807 + params.amount"] {
+            assert!(eval(source).is_err(), "{source}");
+        }
     }
 
     #[test]

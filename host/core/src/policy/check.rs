@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::rule::{Consequence, Selector};
+use super::rule::{Consequence, Rule, Selector};
 use super::{DecisionKind, Policy};
 use crate::expr::{Expr, Findings, Types};
 use crate::glob;
@@ -42,6 +42,7 @@ impl Policy {
             }
         }
         for rule in &self.rules {
+            faults.warnings.extend(self.loosening_by(rule));
             faults.check_approvers(&rule.consequence, installed);
             let covered = installed.manifests.iter().filter(|manifest| rule.selector.covers(&manifest.action));
             faults.warnings.extend(covered.filter(|manifest| rule.is_too_vague_for(manifest)).map(|manifest| {
@@ -57,6 +58,15 @@ impl Policy {
         }
         self.default.iter().for_each(|default| faults.check_approvers(default, installed));
         if faults.errors.is_empty() { Ok(faults.warnings) } else { Err(faults.errors) }
+    }
+
+    /// An escalation over a glob replaces the default for actions that its author may never have thought of.
+    fn loosening_by(&self, rule: &Rule) -> Option<Fault> {
+        let is_wide = rule.selector.actions.iter().any(|pattern| pattern.contains('*'));
+        let replaces_default = rule.consequence.kind == DecisionKind::Escalate && !rule.tightens;
+        let why = "this escalation is milder than the [default], and replaces it for every action that the glob covers; add `tighten = true`, or name the actions";
+        (is_wide && replaces_default && rule.consequence.is_milder_than(self.default.as_ref()?))
+            .then(|| rule.selector.actions_place.fault(why))
     }
 
     /// The error that this manifest would cause in a rule written for its action alone.

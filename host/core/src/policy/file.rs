@@ -64,6 +64,8 @@ struct RuleFile {
     approvers: Option<Names>,
     /// With `escalate`: how many distinct people must approve.
     quorum: Option<usize>,
+    /// With `escalate`: it only adds to what would be decided without it, the default included. A rule that reads `flags` or `session` always does.
+    tighten: Option<bool>,
     /// Lets the rule name an action that is not installed.
     #[serde(default)]
     if_present: bool,
@@ -102,8 +104,10 @@ impl Policy {
         for (index, rule) in file.rule.into_iter().enumerate() {
             let at = Table { source, path: &["rule", &index.to_string()] };
             let reason = rule.reason.unwrap_or_else(|| format!("Rule `{}` matched", rule.name));
+            let selector = self.selector(&at, rule.name, rule.action, rule.when, rule.if_present)?;
             let rule = Rule {
-                selector: self.selector(&at, rule.name, rule.action, rule.when, rule.if_present)?,
+                tightens: at.tightens(rule.tighten, rule.decision, &selector)?,
+                selector,
                 consequence: at.consequence(rule.decision, reason, rule.approvers, rule.quorum)?,
             };
             self.rule_index.add(self.rules.len(), &rule.selector.actions);
@@ -197,6 +201,16 @@ impl Table<'_> {
 
     fn expression(&self, key: &str, text: &str) -> Result<Expr, Fault> {
         Expr::parse(text).map_err(|why| self.fault(key, why))
+    }
+
+    fn tightens(&self, written: Option<bool>, kind: DecisionKind, selector: &Selector) -> Result<bool, Fault> {
+        let escalates = kind == DecisionKind::Escalate;
+        let must = escalates && selector.reads_the_agents_words();
+        match written {
+Some(_) if !escalates => Err(self.fault("tighten", "`tighten` needs `decision = \"escalate\"`")),
+Some(false) if must => Err(self.fault("tighten", "a rule that reads `flags` or the session always tightens, since the agent controls those; remove this key")),
+_ => Ok(written.unwrap_or(must)),
+}
     }
 
     fn consequence(

@@ -9,6 +9,8 @@ mod decision;
 mod explain;
 mod file;
 mod index;
+#[cfg(test)]
+mod properties;
 mod question;
 mod rule;
 mod simulate;
@@ -32,7 +34,7 @@ pub use self::question::{History, Question};
 use self::rule::{Consequence, NO_RULE, Rule};
 pub use self::simulate::Simulation;
 use crate::expr::Vars;
-use crate::manifest::Effect;
+use crate::manifest::{Effect, Manifest};
 
 /// Pauses an agent whose proposals keep being blocked or denied.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -40,6 +42,17 @@ use crate::manifest::Effect;
 pub struct Breaker {
     pub in_a_row: Option<NonZeroUsize>,
     pub per_day: Option<NonZeroUsize>,
+}
+
+impl Breaker {
+    /// Why the agent is to be paused, if it is.
+    pub fn trips(&self, in_a_row: usize, today: usize) -> Option<String> {
+        match (self.in_a_row, self.per_day) {
+            (Some(most), _) if in_a_row >= most.get() => Some(format!("{in_a_row} refusals in a row")),
+            (_, Some(most)) if today >= most.get() => Some(format!("{today} refusals in a day")),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -82,25 +95,39 @@ impl Policy {
 
     fn evaluate_rules(&self, question: &Question, vars: &Vars) -> Evaluation {
         let manifest = question.manifest;
-        let rules = self.rule_index.covering(&manifest.action).into_iter().map(|at| &self.rules[at]);
-        let matched = rules.clone().filter(|rule| !rule.is_too_vague_for(manifest)).filter_map(|rule| {
-            match rule.selector.holds(vars) {
-                Ok(holds) => holds.then(|| rule.consequence.evaluation(Some(&rule.selector.name))),
-                Err(why) => Some(rule.selector.fails(&why)),
+        let rules: Vec<_> = self.rule_index.covering(&manifest.action).into_iter().map(|at| &self.rules[at]).collect();
+        let mut matched = Vec::new();
+        let mut replaces_default = false;
+        for rule in rules.iter().filter(|rule| !rule.is_too_vague_for(manifest)) {
+            matched.push(match rule.selector.holds(vars) {
+                Ok(false) => continue,
+                Ok(true) => rule.consequence.evaluation(Some(&rule.selector.name)),
+                Err(why) => rule.selector.fails(&why),
+            });
+            replaces_default |= !rule.tightens;
+        }
+        // Any escalation already needs one approver, so a default that asks no more adds nothing to it.
+        let asks_one_of_anyone = |default: &Evaluation| matches!(&default.escalations[..], [only] if only.quorum == 1 && only.approvers.is_empty());
+        match matched.into_iter().reduce(Evaluation::and) {
+            Some(evaluation) if replaces_default => evaluation,
+            Some(tightening) => match self.default_for(manifest, &rules) {
+                default if asks_one_of_anyone(&default) => tightening,
+                default => tightening.and(default),
+            },
+            None => self.default_for(manifest, &rules),
+        }
+    }
+
+    /// `rules` are those that cover the action, whether or not they matched.
+    fn default_for(&self, manifest: &Manifest, rules: &[&Rule]) -> Evaluation {
+        let is_restricted = rules.iter().any(|rule| rule.consequence.kind == DecisionKind::Allow);
+        match &self.default {
+            _ if manifest.effect == Effect::Read && !is_restricted => {
+                Evaluation::plain(DecisionKind::Allow, None, "The action only reads, and no rule restricts it".into())
             }
-        });
-        matched.reduce(Evaluation::and).unwrap_or_else(|| {
-            let named = rules.clone().any(|rule| rule.consequence.kind == DecisionKind::Allow);
-            match &self.default {
-                _ if manifest.effect == Effect::Read && !named => Evaluation::plain(
-                    DecisionKind::Allow,
-                    None,
-                    "The action only reads, and no rule restricts it".into(),
-                ),
-                Some(default) => default.evaluation(None),
-                None => Evaluation::plain(DecisionKind::Escalate, None, NO_RULE.into()),
-            }
-        })
+            Some(default) => default.evaluation(None),
+            None => Evaluation::plain(DecisionKind::Escalate, None, NO_RULE.into()),
+        }
     }
 
     /// The `when` of a rule or budget, as it is written.

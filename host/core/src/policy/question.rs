@@ -31,7 +31,8 @@ pub struct History {
 impl Question<'_> {
     /// Makes only the variables that are `mentioned`, since making one costs more than evaluating a rule.
     pub(super) fn vars(&self, mentioned: &BTreeSet<String>) -> Vars {
-        let (mut vars, History { labels, session_age }) = (Vars::default(), &self.history);
+        let mut vars = Vars::default();
+        let History { labels, session_age } = &self.history;
         for name in mentioned {
             match name.as_str() {
                 "agent" => vars.set_text(name, Some(&self.intent.agent)),
@@ -40,7 +41,7 @@ impl Question<'_> {
                 "effect" => vars.set_text(name, Some(self.manifest.effect.as_str())),
                 "labels" => vars.set(name, &self.manifest.labels.as_slice().into()),
                 "target" => vars.set_text(name, Some(&self.intent.target)),
-                "params" => vars.set(name, &self.intent.params),
+                "params" => vars.set(name, &self.manifest.params.with_doubles(&self.intent.params)),
                 "now" => vars.set_time(name, self.now),
                 "session" => vars.set_text(name, self.session),
                 "flags" => {

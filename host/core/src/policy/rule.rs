@@ -12,6 +12,8 @@ pub(super) const NO_RULE: &str = "No rule allows this";
 pub(super) struct Rule {
     pub selector: Selector,
     pub consequence: Consequence,
+    /// It only adds to what would be decided without it, the default included.
+    pub tightens: bool,
 }
 
 /// Which proposals a rule is about.
@@ -42,6 +44,14 @@ impl Selector {
         self.when.as_ref().map_or(Ok(true), |(when, _)| when.holds(vars))
     }
 
+    /// Whether its condition reads something that the agent sets as it likes, apart from the parameters.
+    pub fn reads_the_agents_words(&self) -> bool {
+        // The session's age follows from the session that the agent names.
+        self.when.as_ref().is_some_and(|(when, _)| {
+            when.mentions("flags") || when.mentions("session") || when.mentions_more_than("history", "labels")
+        })
+    }
+
     pub fn fails(&self, why: &ExprError) -> Evaluation {
         let reason = format!("Rule `{}` could not be applied: {why}", self.name);
         Evaluation::plain(DecisionKind::Block, Some(&self.name), reason)
@@ -58,6 +68,13 @@ impl Rule {
 }
 
 impl Consequence {
+    /// Whether this escalation could let through what `other` would not.
+    pub fn is_milder_than(&self, other: &Self) -> bool {
+        let admits_others = !other.approvers.is_empty()
+            && (self.approvers.is_empty() || self.approvers.iter().any(|name| !other.approvers.contains(name)));
+        other.kind == DecisionKind::Block || self.quorum < other.quorum || admits_others
+    }
+
     pub fn evaluation(&self, rule: Option<&str>) -> Evaluation {
         let mut evaluation = Evaluation::plain(self.kind, rule, self.reason.clone());
         if let Some(escalation) = evaluation.escalations.first_mut() {

@@ -6,7 +6,7 @@ use crate::manifest::Manifest;
 use crate::source::Source;
 use crate::units::Timestamp;
 
-fn manifest(action: &str, effect: &str) -> Manifest {
+pub(super) fn manifest(action: &str, effect: &str) -> Manifest {
     let text = format!(
         "action = '{action}'\ndescription = ''\neffect = '{effect}'\ncomponent = 'a.wasm'\nsha256 = '{}'\n\
          [params]\nrequired = ['amount']\nproperties.amount.type = 'integer'\nproperties.note.type = 'string'",
@@ -15,17 +15,17 @@ fn manifest(action: &str, effect: &str) -> Manifest {
     Manifest::parse(&Source::new("a.toml", &text).unwrap()).unwrap()
 }
 
-fn rule(name: &str, action: &str, when: &str, decision: &str) -> String {
+pub(super) fn rule(name: &str, action: &str, when: &str, decision: &str) -> String {
     format!("[[rule]]\nname = '{name}'\naction = '{action}'\nwhen = \"{when}\"\ndecision = '{decision}'\n")
 }
 
-fn policy(text: &str) -> Policy {
+pub(super) fn policy(text: &str) -> Policy {
     let mut policy = Policy::default();
     policy.add(&Source::new("policy.toml", text).unwrap()).unwrap();
     policy
 }
 
-fn judge(text: &str, effect: &str, amount: i64) -> Evaluation {
+fn evaluate(text: &str, effect: &str, amount: i64) -> Evaluation {
     let params = json!({ "amount": amount });
     let intent = Intent { agent: "bot".into(), user: None, action: "pay.out".into(), target: "t".into(), params };
     policy(text).evaluate(&Question {
@@ -56,7 +56,7 @@ fn the_strictest_matching_rule_wins_in_any_order() {
     let mut rng = fastrand::Rng::with_seed(5);
     for _ in 0..10 {
         rng.shuffle(&mut rules);
-        let found = [10, 20, 30, 31].map(|amount| judge(&rules.concat(), "irreversible", amount));
+        let found = [10, 20, 30, 31].map(|amount| evaluate(&rules.concat(), "irreversible", amount));
         let expected = [
             (DecisionKind::Allow, 0),
             (DecisionKind::Escalate, 1),
@@ -70,24 +70,24 @@ fn the_strictest_matching_rule_wins_in_any_order() {
 #[test]
 fn a_rule_that_cannot_be_evaluated_blocks_and_is_named() {
     let rules = rule("any", "pay.out", "true", "allow") + &rule("noted", "pay.out", "params.note == 'x'", "allow");
-    let decision = judge(&rules, "reversible", 1).decision;
+    let decision = evaluate(&rules, "reversible", 1).decision;
     assert_eq!((decision.outcome, decision.rule.as_deref()), (DecisionKind::Block, Some("noted")));
 }
 
 #[test]
 fn a_glob_cannot_allow_an_irreversible_action() {
     let glob = rule("any", "pay.*", "true", "allow");
-    assert_eq!(judge(&glob, "irreversible", 1).decision.outcome, DecisionKind::Escalate);
-    assert_eq!(judge(&glob, "reversible", 1).decision.outcome, DecisionKind::Allow);
+    assert_eq!(evaluate(&glob, "irreversible", 1).decision.outcome, DecisionKind::Escalate);
+    assert_eq!(evaluate(&glob, "reversible", 1).decision.outcome, DecisionKind::Allow);
 }
 
 #[test]
 fn a_read_is_allowed_by_default_only_until_an_allow_rule_names_it() {
     let default = "[default]\ndecision = 'block'\n";
-    assert_eq!(judge(default, "read", 9).decision.outcome, DecisionKind::Allow);
-    assert_eq!(judge(default, "reversible", 9).decision.outcome, DecisionKind::Block);
+    assert_eq!(evaluate(default, "read", 9).decision.outcome, DecisionKind::Allow);
+    assert_eq!(evaluate(default, "reversible", 9).decision.outcome, DecisionKind::Block);
     let narrowed = rule("small", "pay.*", "params.amount < 5", "allow") + default;
-    assert_eq!(judge(&narrowed, "read", 9).decision.outcome, DecisionKind::Block);
+    assert_eq!(evaluate(&narrowed, "read", 9).decision.outcome, DecisionKind::Block);
 }
 
 #[test]

@@ -66,6 +66,10 @@ pub enum Mismatch {
     Count(usize),
     #[error("permits {0} call(s) in group `{1}`, but the handler made another")]
     GroupCount(usize, String),
+    #[error("was used up by an earlier attempt, whose write may have happened, and this is not the same request")]
+    NotARepeat,
+    #[error("leaves the handler a choice, and nobody knows what an earlier attempt chose")]
+    UnknownChoice,
 }
 
 impl From<ExprError> for Mismatch {

@@ -3,6 +3,9 @@
 use bytes::Bytes;
 use serde_json::Value;
 
+use crate::digest::Digest;
+use crate::sent::SentWrite;
+
 /// A request as a handler made it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
@@ -10,6 +13,13 @@ pub struct Request {
     pub url: String,
     pub headers: Vec<(String, String)>,
     pub body: Bytes,
+}
+
+/// A request that a manifest fully states.
+#[derive(Debug)]
+pub struct BoundRequest {
+    pub request: Request,
+    pub optional: bool,
 }
 
 /// An upstream's answer, decoded and scrubbed.
@@ -37,10 +47,16 @@ pub struct Admitted {
     pub query: String,
     pub headers: Vec<(String, String)>,
     pub body: Bytes,
+    pub(super) sent: SentWrite,
     pub(super) item: Option<Value>,
 }
 
 impl Admitted {
+    /// Equal for two calls of one rule and one item.
+    pub fn purpose(&self) -> (usize, Option<Digest>) {
+        (self.rule, self.sent.item)
+    }
+
     pub fn url(&self, base_url: &str) -> String {
         format!("{base_url}{}{}{}", self.path, if self.query.is_empty() { "" } else { "?" }, self.query)
     }

@@ -3,6 +3,7 @@
 //! [`Scope::admit`] is the only way from a handler's request to an [`Admitted`] one, and what it
 //! returns is rebuilt from the values that it checked: no byte of the handler's own framing survives.
 
+mod counts;
 mod error;
 mod fields;
 mod message;
@@ -14,22 +15,26 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
+use self::counts::Counts;
 pub use self::error::{BindError, Malformed, Mismatch, Violation};
 use self::error::{Miss, Stage};
-pub use self::message::{Admitted, Answer, Request};
+pub use self::message::{Admitted, Answer, BoundRequest, Request};
 pub use self::permit::{Binding, Permit, PermittedField};
 use self::request::Parsed;
+use self::rule::Checked;
 pub use self::rule::{Rule, RuleFile};
 use crate::action::Action;
+use crate::digest::Digest;
 use crate::expr::Vars;
 use crate::intent::Intent;
 use crate::json;
 use crate::outcome::WriteStatus;
+use crate::sent::{EarlierWrites, SentWrite, WriteRecord};
 use crate::text::excerpt;
 
 /// One call that a rule offers: its place, and the `for_each` item if there is one.
@@ -39,8 +44,9 @@ pub struct Scope {
     action: Arc<Action>,
     proposal_id: String,
     vars: Vars,
-    /// For each rule, the places that have been called.
-    used: Vec<BTreeSet<usize>>,
+    counts: Counts,
+    /// False after a lost attempt that could have chosen its write.
+    may_write: bool,
     responses: BTreeMap<String, Vec<Value>>,
     /// Bytes of answers that may still be kept for later rules.
     room: usize,
@@ -48,14 +54,15 @@ pub struct Scope {
 
 impl Scope {
     /// `room` bounds the answers that are kept for `responses`.
-    pub fn new(action: Arc<Action>, intent: &Intent, proposal_id: &str, room: usize) -> Self {
+    pub fn new(action: Arc<Action>, intent: &Intent, proposal_id: &str, earlier: &EarlierWrites, room: usize) -> Self {
         let rules = &action.manifest.egress;
         let responses: BTreeMap<_, _> =
             rules.iter().filter_map(|rule| Some((rule.name.clone()?, Vec::new()))).collect();
         let mut vars = action.manifest.vars(intent, proposal_id);
         vars.set("responses", &json!(responses));
-        let used = vec![BTreeSet::new(); rules.len()];
-        Self { action, proposal_id: proposal_id.into(), vars, used, responses, room }
+        let counts = Counts::new(rules, earlier);
+        let may_write = !earlier.lost || action.has_fixed_writes();
+        Self { action, proposal_id: proposal_id.into(), vars, counts, may_write, responses, room }
     }
 
     /// Counts the request against the first rule that permits it.
@@ -88,32 +95,60 @@ impl Scope {
             true => (Stage::Condition, why),
             false => (Stage::Upstream, why),
         })?;
-        slots.sort_by_key(|(place, _)| self.used[index].contains(place));
+        slots.sort_by_key(|(slot, _)| self.counts.is_used(index, *slot));
         let mut nearest = (Stage::Upstream, Mismatch::EmptyList);
-        for (place, item) in slots {
+        for (slot, item) in slots {
             self.set_item(item.as_ref());
             let checked = rule.check(request, &segments, upstream, &self.vars);
-            match checked.and_then(|checked| self.check_count(index, rule, place).map(|()| checked)) {
-                Ok(checked) => {
-                    self.used[index].insert(place);
-                    return Ok(Admitted {
-                        rule: index,
-                        upstream: rule.upstream.clone(),
-                        writes: rule.writes,
-                        key: format!("{}-{index}-{place}", self.proposal_id),
-                        method: rule.method.clone(),
-                        path: checked.path,
-                        query: checked.query,
-                        headers: checked.headers,
-                        body: checked.body,
-                        item,
-                    });
-                }
+            match checked.and_then(|checked| self.count(index, slot, item, checked).map_err(|why| (Stage::Count, why)))
+            {
+                Ok(admitted) => return Ok(admitted),
                 Err(miss) if miss.0 > nearest.0 => nearest = miss,
                 Err(_) => {}
             }
         }
         Err(nearest)
+    }
+
+    fn count(
+        &mut self,
+        index: usize,
+        slot: usize,
+        item: Option<Value>,
+        checked: Checked,
+    ) -> Result<Admitted, Mismatch> {
+        let rules = &self.action.manifest.egress;
+        let rule = &rules[index];
+        if rule.writes && !self.may_write {
+            return Err(Mismatch::UnknownChoice);
+        }
+        let request = checked.digest();
+        let item_digest = item.as_ref().map(|item| Digest::of(item.to_string()));
+        let place = self.counts.take(rules, index, slot, request, item_digest)?;
+        Ok(Admitted {
+            rule: index,
+            upstream: rule.upstream.clone(),
+            writes: rule.writes,
+            key: format!("{}-{index}-{place}", self.proposal_id),
+            method: rule.method.clone(),
+            path: checked.path,
+            query: checked.query,
+            headers: checked.headers,
+            body: checked.body,
+            sent: SentWrite { rule: index, place, request, item: item_digest },
+            item,
+        })
+    }
+
+    /// What the gate needs to know of a write, which is the `call`th of its attempt. A read gives `None`.
+    pub fn write_record(&self, admitted: &Admitted, call: usize) -> Option<WriteRecord> {
+        let rule = &self.action.manifest.egress[admitted.rule];
+        rule.writes.then(|| WriteRecord {
+            call,
+            sent: admitted.sent.clone(),
+            group: rule.group.clone(),
+            optional: rule.optional,
+        })
     }
 
     /// The calls that a rule offers now, used or not.
@@ -125,7 +160,7 @@ impl Scope {
         }
         match &rule.for_each {
             Some(_) => Ok(rule.items(&self.vars)?.into_iter().enumerate().collect()),
-            None => Ok(vec![(self.used[index].len(), None)]),
+            None => Ok(vec![(self.counts.next_slot(index), None)]),
         }
     }
 
@@ -133,20 +168,6 @@ impl Scope {
         if let Some(item) = item {
             self.vars.set("item", item);
         }
-    }
-
-    fn check_count(&self, index: usize, rule: &Rule, place: usize) -> Result<(), Miss> {
-        let rules = self.action.manifest.egress.iter().zip(&self.used).enumerate();
-        let sharing =
-            rules.filter(|(at, (other, _))| *at == index || (other.group.is_some() && other.group == rule.group));
-        let calls: usize = sharing.map(|(_, (_, used))| used.len()).sum();
-        let why = match (rule.max_calls, &rule.group) {
-            _ if self.used[index].contains(&place) => Mismatch::ItemUsed,
-            (Some(max), Some(group)) if calls >= max => Mismatch::GroupCount(max, group.clone()),
-            (Some(max), None) if calls >= max => Mismatch::Count(max),
-            _ => return Ok(()),
-        };
-        Err((Stage::Count, why))
     }
 
     /// Notes an answer for later rules, and says what became of the call if it was a write.
@@ -190,17 +211,19 @@ impl Scope {
     /// Whether every write that the scope permits has been sent. If they were all accepted, they
     /// cover whatever a lost attempt might have sent.
     pub fn writes_are_exhausted(&self) -> bool {
-        self.action.manifest.egress.iter().enumerate().filter(|(_, rule)| rule.writes).all(|(index, rule)| {
-            match self.slots(index, rule) {
-                Ok(slots) => slots.iter().all(|(place, _)| self.check_count(index, rule, *place).is_err()),
-                // A condition on the parameters alone was false for the lost attempt too.
-                Err(_) => !rule.depends_on_answers() || self.check_count(index, rule, usize::MAX).is_err(),
-            }
-        })
+        let rules = &self.action.manifest.egress;
+        let is_full = |index, slot| self.counts.check_room(rules, index, slot).is_err();
+        let is_exhausted = |(index, rule): (usize, &Rule)| match self.slots(index, rule) {
+            Ok(slots) => slots.iter().all(|(slot, _)| is_full(index, *slot)),
+            // A condition on the parameters alone was false for the lost attempt too.
+            Err(_) => !rule.depends_on_answers() || is_full(index, usize::MAX),
+        };
+        !self.counts.has_unrepeated_writes()
+            && rules.iter().enumerate().filter(|(_, rule)| rule.writes).all(is_exhausted)
     }
 
     /// The requests of a manifest whose rules are fully bound, in order. Together they must fit in `room` bytes.
-    pub fn bound_requests(&mut self, mut room: usize) -> Result<Vec<Request>, Violation> {
+    pub fn bound_requests(&mut self, mut room: usize) -> Result<Vec<BoundRequest>, Violation> {
         let action = self.action.clone();
         let mut requests = Vec::new();
         for rule in &action.manifest.egress {
@@ -214,7 +237,7 @@ impl Scope {
                 let size =
                     request.url.len() + request.body.len() + request.headers.iter().map(|it| it.1.len()).sum::<usize>();
                 room = room.checked_sub(size).ok_or_else(|| at(BindError::TooLarge))?;
-                requests.push(request);
+                requests.push(BoundRequest { request, optional: rule.optional });
             }
         }
         Ok(requests)

@@ -9,6 +9,9 @@ use crate::json;
 use crate::percent::{decode, encode};
 use crate::template::{Part, Template, scalar};
 
+/// How many layers of percent-encoding are looked through for a `..`.
+const MOST_DECODINGS: usize = 4;
+
 /// Why a rule's `path` is not a pattern.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum PatternError {
@@ -116,6 +119,12 @@ impl PathPattern {
         Ok(segments.iter().flatten().flat_map(|segment| ["/", segment]).collect())
     }
 
+    /// Refuses a value that can never stand in a path. Any other fault shows only if the rule is used.
+    pub fn check_values(&self, vars: &Vars) -> Result<(), BindError> {
+        let mut faults = self.0.iter().filter_map(|segment| segment.fill(vars).err());
+        faults.find(|fault| matches!(fault, BindError::Segment { value, .. } if !value.is_empty())).map_or(Ok(()), Err)
+    }
+
     /// The path with what can be filled in now, and the rest as it is written.
     pub fn describe(&self, vars: Option<&Vars>) -> String {
         let describe = |segment: &Segment| match (vars.and_then(|vars| segment.fill(vars).ok()), segment) {
@@ -161,7 +170,7 @@ impl Segment {
     /// The encoded segments that this stands for.
     fn fill(&self, vars: &Vars) -> Result<Vec<String>, BindError> {
         let usable = |text: String, expr: &Expr| {
-            if text.is_empty() || is_dots(&text) {
+            if text.is_empty() || climbs(&text) {
                 return Err(BindError::Segment { expression: expr.source().into(), value: text });
             }
             Ok(encode(&text))
@@ -172,7 +181,12 @@ impl Segment {
                     Part::Text(text) => Ok(text.clone()),
                     Part::Expr(expr) => usable(scalar(expr, vars)?, expr),
                 };
-                Ok(vec![template.parts.iter().map(fill).collect::<Result<_, _>>()?])
+                let segment: String = template.parts.iter().map(fill).collect::<Result<_, _>>()?;
+                // Two harmless values, or one and the text beside it, can make a `..` between them.
+                if template.expressions().next().is_some() && climbs(&segment) {
+                    return Err(BindError::Segment { expression: template.to_string(), value: segment });
+                }
+                Ok(vec![segment])
             }
             Self::Several(expr) => match expr.eval(vars)? {
                 Some(Value::Array(items)) if !items.is_empty() => {
@@ -193,7 +207,18 @@ fn has_broken_escape(text: &str) -> bool {
     text.split('%').skip(1).any(|rest| !rest.get(..2).is_some_and(|hex| hex.bytes().all(|b| b.is_ascii_hexdigit())))
 }
 
-/// Some servers decode `%2F` before they resolve `..`, so a handler's own choice may not hide one.
+/// Whether some server could read a `.` or `..` segment out of this text. Proxies decode escapes, at
+/// times twice, before they resolve a path. Some take `\` for `/`, or drop what follows `;`, or trim spaces.
+fn climbs(text: &str) -> bool {
+    let mut text = text.as_bytes().to_vec();
+    for _ in 0..MOST_DECODINGS {
+        text = percent_encoding::percent_decode(&text).collect();
+    }
+    let is_cut = |byte: &u8| matches!(byte, b';' | b'?' | b'#' | 0);
+    let mut segments = text.split(|byte| matches!(byte, b'/' | b'\\'));
+    segments.any(|segment| matches!(segment.split(is_cut).next().unwrap_or_default().trim_ascii(), b"." | b".."))
+}
+
 fn wildcard(sent: &str) -> Option<String> {
-    (!sent.is_empty() && !sent.split(['/', '\\']).any(is_dots)).then(|| encode(sent))
+    (!sent.is_empty() && !climbs(sent)).then(|| encode(sent))
 }

@@ -87,7 +87,12 @@ impl Permit {
                 when: when.clone(),
                 ..Self::new(rule, &action.upstreams[&rule.upstream], Some(vars))
             };
-            match rule.for_each.as_ref().filter(|list| !list.mentions("responses")).map(|list| list.eval(&vars)) {
+            match rule
+                .for_each
+                .as_ref()
+                .filter(|list| !list.mentions("responses"))
+                .map(|list| list.eval_keeping_doubles(&vars))
+            {
                 None => permits.push(permit(&vars)),
                 Some(Ok(Some(Value::Array(items)))) => {
                     let (whole, start, mut size) =

@@ -11,6 +11,7 @@ use super::message::Request;
 use super::path::PathPattern;
 use super::request::Parsed;
 use super::shape::{Bound, Shape};
+use crate::digest::Digest;
 use crate::expr::Reader;
 use crate::expr::{Expr, Types, Vars};
 use crate::json;
@@ -43,7 +44,7 @@ pub struct RuleFile {
     body: Option<String>,
     /// Every header that the handler may set, other than `Accept`.
     headers: Option<Map<String, Value>>,
-    /// Per attempt. The default is 1 for a write and 20 for a read.
+    /// For each approval if it writes, and for each attempt if it reads. The default is 1 for a write and 20 for a read.
     max_calls: Option<usize>,
     /// Marks a request that changes nothing although it is not a GET or HEAD.
     #[serde(default)]
@@ -54,8 +55,11 @@ pub struct RuleFile {
     group: Option<String>,
     /// An expression that gives a list. One call is permitted for each `item`.
     for_each: Option<String>,
-    /// An expression on `response` that is true when the upstream refused the write.
+    /// An expression on `response` that is true when the upstream refused the request.
     refused_when: Option<String>,
+    /// The action can succeed although this request is refused.
+    #[serde(default)]
+    optional: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,9 +94,10 @@ pub struct Rule {
     pub upstream: String,
     pub method: String,
     pub writes: bool,
+    pub optional: bool,
     /// `None` only with `for_each`, where the list sets the count.
     pub(super) max_calls: Option<usize>,
-    pub(super) group: Option<String>,
+    pub(crate) group: Option<String>,
     pub(super) when: Option<Expr>,
     pub(super) for_each: Option<Expr>,
     pub(super) refused_when: Option<Expr>,
@@ -107,6 +112,16 @@ pub(super) struct Checked {
     pub query: String,
     pub headers: Pairs,
     pub body: Bytes,
+}
+
+impl Checked {
+    /// Equal for two requests of one rule only if the upstream gets the same from both.
+    pub fn digest(&self) -> Digest {
+        let mut headers = self.headers.clone();
+        // The sort is stable, so the values of one header keep their order.
+        headers.sort_by(|a, b| a.0.cmp(&b.0));
+        Digest::of(json!([self.path, self.query, headers, Digest::of(&self.body)]).to_string())
+    }
 }
 
 impl Rule {
@@ -194,6 +209,7 @@ impl Rule {
             headers: shape("headers", true)?,
             method,
             writes,
+            optional: file.optional,
             when,
             for_each,
             refused_when,
@@ -213,6 +229,10 @@ impl Rule {
         [&self.query, &self.headers].into_iter().chain(self.body.as_ref().map(|(_, shape)| shape))
     }
 
+    pub(crate) fn can_refuse(&self) -> bool {
+        self.refused_when.is_some()
+    }
+
     pub(crate) fn lists_from_answers(&self) -> bool {
         self.for_each.as_ref().is_some_and(|list| list.mentions("responses"))
     }
@@ -220,7 +240,7 @@ impl Rule {
     /// One entry for each request that the rule stands for: its `for_each` item, or `None` if it has no list.
     pub(super) fn items(&self, vars: &Vars) -> Result<Vec<Option<Value>>, BindError> {
         let Some(list) = &self.for_each else { return Ok(vec![None]) };
-        match list.eval(vars)? {
+        match list.eval_keeping_doubles(vars)? {
             Some(Value::Array(items)) if items.len() > MOST_CALLS => {
                 Err(BindError::TooManyItems { expression: list.source().into(), count: items.len(), most: MOST_CALLS })
             }
@@ -241,14 +261,34 @@ impl Rule {
         }
     }
 
+    /// Refuses parameters that would take a path somewhere else than it seems to go.
+    pub(crate) fn check_path(&self, vars: &mut Vars) -> Result<(), BindError> {
+        if self.when.as_ref().is_some_and(|when| when.holds(vars) == Ok(false)) {
+            return Ok(());
+        }
+        // What depends on answers cannot be filled in yet, and is checked during the run.
+        for item in self.items(vars).unwrap_or_else(|_| vec![None]) {
+            if let Some(item) = &item {
+                vars.set("item", item);
+            }
+            self.path.check_values(vars)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn depends_on_answers(&self) -> bool {
         self.when.iter().chain(&self.for_each).any(|expr| expr.mentions("responses"))
     }
 
-    /// Whether the parameters alone settle every byte of the request.
-    pub(crate) fn is_fully_bound(&self) -> bool {
-        !(self.depends_on_answers() || self.path.has_wildcard() || self.path.mentions("responses"))
+    /// Whether the parameters alone settle every byte of its requests.
+    pub(crate) fn has_fixed_requests(&self) -> bool {
+        !(self.lists_from_answers() || self.path.has_wildcard() || self.path.mentions("responses"))
             && self.shapes().all(|shape| !shape.has_wildcard() && !shape.mentions("responses"))
+    }
+
+    /// Whether the parameters also settle whether it applies.
+    pub(crate) fn is_fully_bound(&self) -> bool {
+        self.has_fixed_requests() && !self.depends_on_answers()
     }
 
     pub(super) fn resembles(&self, method: &str, segments: &[&str]) -> bool {

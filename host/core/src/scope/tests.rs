@@ -26,7 +26,7 @@ fn intent(params: Value) -> Intent {
 }
 
 fn scope(rules: &str, params: Value) -> Scope {
-    Scope::new(action(rules).unwrap(), &intent(params), "p1", 1 << 20)
+    Scope::new(action(rules).unwrap(), &intent(params), "p1", &Default::default(), 1 << 20)
 }
 
 fn request(line: &str, body: &str) -> Request {
@@ -222,12 +222,12 @@ fn unusable_rules_are_refused_with_their_line() {
 fn a_bound_request_is_admitted_for_its_own_parameters_and_no_others() {
     let rules = "[[egress]]\nmethod = 'POST'\npath = '/a/x{{ params.id }}'\nquery.q = '{{ params.q }}'\njson.v = '{{ params.v }}'";
     let action = action(rules).unwrap();
-    let scope = |params: &Value| Scope::new(action.clone(), &intent(params.clone()), "p1", 0);
+    let scope = |params: &Value| Scope::new(action.clone(), &intent(params.clone()), "p1", &Default::default(), 0);
     let mut rng = fastrand::Rng::with_seed(4);
     let mut random = || json!({ "id": format!("i{}", random_text(&mut rng)), "q": random_text(&mut rng), "v": random_value(&mut rng, 2) });
     for _ in 0..500 {
         let (params, other) = (random(), random());
-        let request = scope(&params).bound_requests(1 << 20).unwrap().remove(0);
+        let request = scope(&params).bound_requests(1 << 20).unwrap().remove(0).request;
         let admitted = scope(&params).admit(&request).unwrap();
         assert_eq!((admitted.url(BASE), &admitted.body), (request.url.clone(), &request.body));
         assert_eq!(url::Url::parse(&request.url).unwrap().as_str(), request.url);
@@ -253,7 +253,7 @@ fn a_long_list_is_refused_or_shown_once_and_never_multiplied_without_bound() {
     let [once] = Permit::of_intent(&action, &large, "p1").try_into().unwrap();
     assert_eq!((once.for_each.as_deref(), once.max_calls), (Some("params.ids"), Some(1000)));
     assert!(
-        Scope::new(action.clone(), &large, "p1", 0)
+        Scope::new(action.clone(), &large, "p1", &Default::default(), 0)
             .bound_requests(1 << 20)
             .unwrap_err()
             .to_string()

@@ -1,7 +1,9 @@
 //! What agents and reviewers are shown.
 
 mod installation;
+mod message;
 mod proposal;
 
 pub use self::installation::*;
+pub use self::message::success;
 pub use self::proposal::*;

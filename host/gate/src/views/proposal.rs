@@ -1,11 +1,15 @@
 //! What is shown of a proposal.
 
+use actiond_config::Snapshot;
+pub use actiond_core::authority::Progress;
+use actiond_core::authority::progress;
 use actiond_core::canary::Flag;
 use actiond_core::digest::Digest;
 use actiond_core::intent::Intent;
+use actiond_core::keys::VerifyingKey;
 use actiond_core::manifest::Effect;
 use actiond_core::outcome::{Attempt, Call, Failure, Writes};
-use actiond_core::policy::{Decision, Escalation};
+use actiond_core::policy::Decision;
 use actiond_core::proposal::{Evidence, Incident, Proposal, ReviewKind, State};
 use actiond_core::scope::Permit;
 use actiond_core::units::Timestamp;
@@ -13,8 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Gate;
-use crate::lifecycle::approvals;
+use super::message::message;
 
 /// A proposal, as its agent sees it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -78,14 +81,6 @@ pub struct ProposalDetail {
     pub incident: Option<Incident>,
 }
 
-/// One demand for approval, and who has met it so far.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Progress {
-    #[serde(flatten)]
-    pub escalation: Escalation,
-    pub approved_by: Vec<String>,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AttemptView {
     pub executor: String,
@@ -103,12 +98,6 @@ pub struct ProposalPage {
     pub proposals: Vec<ProposalDetail>,
     /// Pass as `after` for the next page.
     pub next: Option<String>,
-}
-
-impl Progress {
-    pub fn is_met(&self) -> bool {
-        self.approved_by.len() >= self.escalation.quorum
-    }
 }
 
 impl ProposalView {
@@ -139,47 +128,8 @@ impl ProposalView {
     }
 }
 
-fn message(proposal: &Proposal) -> String {
-    let what = &proposal.summary;
-    let why = proposal.error.as_ref().map_or("", |error| error.message.trim_end_matches('.'));
-    let decider = proposal.reviews.last();
-    let mut message = match proposal.state {
-        State::Pending => format!("Waiting for approval; nothing has happened yet: {what}."),
-        State::Approved if proposal.attempts.is_empty() => {
-            format!("Approved and about to run; nothing has happened yet: {what}.")
-        }
-        State::Approved => format!("Being tried again; the outcome is not known yet: {what}."),
-        State::Running => format!("Running; the outcome is not known yet: {what}."),
-        State::Succeeded => format!("Done: {what}."),
-        State::Failed if proposal.writes().accepted > 0 => {
-            format!("Failed, but only after part of it was done ({why}): {what}.")
-        }
-        State::Failed => format!("Failed, and nothing was changed ({why}): {what}."),
-        State::Unknown => {
-            format!("This may or may not have happened, so do not try again until a person has checked: {what}.")
-        }
-        State::Blocked => {
-            let reason = proposal.decision.reason.trim_end_matches('.');
-            format!("Blocked, and nothing was done: {reason}{}", if reason.ends_with('?') { "" } else { "." })
-        }
-        State::Denied => {
-            format!("Denied by {}, and nothing was done: {what}.", decider.map_or("a person", |it| &it.by))
-        }
-        State::Expired => format!("Expired, and nothing was done ({why}): {what}."),
-        State::Cancelled => format!("Cancelled, and nothing was done: {what}."),
-    };
-    if proposal.proposed_params.is_some() {
-        message.push_str(" An approver changed the parameters.");
-    }
-    if let Some((by, note)) = proposal.reviews.iter().rev().find_map(|it| Some((&it.by, it.note.as_ref()?))) {
-        message.push_str(&format!(" Note from {by}: {note}"));
-    }
-    message
-}
-
-impl Gate {
-    pub(crate) fn detail(&self, proposal: Proposal) -> ProposalDetail {
-        let snapshot = self.snapshot();
+impl ProposalDetail {
+    pub(crate) fn of(proposal: Proposal, snapshot: &Snapshot, key: &VerifyingKey) -> Self {
         let current = snapshot.action_of(&proposal);
         let attempt = |attempt: &Attempt| AttemptView {
             executor: attempt.executor.clone(),
@@ -189,7 +139,7 @@ impl Gate {
             calls: attempt.calls.len(),
             error: attempt.error.clone(),
         };
-        ProposalDetail {
+        Self {
             proposal: ProposalView {
                 error: proposal.error.clone(),
                 result: proposal.result.clone(),
@@ -197,7 +147,7 @@ impl Gate {
             },
             effect: proposal.action.as_ref().map(|action| action.effect),
             action_digest: proposal.action_digest(),
-            approvals: approvals::progress(&proposal, &snapshot.settings, &self.key),
+            approvals: progress(&proposal, snapshot.rules(), key),
             calls: proposal.attempts.iter().flat_map(|attempt| attempt.calls.clone()).collect(),
             logs: proposal.attempts.iter().map(|attempt| attempt.logs.as_str()).collect(),
             attempts: proposal.attempts.iter().map(attempt).collect(),

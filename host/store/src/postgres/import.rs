@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use actiond_core::audit::{Actor, Event, Record};
+
 use super::session::Session;
 use super::{Postgres, Server};
-use crate::audit::Event;
+
 use crate::sql::{Cell, Connection, Database, Param, Row, params};
 use crate::sqlite::{Sqlite, read_row};
 use crate::{Result, StoreError, Tx, corrupt, unavailable};
@@ -37,7 +39,7 @@ pub fn import_sqlite<E: From<StoreError>>(
         counts.insert(table.text(0)?.to_owned(), copy_table(&file, &mut target, table.text(0)?)?);
     }
     let mut tx = Tx::new(&mut target, now, std::time::Instant::now(), Default::default());
-    tx.audit(Event::new("store_migrated", "operator").fact("rows", &counts))?;
+    tx.audit(Record::new(Actor::Operator, Event::StoreMigrated { rows: counts.clone() }))?;
     tx.commit(Default::default())?;
     retire().map(|()| counts)
 }

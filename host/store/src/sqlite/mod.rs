@@ -21,6 +21,7 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../../../../schema/sqlite/0003_inbox.sql"),
     include_str!("../../../../schema/sqlite/0004_outbox.sql"),
     include_str!("../../../../schema/sqlite/0005_marks.sql"),
+    include_str!("../../../../schema/sqlite/0006_configurations.sql"),
 ];
 
 /// "actd", in the file's header.

@@ -5,14 +5,14 @@ mod one_commit;
 
 use std::time::Duration;
 
+use actiond_core::authority::SignedGrant;
 use actiond_core::digest::Digest;
-use actiond_core::grant::{Grant, GrantError};
 use actiond_core::policy::Amount;
 
 pub(crate) use self::on_postgres::server;
 use self::one_commit::*;
-use crate::audit::Event;
 use crate::*;
+use actiond_core::audit::{Actor, Event, Record};
 
 fn store() -> (Store, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
@@ -49,16 +49,8 @@ on_both_stores!(
 
 async fn issue(store: &Store, id: &'static str, lifetime: Duration) {
     let issued = store.write(move |tx| {
-        let (hash, expires_at) = (Digest::of(""), tx.now() + lifetime);
-        let grant = Grant {
-            id: id.into(),
-            proposal_id: "p".into(),
-            intent_hash: hash,
-            action_digest: hash,
-            attempt: 1,
-            expires_at,
-        };
-        tx.insert_grant(&grant, "token")
+        let expires_at = tx.now() + lifetime;
+        tx.insert_grant(&SignedGrant { id: id.into(), proposal_id: "p".into(), expires_at, token: "token".into() })
     });
     issued.await.unwrap();
 }
@@ -69,12 +61,13 @@ async fn of_many_racing_spends_one_succeeds_and_replay_is_told_from_expiry(store
     issue(&store, "stale", Duration::ZERO).await;
     let mut spends = tokio::task::JoinSet::new();
     for store in stores.into_iter().cycle().take(50) {
-        spends.spawn(async move { store.write(|tx| tx.spend_grant("live")).await.unwrap() });
+        spends.spawn(async move { store.write(|tx| tx.spend_grant("live")).await });
     }
     let spends = spends.join_all().await;
     assert_eq!(spends.iter().filter(|spend| spend.is_ok()).count(), 1);
-    assert_eq!(spends.iter().filter(|spend| **spend == Err(GrantError::Replayed)).count(), 49);
-    assert_eq!(store.write(|tx| tx.spend_grant("stale")).await.unwrap(), Err(GrantError::Expired));
+    assert!(store.write(|tx| tx.spend_grant("stale")).await.is_err());
+    assert!(store.write(|tx| tx.stored_grant("live")).await.unwrap().unwrap().is_spent);
+    assert!(!store.write(|tx| tx.stored_grant("stale")).await.unwrap().unwrap().is_spent);
 }
 
 async fn a_failed_change_leaves_no_trace_and_spares_those_that_share_its_commit(stores: [Store; 2]) {
@@ -84,7 +77,7 @@ async fn a_failed_change_leaves_no_trace_and_spares_those_that_share_its_commit(
         let store = stores[number / 2 % 2].clone();
         changes.spawn(async move {
             let change = move |tx: &mut Tx| {
-                tx.audit(Event::new("tested", "gate").fact("number", number))?;
+                tx.audit(Record::new(Actor::Gate, Event::Pruned { through: 0, entries: number }))?;
                 assert!(number != 1, "a faulty change");
                 if number % 2 == 0 { Ok(()) } else { Err(unavailable("given up")) }
             };
@@ -97,7 +90,7 @@ async fn a_failed_change_leaves_no_trace_and_spares_those_that_share_its_commit(
     let mut previous = None;
     for (seq, link) in (1..).zip(links) {
         let entry = link.parse().unwrap();
-        assert_eq!((entry.seq, entry.previous, entry.facts["number"].as_u64().unwrap() % 2), (seq, previous, 0));
+        assert_eq!((entry.seq, entry.previous, entry.facts["entries"].as_u64().unwrap() % 2), (seq, previous, 0));
         previous = Some(Digest::of(&link.entry));
     }
 }
@@ -121,7 +114,7 @@ async fn a_statement_that_was_held_back_fails_only_its_own_change([store, _]: [S
         // Each name is used twice, and the second breaks the primary key.
         let change = move |tx: &mut Tx| {
             tx.sql.defer("INSERT INTO marks VALUES (?1, 0)", sql::params![&(number / 2).to_string()])?;
-            tx.audit(Event::new("tested", "gate"))
+            tx.audit(Record::new(Actor::Gate, Event::Expired))
         };
         let store = store.clone();
         let other = store.clone();

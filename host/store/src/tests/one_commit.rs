@@ -8,8 +8,8 @@ use actiond_core::proposal::{Proposal, State};
 use futures_util::future::{join, join_all};
 use serde_json::json;
 
-use crate::audit::Event;
 use crate::*;
+use actiond_core::audit::{Actor, Event, Record};
 
 type Change = fn(&mut Tx) -> Result<()>;
 
@@ -46,7 +46,8 @@ fn allowed(id: &str) -> Proposal {
 }
 
 fn propose(tx: &mut Tx, id: &str) -> Result<()> {
-    tx.insert(&allowed(id), Event::new("proposed", "gate"))
+    tx.insert(&allowed(id))?;
+    tx.audit(Record::new(Actor::Gate, Event::Expired))
 }
 
 fn advance(tx: &mut Tx, id: &str, state: State) -> Result<()> {
@@ -55,7 +56,8 @@ fn advance(tx: &mut Tx, id: &str, state: State) -> Result<()> {
     if state == State::Blocked {
         proposal.decision.rule = Some("later".into());
     }
-    tx.update(&mut proposal, Event::new("tested", "gate"))
+    tx.update(&proposal)?;
+    tx.audit(Record::new(Actor::Gate, Event::Expired))
 }
 
 fn ids(proposals: impl IntoIterator<Item = Proposal>) -> Vec<String> {
@@ -109,7 +111,7 @@ pub(super) async fn a_pause_holds_for_the_rest_of_its_own_commit([store, _]: [St
         Ok(())
     }
     let pause: Change = |tx| {
-        tx.insert_pause(&Pause { scope: PauseScope::Everything, by: "lead".into(), note: None, at: tx.now() }).map(drop)
+        tx.pause(Pause { scope: PauseScope::Everything, by: "lead".into(), note: None, at: tx.now() }, Actor::Operator)
     };
     let changes: [Change; 3] = [|tx| expect_paused(tx, false), pause, |tx| expect_paused(tx, true)];
     assert_eq!(together(&store, &changes).await, [true; 3]);
@@ -120,7 +122,7 @@ async fn once_sqlite_has_given_up_a_transaction_nothing_more_of_it_is_written() 
     let (store, _folder) = super::store();
     let carry_on: Change = |tx| {
         _ = tx.sql.execute("INSERT OR ROLLBACK INTO marks VALUES ('a', NULL)", &[]);
-        tx.audit(Event::new("tested", "gate"))
+        tx.audit(Record::new(Actor::Gate, Event::Expired))
     };
     assert_eq!(together(&store, &[|tx| propose(tx, "a"), carry_on]).await, [false; 2]);
     assert_eq!(store.read(|reader| reader.audit_head()).await.unwrap(), None);

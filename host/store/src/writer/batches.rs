@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use actiond_core::audit::Entry;
+use actiond_core::proposal::State;
 use actiond_core::units::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::job::{Job, QUEUE, Queued, Tail};
 use crate::Result;
-use crate::audit::Entry;
 use crate::changes::Changes;
 use crate::sql::{Connection, Database};
 use crate::tx::{Carried, Effects, Tx};
@@ -69,7 +70,7 @@ impl Batches {
                     changes.observer.get().inspect(|observer| observer.committed(&effects.entries, started.elapsed()));
                     effects.announce(changes);
                     self.batch.drain(..).for_each(|job| job.finish(Ok(())));
-                    effects.entries.iter().for_each(Entry::log);
+                    effects.entries.iter().for_each(log);
                 }
                 Err(error) => {
                     self.batch.append(&mut self.tail.lock().next);
@@ -141,5 +142,16 @@ impl Open<'_> {
             None => {}
         }
         self.connection.undo_change()
+    }
+}
+
+fn log(entry: &Entry) {
+    let Entry { event, actor, proposal_id, .. } = entry;
+    let fact = |key| entry.facts.get(key).and_then(|value| value.as_str());
+    let [state, action, rule, code, reason] = ["state", "action", "rule", "code", "reason"].map(fact);
+    if entry.event().is_refusal() || entry.state() == Some(State::Unknown) {
+        tracing::warn!(proposal_id, actor, state, action, rule, code, reason, "{event}");
+    } else {
+        tracing::info!(proposal_id, actor, state, action, rule, code, reason, "{event}");
     }
 }

@@ -3,11 +3,12 @@
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
 
+use actiond_core::audit::Checkpoint;
+use actiond_core::audit::Entry;
 use actiond_core::digest::Digest;
 use actiond_core::json;
 use actiond_core::units::Timestamp;
-use actiond_store::audit::{Entry, Link};
-use actiond_store::checkpoint::Checkpoint;
+use actiond_store::audit::Link;
 use actiond_store::verify::Verifier;
 use anyhow::{Context, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;

@@ -7,8 +7,8 @@ mod trace;
 
 use std::path::Path;
 
+use actiond_core::audit::Checkpoint;
 use actiond_core::units::Timestamp;
-use actiond_store::checkpoint::Checkpoint;
 use actiond_store::inspect::Inspection;
 use actiond_store::verify::Verified;
 use anyhow::Context;

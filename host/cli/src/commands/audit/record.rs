@@ -4,9 +4,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use actiond_config::files;
-use actiond_core::grant::VerifyingKey;
-use actiond_store::audit::{Entry, Link};
-use actiond_store::checkpoint::Checkpoint;
+use actiond_core::audit::Checkpoint;
+use actiond_core::audit::Entry;
+use actiond_core::keys::VerifyingKey;
+use actiond_store::audit::Link;
 use actiond_store::inspect::Inspection;
 use actiond_store::verify::{Verified, Verifier};
 use anyhow::{Context, ensure};

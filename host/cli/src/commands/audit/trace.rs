@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use actiond_core::audit::{Actor, Content, Entry, Event};
+use actiond_core::digest::Digest;
 use actiond_core::outcome::Call;
+use actiond_core::proposal::State;
 use actiond_core::text::Inert;
 use actiond_core::units::Timestamp;
-use actiond_store::audit::Entry;
 use anyhow::ensure;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -20,15 +22,15 @@ const MOST_SHOWN: usize = 20;
 #[derive(Default, Serialize)]
 struct Trace {
     proposal_id: String,
-    state: Value,
+    state: Option<State>,
     agent: String,
-    user: Value,
-    action: Value,
-    summary: Value,
+    user: Option<String>,
+    action: String,
+    summary: Option<String>,
     /// As last edited.
-    params: Value,
-    intent_hash: Value,
-    action_digest: Value,
+    params: Option<Value>,
+    intent_hash: Option<Digest>,
+    action_digest: Option<Digest>,
     /// Empty unless a grant was issued.
     authorised_by: Vec<Authority>,
     attempts: Vec<Attempt>,
@@ -43,17 +45,17 @@ struct Trace {
 struct Authority {
     /// `policy`, or `approver:NAME`.
     by: String,
-    rule: Value,
+    rule: Option<String>,
     at: Timestamp,
 }
 
 #[derive(Default, Serialize)]
 struct Attempt {
     executor: String,
-    component: Value,
+    component: Option<Digest>,
     /// Absent if the executor never reported, or retention has removed them.
     calls: Option<Vec<Call>>,
-    result: Value,
+    result: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -63,7 +65,9 @@ struct Moment {
     event: String,
     actor: String,
     /// A person's note, or why something was refused.
-    note: Value,
+    note: Option<String>,
+    /// The configuration that it was decided under.
+    configuration: Option<Digest>,
 }
 
 pub fn run(global: &Global, what: &str, args: record::Args) -> anyhow::Result<()> {
@@ -85,7 +89,8 @@ pub fn run(global: &Global, what: &str, args: record::Args) -> anyhow::Result<()
         newest.map(|id| (id.clone(), Trace { proposal_id: id, ..Trace::default() })).collect();
     let verified = record.verify(|entry, link| {
         if let Some(trace) = entry.proposal_id.as_ref().and_then(|id| traces.get_mut(id)) {
-            trace.add(entry, link.content.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default());
+            trace.pruned |= entry.content_sha256.is_some() && link.content.is_none();
+            trace.add(entry, link.parse_content());
         }
     })?;
     if global.json {
@@ -108,69 +113,86 @@ fn holds(value: &Value, text: &str) -> bool {
     }
 }
 
-fn plain(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 impl Trace {
-    fn add(&mut self, entry: Entry, mut content: Value) {
-        let Entry { seq, at, event, actor, facts, content_sha256, .. } = entry;
-        let fact = |key| facts.get(key).cloned().unwrap_or_default();
-        self.pruned |= content_sha256.is_some() && content.is_null();
-        self.state = fact("state");
-        if matches!(event.as_str(), "proposed" | "edited") {
-            (self.summary, self.params) = (content["summary"].take(), content["params"].take());
-            self.intent_hash = fact("intent_hash");
+    fn add(&mut self, entry: Entry, content: Content) {
+        self.state = entry.state();
+        let event = entry.event();
+        if let Event::Proposed { intent_hash, .. } | Event::Edited { intent_hash } = event {
+            self.summary = content.summary;
+            self.params = content.params;
+            self.intent_hash = Some(intent_hash);
         }
-        match event.as_str() {
-            "proposed" => {
-                self.agent = actor.trim_start_matches("agent:").into();
-                (self.user, self.action, self.action_digest) = (fact("user"), fact("action"), fact("action_digest"));
-                let policy = Authority { by: "policy".into(), rule: fact("rule"), at };
-                self.authorised_by.extend(facts.contains_key("grant").then_some(policy));
+        match event {
+            Event::Proposed { action, user, action_digest, rule, grant, .. } => {
+                if let Some(Actor::Agent(agent)) = Actor::parse(&entry.actor) {
+                    self.agent = agent;
+                }
+                self.user = user;
+                self.action = action;
+                self.action_digest = action_digest;
+                self.authorised_by.extend(grant.map(|_| Authority { by: "policy".into(), rule, at: entry.at }));
             }
             // An edit discards earlier approvals, and so does a grant that lapsed unused.
-            "edited" => self.approvals.clear(),
-            "grant_refused" if self.state == "pending" => self.authorised_by.clear(),
-            "approved" => {
-                self.approvals.push(Authority { by: actor.clone(), rule: Value::Null, at });
-                if facts.contains_key("grant") {
+            Event::Edited { .. } => self.approvals.clear(),
+            Event::GrantRefused { .. } if self.state == Some(State::Pending) => self.authorised_by.clear(),
+            Event::Approved { approved_by, grant, .. } => {
+                self.approvals.push(Authority { by: entry.actor.clone(), rule: None, at: entry.at });
+                if grant.is_some() {
                     self.authorised_by = std::mem::take(&mut self.approvals);
-                    // An approval stops counting when its giver is removed.
-                    if let Value::Array(counted) = fact("approved_by") {
-                        self.authorised_by.retain(|it| counted.contains(&it.by.trim_start_matches("approver:").into()));
-                    }
+                }
+                // An approval stops counting when its giver is removed.
+                if let Some(counted) = approved_by {
+                    self.authorised_by.retain(
+                        |it| matches!(Actor::parse(&it.by), Some(Actor::Approver(name)) if counted.contains(&name)),
+                    );
                 }
             }
-            "claimed" => self.attempts.push(Attempt { executor: actor.clone(), ..Attempt::default() }),
-            "reported" | "reported_late" => {
-                let index = fact("attempt").as_u64().and_then(|number| (number as usize).checked_sub(1));
-                if let Some(attempt) = index.and_then(|index| self.attempts.get_mut(index)) {
-                    (attempt.component, attempt.result) = (fact("component"), content["result"].take());
-                    attempt.calls = serde_json::from_value(content["calls"].take()).ok();
+            Event::Claimed { .. } => {
+                self.attempts.push(Attempt { executor: entry.actor.clone(), ..Attempt::default() })
+            }
+            Event::Reported(end) | Event::ReportedLate(end) => {
+                if let Some(attempt) = end.attempt.checked_sub(1).and_then(|index| self.attempts.get_mut(index)) {
+                    attempt.component = end.component;
+                    attempt.result = content.result;
+                    attempt.calls = content.calls;
                 }
             }
             _ => {}
         }
-        let notes = [&content["note"], &content["why"], &content["error"]["message"]];
-        let note = notes.into_iter().find(|note| note.is_string()).cloned().unwrap_or_default();
-        self.timeline.push(Moment { seq, at, event, actor, note });
+        let note = content.note.or(content.why).or(content.error.map(|error| error.message));
+        let configuration = entry.configuration();
+        self.timeline.push(Moment {
+            seq: entry.seq,
+            at: entry.at,
+            event: entry.event,
+            actor: entry.actor,
+            note,
+            configuration,
+        });
     }
 
     fn show(&self) {
-        say!("{}\n", Inert(self.summary.as_str().unwrap_or(plain(&self.action))));
+        say!("{}\n", Inert(self.summary.as_ref().unwrap_or(&self.action)));
         row("id", &self.proposal_id);
-        row("state", plain(&self.state));
-        row("action", plain(&self.action));
+        row("state", or_empty(self.state));
+        row("action", &self.action);
         row(
             "agent",
-            format_args!("{}{}", self.agent, self.user.as_str().map(|it| format!(", for {it}")).unwrap_or_default()),
+            format_args!("{}{}", self.agent, self.user.as_ref().map(|it| format!(", for {it}")).unwrap_or_default()),
         );
-        row("params", if self.params.is_null() { "removed by retention".into() } else { self.params.to_string() });
+        row("params", self.params.as_ref().map_or("removed by retention".into(), Value::to_string));
+        let configurations: Vec<_> = self.timeline.iter().filter_map(|moment| moment.configuration).collect();
+        for same in configurations.chunk_by(|a, b| a == b) {
+            row("config", same[0]);
+        }
 
         say!("\nAuthorised by");
         for Authority { by, rule, at } in &self.authorised_by {
-            let rule = rule.as_str().map(|rule| format!(", rule {rule},")).unwrap_or_default();
+            let rule = rule.as_ref().map(|rule| format!(", rule {rule},")).unwrap_or_default();
             say!("  {}", Inert(&format!("{by}{rule} at {at}")));
         }
         if self.authorised_by.is_empty() {
@@ -178,13 +200,19 @@ impl Trace {
         }
         for (number, attempt) in (1..).zip(&self.attempts) {
             say!("\nAttempt {number}, on {}", Inert(&attempt.executor));
-            row("component", attempt.component.as_str().unwrap_or("none was reported"));
-            row("manifest", plain(&self.action_digest));
+            row("component", attempt.component.map_or("none was reported".into(), String::from));
+            row("manifest", or_empty(self.action_digest));
             self.show_calls(attempt);
         }
         say!("\nTimeline");
         let line = |it: &Moment| {
-            vec![format!("  {}", it.seq), it.at.to_string(), it.event.clone(), it.actor.clone(), plain(&it.note).into()]
+            vec![
+                format!("  {}", it.seq),
+                it.at.to_string(),
+                it.event.clone(),
+                it.actor.clone(),
+                or_empty(it.note.as_ref()),
+            ]
         };
         render::table(&self.timeline.iter().map(line).collect::<Vec<_>>());
         say!();
@@ -203,8 +231,8 @@ impl Trace {
                 }
             }),
         }
-        if !attempt.result.is_null() {
-            row("result", &attempt.result);
+        if let Some(result) = &attempt.result {
+            row("result", result);
         }
     }
 }

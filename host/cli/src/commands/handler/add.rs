@@ -15,7 +15,7 @@ use anyhow::bail;
 use super::progress;
 use crate::global::Global;
 use crate::render;
-use crate::{service, terminal};
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -71,7 +71,7 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     };
 
     // Before any file changes, so that a broken component leaves nothing behind. It warms the gate's cache too.
-    package.compile(&service::sandbox(root)?, || progress::compiling(&package))?;
+    package.compile(&actiond_service::sandbox::open(root)?, || progress::compiling(&package))?;
     if !plan.new_upstreams.is_empty() {
         add_upstreams(&global.config, &package, &plan.new_upstreams)?;
     }

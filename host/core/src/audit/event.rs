@@ -1,0 +1,180 @@
+//! Everything that can go on record. A variant's name is the entry's `event`, and its fields are the
+//! entry's `facts`, which are kept for good. Parameters and people's words go in `Content` instead.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::digest::Digest;
+use crate::outcome::{ErrorCode, Writes};
+use crate::pause::PauseScope;
+use crate::policy::DecisionKind;
+use crate::proposal::State;
+use crate::refusal::Code;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    Proposed {
+        action: String,
+        user: Option<String>,
+        intent_hash: Digest,
+        /// Absent if there is no such action.
+        action_digest: Option<Digest>,
+        decision: DecisionKind,
+        rule: Option<String>,
+        grant: Option<String>,
+    },
+    ProposalRefused {
+        action: String,
+        code: Code,
+    },
+    Cancelled,
+    /// It names the proposal but stays off its timeline, which the agent could otherwise lengthen at will.
+    CancelRefused {
+        proposal: String,
+        code: Code,
+    },
+    /// `approved_by` and `grant` are present on the approval that completes the quorum.
+    Approved {
+        intent_hash: Digest,
+        approved_by: Option<BTreeSet<String>>,
+        grant: Option<String>,
+    },
+    Denied {
+        intent_hash: Digest,
+    },
+    Edited {
+        intent_hash: Digest,
+    },
+    Resolved {
+        intent_hash: Digest,
+    },
+    ReviewRefused {
+        code: Code,
+    },
+    /// Policy was evaluated again, which changed who must approve.
+    Rejudged {
+        rule: Option<String>,
+    },
+    Blocked {
+        rule: Option<String>,
+    },
+    Expired,
+    Claimed {
+        grant: String,
+        attempt: usize,
+        waited_ms: Option<u64>,
+    },
+    Reported(AttemptEnd),
+    /// The report came after the executor had been given up for lost.
+    ReportedLate(AttemptEnd),
+    ExecutorLost(AttemptEnd),
+    ReportRefused {
+        code: Code,
+    },
+    GrantRefused {
+        reason: String,
+    },
+    RetryRefused,
+    IncidentMarked,
+    IncidentCleared,
+    Paused {
+        scope: PauseScope,
+    },
+    Resumed {
+        scope: PauseScope,
+    },
+    Reloaded {
+        added: Vec<String>,
+        changed: Vec<String>,
+        removed: Vec<String>,
+    },
+    /// A configuration took effect. `changes` are by part, such as `rule.small-refunds`.
+    Configured {
+        configuration: Digest,
+        changes: BTreeMap<String, Change>,
+    },
+    LoggedIn {
+        sso: bool,
+        groups: Vec<String>,
+    },
+    LoggedOut,
+    /// Accounts for missing content, up to entry `through`.
+    Pruned {
+        through: i64,
+        entries: usize,
+    },
+    StoreRestored {
+        replaced_seq: Option<i64>,
+        replaced_hash: Option<Digest>,
+    },
+    Restored {
+        was: State,
+    },
+    StoreMigrated {
+        rows: BTreeMap<String, usize>,
+    },
+    /// An event that this version cannot read, as a newer one may write.
+    #[serde(other)]
+    Unrecognised,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AttemptEnd {
+    pub attempt: usize,
+    pub action: String,
+    pub component: Option<Digest>,
+    pub attempt_code: Option<ErrorCode>,
+    pub duration_ms: Option<u64>,
+    /// The grant for the next attempt, if there is to be one.
+    pub grant: Option<String>,
+    /// Present if this ended the proposal.
+    pub writes: Option<Writes>,
+}
+
+/// One part of a configuration, before and after. `null` means that it was not there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub was: Value,
+    pub now: Value,
+}
+
+impl Event {
+    /// Whether it was decided under a configuration, which its entry then names.
+    pub fn is_decision(&self) -> bool {
+        use Event::*;
+        matches!(
+            self,
+            Proposed { .. }
+                | Approved { .. }
+                | Denied { .. }
+                | Edited { .. }
+                | Resolved { .. }
+                | Rejudged { .. }
+                | Blocked { .. }
+                | Claimed { .. }
+        )
+    }
+
+    pub fn is_refusal(&self) -> bool {
+        use Event::*;
+        matches!(
+            self,
+            ProposalRefused { .. }
+                | CancelRefused { .. }
+                | ReviewRefused { .. }
+                | ReportRefused { .. }
+                | GrantRefused { .. }
+                | RetryRefused
+        )
+    }
+
+    pub fn attempt_end(&self) -> Option<&AttemptEnd> {
+        match self {
+            Self::Reported(end) | Self::ReportedLate(end) | Self::ExecutorLost(end) => Some(end),
+            _ => None,
+        }
+    }
+}

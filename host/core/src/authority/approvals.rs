@@ -1,0 +1,90 @@
+//! Which approvals count. A stored approval counts only while its signature verifies, and while the
+//! settings still let its giver decide.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::eligibility::Rules;
+use crate::keys::{SigningKey, VerifyingKey};
+use crate::people::{People, Person};
+use crate::policy::Escalation;
+use crate::proposal::{Proposal, Review, ReviewKind, State};
+
+/// One demand for approval, and who has met it so far.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Progress {
+    #[serde(flatten)]
+    pub escalation: Escalation,
+    pub approved_by: Vec<String>,
+}
+
+/// Distinct people by name, each with their groups.
+pub(super) type Approvers = BTreeMap<String, Vec<String>>;
+
+impl Progress {
+    pub(super) fn of(escalation: &Escalation, approvers: &Approvers) -> Self {
+        let admitted = approvers.iter().filter(|(name, groups)| escalation.admits(name, groups));
+        Self { escalation: escalation.clone(), approved_by: admitted.map(|(name, _)| name.clone()).collect() }
+    }
+
+    pub fn is_met(&self) -> bool {
+        self.approved_by.len() >= self.escalation.quorum
+    }
+}
+
+/// Each of the proposal's escalations, with the people who have met it.
+pub fn progress(proposal: &Proposal, rules: Rules, key: &VerifyingKey) -> Vec<Progress> {
+    let approvers = match proposal.state {
+        State::Pending => verified_approvers(proposal, rules, key),
+        // Once it is decided this is history, and later changes of staff do not rewrite it.
+        _ => {
+            let since_edit = proposal.reviews.iter().rev().take_while(|review| review.verdict != ReviewKind::Edit);
+            let approvals = since_edit.filter(|review| review.verdict == ReviewKind::Approve);
+            approvals.map(|review| (review.by.clone(), review.groups.clone())).collect()
+        }
+    };
+    proposal.escalations.iter().map(|escalation| Progress::of(escalation, &approvers)).collect()
+}
+
+pub(super) fn verified_approvers(proposal: &Proposal, rules: Rules, key: &VerifyingKey) -> Approvers {
+    let is_genuine = |review: &&Review| {
+        review.verdict == ReviewKind::Approve
+            && review.signature.as_ref().is_some_and(|it| key.has_signed(&statement(proposal, review, rules), it))
+    };
+    let genuine = proposal.reviews.iter().filter(is_genuine);
+    genuine.filter_map(|review| Some((review.by.clone(), present_groups(review, rules.people)?))).collect()
+}
+
+/// The reviewer's groups, if they may still decide.
+fn present_groups(review: &Review, people: &People) -> Option<Vec<String>> {
+    let person = Person { sso_groups: review.sso.then(|| review.groups.clone()), ..Person::named(&review.by) };
+    let reviewer = people.reviewer(&person).filter(|reviewer| !reviewer.read_only)?;
+    (!review.sso || reviewer.groups == review.groups).then_some(reviewer.groups)
+}
+
+pub(crate) fn sign_approval(proposal: &Proposal, review: &Review, rules: Rules, key: &SigningKey) -> String {
+    key.sign(&statement(proposal, review, rules))
+}
+
+/// What an approval vouches for. The last grant and the count of edits make it good for one round only.
+fn statement(proposal: &Proposal, review: &Review, rules: Rules) -> Value {
+    let mut statement = json!({
+        "v": "actiond.approval.1",
+        "proposal_id": proposal.id,
+        "intent_hash": proposal.intent.hash(),
+        "action_digest": proposal.action_digest(),
+        "edits": proposal.reviews.iter().filter(|review| review.verdict == ReviewKind::Edit).count(),
+        "last_grant": proposal.grant.as_ref().map(|grant| &grant.id),
+        "by": review.by,
+        "groups": review.groups,
+        "sso": review.sso,
+    });
+    if review.binds_settings {
+        statement["admitted_by"] = rules.people.admitted_by(&review.by, review.sso);
+        statement["accounts"] = json!(rules.actions.get(&proposal.intent.action).and_then(|action| action.accounts));
+    }
+    statement
+}

@@ -1,0 +1,143 @@
+//! Whether a proposal may still go ahead. This is asked when it is proposed, approved and claimed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::action::Action;
+use crate::digest::Digest;
+use crate::intent::Intent;
+use crate::people::People;
+use crate::policy::{Amount, Charge, Decision, DecisionKind, Evaluation, Explanation, History, Policy, Question};
+use crate::proposal::{Proposal, State};
+use crate::units::Timestamp;
+
+/// All of one configuration that the lifecycle needs.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub policy: &'a Policy,
+    pub actions: &'a BTreeMap<String, Arc<Action>>,
+    pub people: &'a People,
+    pub limits: Limits,
+}
+
+/// The `[gate]` settings of the same names.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub grant_ttl: Duration,
+    pub approval_ttl: Duration,
+    pub lease: Duration,
+    pub history_window: Duration,
+    pub pending_per_agent: usize,
+    pub queued_per_agent: usize,
+}
+
+impl<'a> Rules<'a> {
+    /// The proposal's action, if it is still the version that was proposed.
+    pub fn action_of(&self, proposal: &Proposal) -> Option<&'a Arc<Action>> {
+        let proposed = proposal.action.as_ref()?;
+        self.actions.get(&proposal.intent.action).filter(|action| action.is_version(proposed.digest, proposed.accounts))
+    }
+}
+
+/// Why the records could not be read. Whoever keeps them knows its real type.
+pub type RecordsError = Box<dyn std::error::Error + Send + Sync>;
+
+/// What policy remembers of earlier proposals.
+pub trait Memory {
+    fn labels_since(&mut self, agent: &str, since: Timestamp) -> Result<Vec<String>, RecordsError>;
+    fn session_start(&mut self, intent: &Intent, session: &str) -> Result<Option<Timestamp>, RecordsError>;
+    /// How much of a budget is spent.
+    fn total(&mut self, account: Digest) -> Result<Amount, RecordsError>;
+}
+
+pub enum Eligibility {
+    ActionChanged,
+    Blocked(Decision),
+    NotBlocked(NotBlocked),
+}
+
+/// Proof that policy allows or escalates one intent. Only [`eligibility`] makes one.
+pub struct NotBlocked {
+    action: Arc<Action>,
+    intent_hash: Digest,
+    evaluation: Evaluation,
+    charges: Vec<Charge>,
+}
+
+impl NotBlocked {
+    pub fn action(&self) -> &Arc<Action> {
+        &self.action
+    }
+
+    pub fn evaluation(&self) -> &Evaluation {
+        &self.evaluation
+    }
+
+    /// What a grant must reserve from the budgets.
+    pub fn charges(&self) -> &[Charge] {
+        &self.charges
+    }
+
+    /// Computed from the intent that policy saw, and never taken from a stored hash.
+    pub(super) fn intent_hash(&self) -> Digest {
+        self.intent_hash
+    }
+}
+
+pub fn eligibility(
+    proposal: &Proposal,
+    rules: Rules,
+    memory: &mut dyn Memory,
+    now: Timestamp,
+) -> Result<Eligibility, RecordsError> {
+    let intent = &proposal.intent;
+    let Some(action) = rules.action_of(proposal) else { return Ok(Eligibility::ActionChanged) };
+    if !rules.people.agent_may_use(&intent.agent, &intent.action) {
+        return Ok(Eligibility::Blocked(Decision::block(
+            "The agent has been removed, or may no longer use this action",
+        )));
+    }
+    let question = question(proposal, action, rules, memory, now)?;
+    let (evaluation, charges) = match proposal.state {
+        // Its share of each budget was reserved with its grant.
+        State::Approved => (rules.policy.evaluate(&question), Vec::new()),
+        _ => rules.policy.evaluate_with_budgets(&question, |charge| memory.total(charge.account))?,
+    };
+    if evaluation.decision.outcome == DecisionKind::Block {
+        return Ok(Eligibility::Blocked(evaluation.decision));
+    }
+    Ok(Eligibility::NotBlocked(NotBlocked { action: action.clone(), intent_hash: intent.hash(), evaluation, charges }))
+}
+
+/// What each rule would say if this were proposed now, with `action` as it is now.
+pub fn explain(
+    proposal: &Proposal,
+    action: &Action,
+    rules: Rules,
+    memory: &mut dyn Memory,
+    now: Timestamp,
+) -> Result<Explanation, RecordsError> {
+    let question = question(proposal, action, rules, memory, now)?;
+    rules.policy.explain(&question, |charge| memory.total(charge.account))
+}
+
+fn question<'a>(
+    proposal: &'a Proposal,
+    action: &'a Action,
+    rules: Rules,
+    memory: &mut dyn Memory,
+    now: Timestamp,
+) -> Result<Question<'a>, RecordsError> {
+    let intent = &proposal.intent;
+    let session = proposal.origin.session.as_deref();
+    let mut history = History::default();
+    if rules.policy.reads_history() {
+        // The window starts before the proposal was made, so what went into it is not forgotten while it waits.
+        history.labels = memory.labels_since(&intent.agent, proposal.created_at - rules.limits.history_window)?;
+        // The age is taken as of the proposal, since the time that a person takes to decide is not the session's doing.
+        let started = session.map_or(Ok(None), |session| memory.session_start(intent, session))?;
+        history.session_age = proposal.created_at.since(started.unwrap_or(proposal.created_at));
+    }
+    Ok(Question { intent, manifest: &action.manifest, now, session, flags: &proposal.flags, history })
+}

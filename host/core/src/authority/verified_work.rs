@@ -1,0 +1,82 @@
+//! The executor's own check of a grant. It takes nothing on the gate's or the store's word.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::action::Action;
+use crate::digest::Digest;
+use crate::grant::{Grant, GrantError};
+use crate::intent::Intent;
+use crate::keys::VerifyingKey;
+use crate::units::Timestamp;
+use crate::work::Work;
+
+/// An intent and an action that a live, unused grant covers. Running a handler uses it up.
+#[derive(Debug)]
+pub struct VerifiedWork {
+    grant: Grant,
+    intent: Intent,
+    action: Arc<Action>,
+}
+
+impl VerifiedWork {
+    pub fn grant(&self) -> &Grant {
+        &self.grant
+    }
+
+    pub fn intent(&self) -> &Intent {
+        &self.intent
+    }
+
+    pub fn action(&self) -> &Arc<Action> {
+        &self.action
+    }
+}
+
+#[derive(Default)]
+pub struct WorkVerifier {
+    /// The attempts made here whose grants have not expired. The store's ledger is what makes a grant
+    /// single-use; this also stops a replay by someone who edits that ledger.
+    used: Mutex<BTreeSet<(Timestamp, Digest)>>,
+}
+
+impl WorkVerifier {
+    /// `action` is the one of that name as this executor has it.
+    pub fn verify(
+        &self,
+        work: &Work,
+        action: Option<&Arc<Action>>,
+        key: &VerifyingKey,
+        now: Timestamp,
+    ) -> Result<VerifiedWork, GrantError> {
+        let grant = key.verify(&work.grant)?.claims().clone();
+        if now >= grant.expires_at {
+            return Err(GrantError::Expired);
+        }
+        if grant.proposal_id != work.lease.proposal_id || grant.id != work.lease.grant_id {
+            return Err(GrantError::Mismatch("proposal"));
+        }
+        if grant.intent_hash != work.intent.hash() {
+            return Err(GrantError::Mismatch("intent"));
+        }
+        self.use_up(&grant, now)?;
+        let action = action.filter(|action| action.is_version(grant.action_digest, grant.accounts));
+        Ok(VerifiedWork {
+            action: action.ok_or(GrantError::ActionChanged)?.clone(),
+            grant,
+            intent: work.intent.clone(),
+        })
+    }
+
+    /// It goes by attempt rather than by id, since a rolled-back row could have one retry signed twice.
+    fn use_up(&self, grant: &Grant, now: Timestamp) -> Result<(), GrantError> {
+        let mut used = self.used.lock();
+        while used.first().is_some_and(|(expiry, _)| *expiry <= now) {
+            used.pop_first();
+        }
+        let attempt = Digest::of(format!("{} {}", grant.proposal_id, grant.attempt));
+        if used.insert((grant.expires_at, attempt)) { Ok(()) } else { Err(GrantError::Replayed) }
+    }
+}

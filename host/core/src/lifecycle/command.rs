@@ -1,0 +1,152 @@
+//! What the lifecycle is given, and what it gives back.
+
+use serde_json::Value;
+
+use crate::audit::Record;
+use crate::authority::{Memory, RecordsError, Rules, SignedGrant};
+use crate::digest::Digest;
+use crate::intent::Intent;
+use crate::keys::SigningKey;
+use crate::pause::Pause;
+use crate::people::Reviewer;
+use crate::policy::Charge;
+use crate::proposal::{Proposal, State};
+use crate::refusal::Refused;
+use crate::units::Timestamp;
+use crate::work::{Run, Work};
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    /// Decides a proposal that is still a draft.
+    Submit {
+        advice: Advice,
+    },
+    /// The proposal's own agent withdraws it.
+    Cancel,
+    /// With `params`, the proposal is edited first.
+    Approve {
+        reviewer: Reviewer,
+        intent_hash: Digest,
+        note: Option<String>,
+        params: Option<Value>,
+    },
+    Deny {
+        reviewer: Reviewer,
+        note: Option<String>,
+    },
+    Resolve {
+        reviewer: Reviewer,
+        state: State,
+        note: Option<String>,
+    },
+    /// With no note, the mark is taken off.
+    MarkIncident {
+        reviewer: Reviewer,
+        note: Option<String>,
+    },
+    /// `is_repeatable` is the executor's word on whether it could safely send the writes again.
+    Claim {
+        executor: String,
+        is_repeatable: bool,
+    },
+    RenewLease {
+        executor: String,
+        grant_id: String,
+    },
+    Report {
+        executor: String,
+        grant_id: String,
+        run: Box<Run>,
+    },
+    /// The executor of a running proposal is known to have died.
+    LoseExecutor,
+    /// Does whatever is due, if the proposal's deadline has passed.
+    MeetDeadline,
+    /// Ends a waiting proposal that is overdue, or that could no longer go ahead.
+    EndIfIneligible,
+    /// Asks the people whom a changed policy now names.
+    AddEscalations,
+}
+
+/// What the optional advisor makes of a proposal that policy allows.
+#[derive(Clone, Debug)]
+pub enum Advice {
+    NoObjection,
+    NotYetAsked,
+    /// `words` are the advisor's own, or say why it could not be heard.
+    Escalate {
+        reason: &'static str,
+        words: String,
+    },
+}
+
+pub struct Context<'a> {
+    pub now: Timestamp,
+    pub rules: Rules<'a>,
+    pub key: &'a SigningKey,
+    pub records: &'a mut dyn Records,
+    /// Gives an id for a new grant.
+    pub new_id: &'a mut dyn FnMut() -> String,
+}
+
+/// What is stored beside the proposal. None of it is authority.
+pub trait Records: Memory {
+    fn pause_over(&mut self, intent: &Intent) -> Result<Option<Pause>, RecordsError>;
+    fn grant(&mut self, id: &str) -> Result<Option<StoredGrant>, RecordsError>;
+    fn pending_count(&mut self, agent: &str) -> Result<usize, RecordsError>;
+    fn approved_count(&mut self, agent: &str) -> Result<usize, RecordsError>;
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredGrant {
+    pub token: String,
+    pub expires_at: Timestamp,
+    pub is_spent: bool,
+}
+
+/// All that a command comes to. It must be stored whole, or not at all.
+#[derive(Debug)]
+pub struct Transition {
+    pub proposal: Proposal,
+    pub effects: Vec<Effect>,
+    pub records: Vec<Record>,
+    pub outcome: Result<Reply, Refused>,
+}
+
+/// A change to what is stored.
+#[derive(Debug)]
+pub enum Effect {
+    /// Stores the proposal, which is new.
+    Insert,
+    Update,
+    IssueGrant(SignedGrant),
+    /// The spend commits before the handler starts, so a crash may lose a run but cannot repeat it.
+    SpendGrant(String),
+    Reserve(Vec<Charge>),
+    ReleaseCharges,
+    /// Remembers that the agent ran an action with these labels.
+    NoteLabels(Vec<String>),
+    NoteSession(String),
+    /// Counts the proposal against its agent, for the breaker.
+    CountRefusal,
+    EndRunOfRefusals,
+}
+
+#[derive(Debug)]
+pub enum Reply {
+    Done,
+    /// Nothing was decided. Ask the advisor, then submit again.
+    NeedsAdvice,
+    Work(Box<Work>),
+    LeaseRenewed,
+    /// Another attempt may start at this time.
+    RetryAt(Timestamp),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LifecycleError {
+    #[error(transparent)]
+    Records(#[from] RecordsError),
+    #[error("proposal {id} cannot go from {from} to {to}")]
+    IllegalTransition { id: String, from: State, to: State },
+}

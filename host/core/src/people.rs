@@ -1,0 +1,136 @@
+//! Who may propose and who may decide, under one configuration.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::digest::Digest;
+use crate::glob;
+
+/// The one spelling by which people's names are compared.
+pub fn folded(name: &str) -> String {
+    name.to_lowercase()
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct People {
+    /// For each agent, the names or globs of what it may propose. `None` is everything.
+    pub agents: BTreeMap<String, Option<Vec<String>>>,
+    pub approvers: BTreeMap<String, NamedApprover>,
+    pub sign_on: Option<SignOn>,
+    /// Folded names of people who are let in by no route.
+    pub shut_out: BTreeSet<String>,
+}
+
+/// An `[approvers.NAME]` of the settings.
+#[derive(Clone, Debug)]
+pub struct NamedApprover {
+    pub token_sha256: Digest,
+    pub groups: Vec<String>,
+    pub read_only: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct SignOn {
+    /// The settings that a login rests on. It ends when one of them changes.
+    pub provider: Vec<String>,
+    pub groups: Vec<String>,
+    pub read_only_groups: Vec<String>,
+}
+
+/// An authenticated agent.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub agent: String,
+    pub user: Option<String>,
+    /// Other names that the agent's token gives its user, such as an email address.
+    pub user_aliases: Vec<String>,
+    /// Names or globs of all that it can see or propose; `None` for everything.
+    pub actions: Option<Vec<String>>,
+}
+
+impl Caller {
+    pub fn may_use(&self, action: &str) -> bool {
+        glob::any_or_unset(self.actions.as_deref(), action)
+    }
+}
+
+/// Someone who has shown a token or signed on. [`People::reviewer`] says what they may do now.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Person {
+    pub name: String,
+    /// Present if they came through single sign-on.
+    pub sso_groups: Option<Vec<String>>,
+    /// Other names that the provider gives them, by which an agent's token may name its user.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+}
+
+impl Person {
+    /// One who has shown the token of an entry in the settings.
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), sso_groups: None, aliases: Vec::new() }
+    }
+}
+
+/// A person, with what the present settings let them do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Reviewer {
+    pub name: String,
+    pub aliases: Vec<String>,
+    pub groups: Vec<String>,
+    pub read_only: bool,
+    /// They came through single sign-on, rather than with a token.
+    pub sso: bool,
+}
+
+impl Reviewer {
+    /// All that a policy's `approvers` could call this person.
+    pub fn known_as(&self) -> Vec<String> {
+        self.groups.iter().chain([&self.name]).cloned().collect()
+    }
+}
+
+impl People {
+    pub fn agent_may_use(&self, agent: &str, action: &str) -> bool {
+        self.agents.get(agent).is_some_and(|actions| glob::any_or_unset(actions.as_deref(), action))
+    }
+
+    pub fn is_shut_out(&self, name: &str) -> bool {
+        self.shut_out.contains(&folded(name))
+    }
+
+    /// `None` if the settings no longer let this person in.
+    pub fn reviewer(&self, person: &Person) -> Option<Reviewer> {
+        if self.is_shut_out(&person.name) {
+            return None;
+        }
+        let entry = self.approvers.get(&person.name);
+        let (groups, read_only) = match &person.sso_groups {
+            None => entry.map(|entry| (entry.groups.clone(), entry.read_only))?,
+            Some(claimed) => {
+                let sign_on = self.sign_on.as_ref()?;
+                let deciding: Vec<_> = claimed.iter().filter(|group| sign_on.groups.contains(group)).cloned().collect();
+                if deciding.is_empty() && !claimed.iter().any(|group| sign_on.read_only_groups.contains(group)) {
+                    return None;
+                }
+                let read_only = deciding.is_empty() || entry.is_some_and(|entry| entry.read_only);
+                (deciding, read_only)
+            }
+        };
+        let sso = person.sso_groups.is_some();
+        Some(Reviewer { name: person.name.clone(), aliases: person.aliases.clone(), groups, read_only, sso })
+    }
+
+    /// What lets this person in: their entry's token, or the provider and any entry that they have.
+    /// Logins and approvals are signed together with it, so they lapse when it changes.
+    pub(crate) fn admitted_by(&self, name: &str, sso: bool) -> Value {
+        let token = self.approvers.get(name).map(|entry| entry.token_sha256.to_string());
+        match self.sign_on.as_ref().filter(|_| sso) {
+            Some(sign_on) => sign_on.provider.iter().cloned().chain(token).collect(),
+            None => json!(token),
+        }
+    }
+}

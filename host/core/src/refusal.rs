@@ -1,0 +1,120 @@
+//! Why the lifecycle will not do what it was asked.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::params::FieldError;
+use crate::proposal::State;
+
+/// Stable. More may be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    InvalidJson,
+    InvalidRequest,
+    InvalidParams,
+    InvalidConfiguration,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    RequestTimeout,
+    TooLarge,
+    IdempotencyConflict,
+    AlreadyDecided,
+    IntentChanged,
+    WrongState,
+    Paused,
+    RateLimited,
+    TooManyPending,
+    TooManyQueued,
+    Unavailable,
+    Internal,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refused {
+    #[error("{}", FieldError::join(.0))]
+    InvalidParams(Vec<FieldError>),
+    #[error("the limit `queued_per_agent` of {0} is reached; wait for earlier proposals to run")]
+    TooManyQueued(usize),
+    #[error("the limit `pending_per_agent` of {0} is reached; cancel some, or wait for decisions")]
+    TooManyPending(usize),
+    #[error("this idempotency key belongs to a different proposal; use a new key for a new intent")]
+    IdempotencyConflict,
+    #[error("it cannot be cancelled, since it has begun to run")]
+    HasBegun,
+    #[error("it cannot be cancelled, since it has ended as {0}")]
+    HasEnded(State),
+
+    #[error("`{0}` is read-only")]
+    ReadOnly(String),
+    #[error("the settings no longer let `{0}` decide; log in again")]
+    NotAnApprover(String),
+    #[error("this is for {} to decide, not `{name}`", wanted.join(", "))]
+    NotAsked { name: String, wanted: Vec<String> },
+    #[error("the agent acts for you, so someone else must decide")]
+    OwnProposal,
+    #[error("{by} decided first, and it is now {state}")]
+    AlreadyDecided { by: String, state: State },
+    #[error("you have already approved this; it waits for someone else")]
+    AlreadyApproved { by: String },
+    #[error("the proposal is {state}: {why}")]
+    WrongState { state: State, why: String },
+    #[error("the proposal is not the one that `intent_hash` names; read it again")]
+    IntentChanged,
+    #[error("{0}")]
+    Paused(String),
+    #[error("it is now {0}, so it cannot be edited")]
+    NotEditable(State),
+    #[error("the action changed after it was proposed")]
+    ActionChanged,
+    /// A slip of the approver's should not end the agent's proposal, so the edit is only refused.
+    #[error("policy blocks that edit: {0}")]
+    EditBlocked(String),
+    #[error("`state` must be `succeeded` or `failed`")]
+    NotAResolution,
+    #[error("say in the note what went wrong")]
+    NoNote,
+    #[error("the proposal is {0}; only one that has ended can be an incident")]
+    NotEnded(State),
+
+    #[error("only the executor that claimed an attempt may report it")]
+    NotTheClaimant,
+}
+
+impl Refused {
+    pub fn code(&self) -> Code {
+        use Refused::*;
+        match self {
+            InvalidParams(_) => Code::InvalidParams,
+            TooManyQueued(_) => Code::TooManyQueued,
+            TooManyPending(_) => Code::TooManyPending,
+            IdempotencyConflict => Code::IdempotencyConflict,
+            HasBegun | HasEnded(_) | WrongState { .. } | NotEditable(_) | ActionChanged | NotEnded(_) => {
+                Code::WrongState
+            }
+            ReadOnly(_) | NotAnApprover(_) | NotAsked { .. } | OwnProposal | EditBlocked(_) | NotTheClaimant => {
+                Code::Forbidden
+            }
+            AlreadyDecided { .. } | AlreadyApproved { .. } => Code::AlreadyDecided,
+            IntentChanged => Code::IntentChanged,
+            Paused(_) => Code::Paused,
+            NotAResolution | NoNote => Code::InvalidRequest,
+        }
+    }
+
+    pub fn decided_by(&self) -> Option<&str> {
+        if let Self::AlreadyDecided { by, .. } | Self::AlreadyApproved { by } = self { Some(by) } else { None }
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::TooManyQueued(_) => Some(Duration::from_secs(1)),
+            Self::TooManyPending(_) => Some(Duration::from_secs(60)),
+            _ => None,
+        }
+    }
+}

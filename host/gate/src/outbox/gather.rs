@@ -1,0 +1,199 @@
+//! Turns entries of the audit chain into notices. The cursor moves in the transaction that stores
+//! them, so a crash neither loses nor repeats one.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use actiond_config::notify::{Route, Topic};
+use actiond_core::audit::{Entry, Event};
+use actiond_core::outcome::ErrorCode;
+use actiond_core::proposal::Proposal;
+use actiond_core::proposal::State;
+use actiond_core::units::Timestamp;
+use actiond_store::audit::Link;
+use actiond_store::outbox::Notice;
+use actiond_store::{Reader, StoreError, Tx};
+use serde_json::{Value, json};
+
+use crate::{Gate, Refusal};
+
+/// The topic of a notice that redraws a proposal's Slack cards.
+pub const CARD_UPDATE: &str = "card_update";
+
+/// The store is polled, because another gate may have written to it.
+pub const POLL: Duration = Duration::from_millis(200);
+
+const PAGE: usize = 256;
+const KEEP: Duration = Duration::from_secs(7 * 86_400);
+const TIDY_EVERY: Duration = Duration::from_secs(3600);
+/// An agent can name unknown actions as fast as it likes, so it is reported once in this time.
+const UNKNOWN_ACTION_WINDOW_MS: i64 = 10 * 60_000;
+
+impl Gate {
+    /// Marks the point from which routes are told of things. Call it before anything can happen.
+    pub(crate) async fn align_outbox(&self) -> Result<(), Refusal> {
+        let wanted = !self.snapshot().settings.notify.is_empty();
+        if wanted != self.store.read(|reader| reader.outbox_cursor()).await?.is_some() {
+            self.store.write(move |tx| if wanted { tx.open_outbox() } else { tx.close_outbox() }).await?;
+        }
+        Ok(())
+    }
+
+    /// Fills the outbox for as long as it is polled.
+    pub async fn follow_chain(self: Arc<Self>) {
+        let mut tidied: Option<Instant> = None;
+        loop {
+            if tidied.is_none_or(|at| at.elapsed() > TIDY_EVERY) && self.tidy_outbox().await.is_ok_and(|it| it < PAGE) {
+                tidied = Some(Instant::now());
+            }
+            // A fault has been logged, and the next round tries again.
+            match self.gather().await {
+                Ok(PAGE) => {}
+                Ok(_) => tokio::time::sleep(POLL).await,
+                Err(_) => tokio::time::sleep(POLL * 10).await,
+            }
+        }
+    }
+
+    async fn tidy_outbox(&self) -> Result<usize, StoreError> {
+        let settings = self.snapshot().settings.clone();
+        let tidy = move |tx: &mut Tx| {
+            let routes: Vec<_> = settings.notify.iter().map(|route| route.name.as_str()).collect();
+            tx.forget_notices(tx.now() - KEEP, &routes, PAGE)
+        };
+        self.store.write(tidy).await
+    }
+
+    /// Returns how many entries it has passed.
+    async fn gather(&self) -> Result<usize, Refusal> {
+        let settings = self.snapshot().settings.clone();
+        let page = self.store.read(move |reader| {
+            let Some(cursor) = reader.outbox_cursor()? else { return Ok(None) };
+            let (links, mut notices) = (reader.audit_after(cursor, PAGE)?, Vec::new());
+            for link in &links {
+                match notices_of(link, &settings.notify, reader) {
+                    Ok(found) => notices.extend(found),
+                    // One damaged entry must not silence all that come after it.
+                    Err(error @ StoreError::Corrupt(_)) => {
+                        tracing::error!(link.seq, %error, "an entry was passed over")
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(Some((cursor, links.last().map_or(cursor, |link| link.seq), links.len(), notices)))
+        });
+        let Some((from, to, passed, notices)) = page.await? else { return self.align_outbox().await.map(|()| 0) };
+        if passed > 0 {
+            let store = self.store.write(move |tx| {
+                if !tx.move_outbox_cursor(from, to)? {
+                    return Ok(());
+                }
+                notices.iter().try_for_each(|notice| tx.enqueue(notice))
+            });
+            store.await?;
+        }
+        Ok(passed)
+    }
+}
+
+fn notices_of(link: &Link, routes: &[Route], reader: &mut Reader) -> Result<Vec<Notice>, StoreError> {
+    let entry = link.parse()?;
+    let mut topics = topics_of(&entry);
+    let may_redraw = may_change_a_card(&entry) && routes.iter().any(|route| route.slack.is_some());
+    let proposal = match &entry.proposal_id {
+        Some(id) if may_redraw || !topics.is_empty() => reader.proposal(id)?,
+        _ => None,
+    };
+    let escalations = proposal.as_ref().map_or(&[][..], |proposal| &proposal.escalations);
+    // What policy allowed by itself can expire or be cancelled too, but nobody was asked about it.
+    let was_escalated = proposal.as_ref().is_some_and(Proposal::was_escalated);
+    if !was_escalated {
+        topics.retain(|topic| *topic != Topic::Decided);
+    }
+    let mut notices = Vec::new();
+    for route in routes {
+        let about = |topic: &str, cause: String, at: Timestamp| Notice {
+            cause: format!("{topic} {cause}"),
+            proposal_id: entry.proposal_id.clone(),
+            facts: json!({ "actor": entry.actor, "state": entry.facts.get("state"), "scope": entry.facts.get("scope") }),
+            ..notice(route, topic, at)
+        };
+        // Even if an edit has since sent it to other people: their card must not look open.
+        if may_redraw && route.slack.is_some() && was_escalated {
+            notices.push(about(CARD_UPDATE, entry.seq.to_string(), entry.at));
+        }
+        for topic in topics.iter().filter(|topic| route.wants(**topic) && route.covers(escalations)) {
+            let at = if *topic == Topic::PendingTooLong { entry.at + route.pending_after.0 } else { entry.at };
+            let addressed = |recipient| Notice { recipient, ..about(&topic.to_string(), cause(*topic, &entry), at) };
+            notices.extend(route.recipients().into_iter().map(addressed));
+        }
+    }
+    Ok(notices)
+}
+
+/// A notice that is about nothing yet.
+pub fn notice(route: &Route, topic: &str, at: Timestamp) -> Notice {
+    Notice {
+        id: uuid::Uuid::now_v7().to_string(),
+        route: route.name.clone(),
+        recipient: String::new(),
+        cause: String::new(),
+        topic: topic.into(),
+        proposal_id: None,
+        facts: Value::Null,
+        happened_at: at,
+        attempts: 0,
+        due_at: at,
+        error: None,
+    }
+}
+
+fn topics_of(entry: &Entry) -> Vec<Topic> {
+    use Event::*;
+    let event = entry.event();
+    let mut topics = match (&event, entry.state()) {
+        // Policy is applied again to an edit or an approval, which can bring in other people.
+        (
+            Proposed { .. } | Edited { .. } | Approved { .. } | Rejudged { .. } | GrantRefused { .. },
+            Some(State::Pending),
+        ) => vec![Topic::Escalated, Topic::PendingTooLong],
+        (Proposed { action_digest: None, .. }, Some(State::Blocked)) => vec![Topic::UnknownAction],
+        (
+            Reported(_)
+            | ExecutorLost(_)
+            | RetryRefused
+            | GrantRefused { .. }
+            | Expired
+            | Blocked { .. }
+            | Restored { .. },
+            Some(State::Unknown),
+        ) => vec![Topic::Unknown],
+        (Approved { .. } | Denied { .. } | Expired | Cancelled | Blocked { .. }, _) => vec![Topic::Decided],
+        (Paused { .. }, _) => vec![Topic::Paused],
+        (Resumed { .. }, _) => vec![Topic::Resumed],
+        _ => Vec::new(),
+    };
+    if event.attempt_end().is_some_and(|end| end.attempt_code == Some(ErrorCode::ScopeViolation)) {
+        topics.push(Topic::ScopeViolation);
+    }
+    topics
+}
+
+fn may_change_a_card(entry: &Entry) -> bool {
+    let changes_nothing = matches!(
+        entry.event(),
+        Event::Proposed { .. } | Event::Claimed { .. } | Event::ReviewRefused { .. } | Event::ReportRefused { .. }
+    );
+    entry.proposal_id.is_some() && !changes_nothing
+}
+
+fn cause(topic: Topic, entry: &Entry) -> String {
+    match topic {
+        // People are asked once for each round, and an unused grant starts a new one.
+        Topic::Escalated | Topic::PendingTooLong if !matches!(entry.event(), Event::GrantRefused { .. }) => {
+            entry.proposal_id.clone().unwrap_or_default()
+        }
+        Topic::UnknownAction => format!("{} {}", entry.actor, entry.at.0 / UNKNOWN_ACTION_WINDOW_MS),
+        _ => entry.seq.to_string(),
+    }
+}

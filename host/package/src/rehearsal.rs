@@ -1,0 +1,118 @@
+//! A gate in miniature, for a handler's cases: the real lifecycle, with a policy that allows the one
+//! action, a key that signs for nothing else, and a clock that jumps over waits.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use actiond_config::settings::GateSettings;
+use actiond_core::action::Action;
+use actiond_core::authority::{Rules, VerifiedWork, WorkVerifier};
+use actiond_core::grant::GrantError;
+use actiond_core::keys::SigningKey;
+use actiond_core::lifecycle::{self, Advice, Command, Context, InMemoryRecords, LifecycleError, Reply, Submission};
+use actiond_core::people::{Caller, People};
+use actiond_core::policy::Policy;
+use actiond_core::proposal::Proposal;
+use actiond_core::refusal::Refused;
+use actiond_core::source::{Fault, Source};
+use actiond_core::units::Timestamp;
+use actiond_core::work::Run;
+use serde_json::Value;
+
+const PROPOSAL_ID: &str = "test-proposal";
+const AGENT: &str = "test-agent";
+const EXECUTOR: &str = "test-executor";
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum RehearsalError {
+    #[error(transparent)]
+    Refused(#[from] Refused),
+    #[error(transparent)]
+    Policy(#[from] Fault),
+    #[error(transparent)]
+    Lifecycle(#[from] LifecycleError),
+    #[error(transparent)]
+    Grant(#[from] GrantError),
+}
+
+type Result<T> = std::result::Result<T, RehearsalError>;
+
+pub(crate) struct Rehearsal {
+    pub proposal: Proposal,
+    setup: Setup,
+    key: SigningKey,
+    verifier: WorkVerifier,
+    records: InMemoryRecords,
+    now: Timestamp,
+}
+
+struct Setup {
+    policy: Policy,
+    actions: BTreeMap<String, Arc<Action>>,
+    people: People,
+}
+
+impl Setup {
+    fn rules(&self) -> Rules<'_> {
+        Rules {
+            policy: &self.policy,
+            actions: &self.actions,
+            people: &self.people,
+            limits: GateSettings::default().limits(),
+        }
+    }
+}
+
+impl Rehearsal {
+    pub fn propose(action: &Arc<Action>, user: Option<String>, params: Value) -> Result<Self> {
+        let name = action.name().to_owned();
+        let mut policy = Policy::default();
+        policy.add(&Source::new(
+            "test policy",
+            &format!("[[rule]]\nname = 'test'\naction = '{name}'\ndecision = 'allow'"),
+        )?)?;
+        let people = People { agents: [(AGENT.into(), None)].into(), ..People::default() };
+        let setup = Setup { policy, actions: [(name.clone(), action.clone())].into(), people };
+        let caller = Caller { agent: AGENT.into(), user, user_aliases: Vec::new(), actions: None };
+        let submission = Submission { action: name, params, ..Submission::default() };
+        let mut rehearsal = Self {
+            proposal: lifecycle::draft(PROPOSAL_ID.into(), &caller, submission, setup.rules())?,
+            setup,
+            key: SigningKey::hmac(&[0; 32]),
+            verifier: WorkVerifier::default(),
+            records: InMemoryRecords::default(),
+            now: Timestamp::now(),
+        };
+        rehearsal.apply(Command::Submit { advice: Advice::NoObjection })?;
+        Ok(rehearsal)
+    }
+
+    /// The next attempt, if there is to be one.
+    pub fn claim(&mut self) -> Result<Option<VerifiedWork>> {
+        let Reply::Work(work) = self.apply(Command::Claim { executor: EXECUTOR.into(), is_repeatable: true })? else {
+            return Ok(None);
+        };
+        let action = self.setup.actions.get(&work.intent.action);
+        Ok(Some(self.verifier.verify(&work, action, &self.key.verifying_key(), self.now)?))
+    }
+
+    pub fn report(&mut self, grant_id: String, run: Run) -> Result<()> {
+        if let Reply::RetryAt(time) =
+            self.apply(Command::Report { executor: EXECUTOR.into(), grant_id, run: run.into() })?
+        {
+            self.now = time;
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, command: Command) -> Result<Reply> {
+        let grants = self.records.grants.len();
+        let new_id = &mut || format!("test-grant-{grants}");
+        let context =
+            Context { now: self.now, rules: self.setup.rules(), key: &self.key, records: &mut self.records, new_id };
+        let transition = lifecycle::apply(self.proposal.clone(), command, context)?;
+        self.records.store(&transition);
+        self.proposal = transition.proposal;
+        Ok(transition.outcome?)
+    }
+}

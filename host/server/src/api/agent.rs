@@ -1,0 +1,141 @@
+//! The agent listener's routes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actiond_core::proposal::State as ProposalState;
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::response::IntoResponse;
+use axum::routing::{any, get};
+use http::StatusCode;
+use http::header::LOCATION;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::description::{Routes, document, named, text_parameter};
+use crate::Server;
+use crate::authenticate::Agent;
+use crate::extract::{Id, Query, read_body};
+use crate::problem::Answer;
+use actiond_gate::Proposed;
+use actiond_gate::requests::{self, Propose};
+use actiond_gate::views::{ActionList, ActionView, ProposalView};
+use actiond_gate::{Caller, Code, Refusal};
+use aide::axum::ApiRouter;
+use aide::axum::routing::{get_with, post_with};
+use aide::openapi::{Parameter, ReferenceOr};
+use aide::transform::TransformOperation;
+use serde_json::Value;
+
+const LONGEST_WAIT_SECONDS: f64 = 60.0;
+
+pub(crate) fn routes() -> Routes {
+    ApiRouter::new()
+        .api_route("/v1/proposals", post_with(propose, describe_proposing))
+        .api_route("/v1/proposals/{id}", get_with(check, named("checkProposal", "Read one of this agent's proposals.")))
+        .api_route(
+            "/v1/proposals/{id}/cancel",
+            post_with(cancel, named("cancel", "Withdraw a proposal that has not run.")),
+        )
+        .api_route(
+            "/v1/actions",
+            get_with(actions, named("listActions", "List the actions that this agent may propose.")),
+        )
+        .route("/mcp", any(crate::mcp::serve))
+        .route("/.well-known/oauth-protected-resource", get(crate::oauth::metadata))
+        .route("/.well-known/oauth-protected-resource/{*path}", get(crate::oauth::metadata))
+}
+
+pub fn openapi() -> Value {
+    document(routes, "actiond agent API", "http://127.0.0.1:8787")
+}
+
+/// The handler reads its own body, and its status depends on the state.
+fn describe_proposing(mut operation: TransformOperation) -> TransformOperation {
+    let parameter_data = text_parameter("Idempotency-Key", "The same key always returns the same proposal.", false);
+    operation
+        .inner_mut()
+        .parameters
+        .push(ReferenceOr::Item(Parameter::Header { parameter_data, style: Default::default() }));
+    operation
+        .with(named("propose", "Propose an action. Nothing runs unless policy or people allow it."))
+        .input::<Json<Propose>>()
+        .response_with::<200, Json<ProposalView>, _>(|it| it.description("It has ended; `state` says how."))
+        .response_with::<202, Json<ProposalView>, _>(|it| it.description("It has not ended yet."))
+        .response_with::<403, Json<ProposalView>, _>(|it| it.description("It is blocked."))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Wait {
+    /// Seconds to wait for the proposal to end. More than 60 counts as 60.
+    #[serde(default, deserialize_with = "seconds")]
+    #[schemars(range(min = 0))]
+    wait: f64,
+}
+
+/// What is not a number is refused with what is out of range, in the same words.
+fn seconds<'de, D: serde::Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    Ok(String::deserialize(input)?.parse().unwrap_or(f64::NAN))
+}
+
+impl Wait {
+    fn patience(&self) -> Result<Duration, Refusal> {
+        Duration::try_from_secs_f64(self.wait.clamp(f64::MIN, LONGEST_WAIT_SECONDS))
+            .map_err(|_| Refusal::new(Code::InvalidRequest, "`wait` is a number of seconds, from 0 to 60"))
+    }
+}
+
+async fn propose(
+    State(server): State<Arc<Server>>,
+    Agent(caller): Agent,
+    Query(wait): Query<Wait>,
+    request: Request,
+) -> Answer {
+    let patience = wait.patience()?;
+    // It is boxed, so that thousands of waits do not each keep the room that proposing took.
+    let following = server.gate.follow(Box::pin(submit(&server, caller, request)).await?, patience);
+    let proposal = following.await;
+    let status = match proposal.state {
+        ProposalState::Blocked => StatusCode::FORBIDDEN,
+        state if state.has_ended() => StatusCode::OK,
+        _ => StatusCode::ACCEPTED,
+    };
+    Ok((status, [(LOCATION, format!("/v1/proposals/{}", proposal.proposal_id))], Json(proposal)).into_response())
+}
+
+async fn submit(server: &Arc<Server>, caller: Caller, request: Request) -> Result<Proposed, Refusal> {
+    server.gate.admit(&caller)?;
+    let key = request.headers().get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+    requests::check_label("Idempotency-Key", key.as_deref())?;
+    let nesting = server.gate.snapshot().settings.limits.nesting;
+    let mut request = Propose::read(requests::parse(&read_body(request, server).await?, nesting)?, nesting)?;
+    if let Some(key) = key
+        && *request.idempotency_key.get_or_insert_with(|| key.clone()) != key
+    {
+        return Err(Refusal::new(Code::InvalidRequest, "the `Idempotency-Key` header and field differ; send one"));
+    }
+    server.gate.propose(caller, request).await
+}
+
+async fn check(
+    State(server): State<Arc<Server>>,
+    Agent(caller): Agent,
+    Id(id): Id,
+    Query(wait): Query<Wait>,
+) -> Answer<Json<ProposalView>> {
+    Ok(Json(server.gate.watch(&caller, &id, wait.patience()?).await?))
+}
+
+async fn cancel(State(server): State<Arc<Server>>, Agent(caller): Agent, Id(id): Id) -> Answer<Json<ProposalView>> {
+    // A refused cancel is written down, so it is rationed like a proposal.
+    server.gate.admit(&caller)?;
+    Ok(Json(ProposalView::of(&server.gate.cancel(caller, id).await?)))
+}
+
+async fn actions(State(server): State<Arc<Server>>, Agent(caller): Agent) -> Json<ActionList> {
+    Json(ActionList {
+        actions: server.gate.snapshot().actions_for(&caller).map(|action| ActionView::of(action)).collect(),
+    })
+}

@@ -1,0 +1,7 @@
+//! The JSON APIs. Each route describes itself, so the OpenAPI documents cannot fall behind.
+
+pub mod agent;
+mod description;
+pub(crate) mod executor;
+mod notifications;
+pub mod review;

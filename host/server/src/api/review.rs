@@ -1,0 +1,227 @@
+//! The review listener's JSON routes.
+
+use std::sync::Arc;
+
+use actiond_core::policy::Explanation;
+use actiond_gate::queries::Filter;
+use axum::Json;
+use axum::extract::State;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::description::{Routes, document, named};
+use crate::Server;
+use crate::authenticate::Approver;
+use crate::extract::{Id, Query, Strict};
+use crate::problem::Answer;
+use actiond_core::audit::Checkpoint;
+use actiond_gate::requests::{Approve, Deny, MarkIncident, Pausing, Preview, Resolve, Resuming, check_label};
+use actiond_gate::stats::{Period, Stats};
+use actiond_gate::views::{ActionStatusList, PauseList, ProposalDetail, ProposalPage, Reloaded};
+use actiond_gate::{Code, Refusal};
+use aide::axum::ApiRouter;
+use aide::axum::routing::{delete_with, get_with, post_with};
+use serde_json::Value;
+
+const USUAL_PAGE: usize = 50;
+const LARGEST_PAGE: usize = 200;
+
+pub(crate) fn routes() -> Routes {
+    ApiRouter::new()
+        .api_route("/v1/proposals", get_with(list, named("listProposals", "List proposals.")))
+        .api_route("/v1/proposals/{id}", get_with(show, named("showProposal", "Read a proposal.")))
+        .api_route(
+            "/v1/proposals/{id}/approve",
+            post_with(
+                approve,
+                named("approve", "Approve, or edit and approve. It stays pending if more people must approve."),
+            ),
+        )
+        .api_route(
+            "/v1/proposals/{id}/preview",
+            post_with(preview, named("preview", "See what an edit would permit. Nothing changes.")),
+        )
+        .api_route("/v1/proposals/{id}/deny", post_with(deny, named("deny", "Deny a pending proposal.")))
+        .api_route("/v1/proposals/{id}/resolve", post_with(resolve, named("resolve", "Settle an unknown outcome.")))
+        .api_route(
+            "/v1/proposals/{id}/explanation",
+            get_with(explain, named("explain", "Say what each rule makes of a proposal now.")),
+        )
+        .api_route(
+            "/v1/proposals/{id}/incident",
+            post_with(mark_incident, named("markIncident", "Say that an ended proposal did harm.")),
+        )
+        .api_route(
+            "/v1/proposals/{id}/incident",
+            delete_with(clear_incident, named("clearIncident", "Take the incident mark off.")),
+        )
+        .api_route("/v1/pauses", get_with(pauses, named("listPauses", "List what is paused.")))
+        .api_route(
+            "/v1/pause",
+            post_with(pause, named("pause", "Stop an agent, an action or everything from running.")),
+        )
+        .api_route("/v1/resume", post_with(resume, named("resume", "Lift a pause.")))
+        .api_route("/v1/stats", get_with(stats, named("stats", "Count what became of proposals.")))
+        .api_route(
+            "/v1/actions",
+            get_with(actions, named("listActions", "List the actions, and whether each can run.")),
+        )
+        .api_route("/v1/reload", post_with(reload, named("reload", "Read settings, policy and handlers again.")))
+        .api_route(
+            "/v1/audit/checkpoint",
+            get_with(checkpoint, named("checkpoint", "Sign where the audit chain now ends.")),
+        )
+        .merge(super::notifications::routes())
+}
+
+pub fn openapi() -> Value {
+    document(routes, "actiond review API", "http://127.0.0.1:8788")
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Listing {
+    /// One state, or several with commas between. The default is all.
+    state: Option<String>,
+    agent: Option<String>,
+    action: Option<String>,
+    /// The `next` of the page before.
+    after: Option<String>,
+    /// The default is oldest first.
+    #[serde(default)]
+    newest_first: bool,
+    /// The default is 50, and the most 200.
+    limit: Option<usize>,
+}
+
+async fn list(
+    State(server): State<Arc<Server>>,
+    _: Approver,
+    Query(listing): Query<Listing>,
+) -> Answer<Json<ProposalPage>> {
+    let Listing { state, agent, action, after, newest_first, limit } = listing;
+    for (key, label) in [("agent", &agent), ("action", &action), ("after", &after)] {
+        check_label(key, label.as_deref())?;
+    }
+    let states: Result<_, _> = state.iter().flat_map(|states| states.split(',')).map(str::parse).collect();
+    let states = states.map_err(|why| Refusal::new(Code::InvalidRequest, why))?;
+    let limit = limit.unwrap_or(USUAL_PAGE).clamp(1, LARGEST_PAGE);
+    let filter = Filter { states, agent, action, after, newest_first, limit: limit + 1 };
+    let mut proposals = server.gate.list(filter).await?;
+    let next = (proposals.len() > limit).then(|| proposals[limit - 1].id.clone());
+    proposals.truncate(limit);
+    Ok(Json(ProposalPage {
+        proposals: proposals.into_iter().map(|proposal| server.gate.detail(proposal)).collect(),
+        next,
+    }))
+}
+
+async fn show(State(server): State<Arc<Server>>, _: Approver, Id(id): Id) -> Answer<Json<ProposalDetail>> {
+    Ok(Json(server.gate.detail(server.gate.find(&id).await?)))
+}
+
+async fn approve(
+    State(server): State<Arc<Server>>,
+    Approver(reviewer): Approver,
+    Id(id): Id,
+    Strict(body): Strict<Approve>,
+) -> Answer<Json<ProposalDetail>> {
+    Ok(Json(server.gate.detail(server.gate.approve(reviewer, id, body).await?)))
+}
+
+async fn preview(
+    State(server): State<Arc<Server>>,
+    _: Approver,
+    Id(id): Id,
+    Strict(body): Strict<Preview>,
+) -> Answer<Json<ProposalDetail>> {
+    Ok(Json(server.gate.detail(server.gate.preview_edit(server.gate.find(&id).await?, body.params).await?)))
+}
+
+async fn deny(
+    State(server): State<Arc<Server>>,
+    Approver(reviewer): Approver,
+    Id(id): Id,
+    Strict(body): Strict<Deny>,
+) -> Answer<Json<ProposalDetail>> {
+    Ok(Json(server.gate.detail(server.gate.deny(reviewer, id, body).await?)))
+}
+
+async fn resolve(
+    State(server): State<Arc<Server>>,
+    Approver(reviewer): Approver,
+    Id(id): Id,
+    Strict(body): Strict<Resolve>,
+) -> Answer<Json<ProposalDetail>> {
+    Ok(Json(server.gate.detail(server.gate.resolve(reviewer, id, body).await?)))
+}
+
+async fn explain(State(server): State<Arc<Server>>, _: Approver, Id(id): Id) -> Answer<Json<Explanation>> {
+    Ok(Json(server.gate.explain(&id).await?))
+}
+
+async fn pauses(State(server): State<Arc<Server>>, _: Approver) -> Answer<Json<PauseList>> {
+    Ok(Json(PauseList { pauses: server.gate.pauses().await? }))
+}
+
+async fn pause(
+    State(server): State<Arc<Server>>,
+    Approver(reviewer): Approver,
+    Strict(body): Strict<Pausing>,
+) -> Answer<Json<PauseList>> {
+    Ok(Json(PauseList { pauses: server.gate.pause(reviewer, body.scope, body.note).await? }))
+}
+
+async fn resume(
+    State(server): State<Arc<Server>>,
+    Approver(reviewer): Approver,
+    Strict(body): Strict<Resuming>,
+) -> Answer<Json<PauseList>> {
+    Ok(Json(PauseList { pauses: server.gate.resume(reviewer, body.scope).await? }))
+}
+
+async fn mark_incident(
+    State(server): State<Arc<Server>>,
+    Approver(reviewer): Approver,
+    Id(id): Id,
+    Strict(body): Strict<MarkIncident>,
+) -> Answer<Json<ProposalDetail>> {
+    Ok(Json(server.gate.detail(server.gate.mark_incident(reviewer, id, Some(body.note)).await?)))
+}
+
+async fn clear_incident(
+    State(server): State<Arc<Server>>,
+    Approver(reviewer): Approver,
+    Id(id): Id,
+) -> Answer<Json<ProposalDetail>> {
+    Ok(Json(server.gate.detail(server.gate.mark_incident(reviewer, id, None).await?)))
+}
+
+async fn stats(State(server): State<Arc<Server>>, _: Approver, Query(period): Query<Period>) -> Answer<Json<Stats>> {
+    Ok(Json(server.gate.stats(period).await?))
+}
+
+async fn actions(State(server): State<Arc<Server>>, _: Approver) -> Json<ActionStatusList> {
+    Json(server.gate.action_statuses())
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Reloading {
+    /// Reports what would change, and changes nothing.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+async fn reload(
+    State(server): State<Arc<Server>>,
+    Approver(reviewer): Approver,
+    Query(how): Query<Reloading>,
+) -> Answer<Json<Reloaded>> {
+    reviewer.check_may_act()?;
+    Ok(Json(server.gate.reload(reviewer.actor(), how.dry_run).await?))
+}
+
+async fn checkpoint(State(server): State<Arc<Server>>, _: Approver) -> Answer<Json<Checkpoint>> {
+    Ok(Json(server.gate.checkpoint().await?))
+}

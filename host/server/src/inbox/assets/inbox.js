@@ -1,0 +1,169 @@
+// Live updates, local times and keys. Every page works without this script.
+
+const POLL_MS = 2000;
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+function roughly(milliseconds) {
+  const seconds = Math.floor(Math.abs(milliseconds) / 1000);
+  if (seconds < 120) return `${seconds}s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)}m`;
+  return seconds < 172800 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86400)}d`;
+}
+
+const localTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+function showTimes() {
+  for (const time of all("time")) {
+    const moment = new Date(time.dateTime);
+    const text = "distance" in time.dataset ? roughly(moment - Date.now()) : localTime.format(moment);
+    if (time.textContent !== text) time.textContent = text;
+    time.title = time.dateTime;
+  }
+}
+
+async function fetchText(url) {
+  const response = await fetch(url);
+  if (response.status === 401) throw new Error("You are logged out. Load the page again to log in.");
+  if (!response.ok) throw new TypeError(response.statusText);
+  return response.text();
+}
+
+async function fetchPage(url) {
+  return new DOMParser().parseFromString(await fetchText(url), "text/html");
+}
+
+/** Replaces a part of the page, and keeps the keyboard on the same link. */
+function swap(old, fresh) {
+  const link = old.contains(document.activeElement) && document.activeElement.getAttribute("href");
+  old.replaceWith(fresh);
+  if (link) all("a", fresh).find((it) => it.getAttribute("href") === link)?.focus({ preventScroll: true });
+}
+
+async function refresh() {
+  const page = await fetchPage(document.querySelector("[data-source]")?.dataset.source ?? location.href);
+  for (const old of all("[data-live]")) {
+    const fresh = page.getElementById(old.id);
+    if (!fresh || (old.dataset.version && old.dataset.version === fresh.dataset.version)) continue;
+    // Nothing is swapped under someone who is deciding or typing.
+    if ("hold" in old.dataset || all("textarea", old).some((box) => box.value)) {
+      document.getElementById("changed").hidden = false;
+    } else {
+      swap(old, fresh);
+    }
+  }
+  showTimes();
+}
+
+async function followChanges() {
+  const { dataset } = document.body;
+  const status = document.getElementById("connection");
+  const hasLiveContent = document.querySelector("main [data-live]");
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+    if (document.hidden) continue;
+    showTimes();
+    try {
+      const revision = await fetchText(dataset.changes);
+      if (revision !== dataset.revision && hasLiveContent) await refresh();
+      dataset.revision = revision;
+      status.textContent = "";
+    } catch (error) {
+      status.textContent = error instanceof TypeError ? "The gate cannot be reached, so this may be out of date." : error.message;
+    }
+  }
+}
+
+/** The gate searches a stretch of history at a time. This goes on until there is a page of results. */
+async function finishSearch() {
+  const PAGE = 50;
+  for (let more; (more = document.querySelector("#results [data-unfinished]")) && all(".rows li").length < PAGE; ) {
+    more.textContent = "Searching…";
+    const fresh = (await fetchPage(more.href)).getElementById("results");
+    const earlier = all(".rows li");
+    fresh.querySelector(".rows").prepend(...earlier);
+    if (earlier.length) fresh.querySelector(".empty")?.remove();
+    swap(document.getElementById("results"), fresh);
+    showTimes();
+  }
+}
+
+/** Two characters closer together than this are typing, unless they step through a list. */
+const TYPING_GAP_MS = 1500;
+const STEPS = { j: 1, k: -1 };
+
+// A shortcut can load another page in the middle of a sentence, so this outlives the page.
+const keys = JSON.parse(sessionStorage.getItem("keys")) ?? {};
+/** The button that a shortcut has put the focus on. */
+let chosenButton;
+
+function rememberKeys(changes) {
+  sessionStorage.setItem("keys", JSON.stringify(Object.assign(keys, changes)));
+  const strip = document.getElementById("keys-off");
+  if (strip) strip.hidden = !keys.areOff;
+}
+
+const turnKeysOn = () => rememberKeys({ areOff: false, last: "", at: 0 });
+
+function targetOf(key) {
+  const rows = all("a.row");
+  if (key in STEPS) return rows[Math.max(0, rows.indexOf(document.activeElement) + STEPS[key])];
+  return all("[data-key]").find((it) => it.dataset.key === key);
+}
+
+function isTyping(key, target) {
+  const followsAnother = Date.now() - keys.at < TYPING_GAP_MS;
+  if (key === " ") return followsAnother ? keys.last !== " " : document.activeElement === chosenButton;
+  const browses = keys.last in STEPS || (key === "n" && keys.last === "n");
+  return keys.areOff || (!target && !(key in STEPS)) || (followsAnother && !(browses && !target?.matches("button")));
+}
+
+function onKey(event) {
+  const { key } = event;
+  if (key === "Escape") turnKeysOn();
+  // Opening a row is deliberate, so whatever comes next starts afresh.
+  if (key === "Enter" && !keys.areOff && event.target.matches("a.row")) turnKeysOn();
+  if ([...key].length > 1 || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.closest("input, textarea, select")) return;
+  const target = targetOf(key);
+  const typing = isTyping(key, target);
+  rememberKeys({ areOff: keys.areOff || typing, last: key, at: Date.now() });
+  if (typing) {
+    event.preventDefault();
+    document.activeElement.blur();
+  } else if (target) {
+    event.preventDefault();
+    useShortcut(key, target);
+  }
+}
+
+/** No single key decides anything: a button that submits only takes the focus, and Enter confirms. */
+function useShortcut(key, target) {
+  if (!(key in STEPS) && target.matches("a, [popovertarget], [name=revise]")) {
+    rememberKeys({ isLeaving: !target.matches("[popovertarget]") });
+    target.click();
+  } else {
+    target.focus();
+    chosenButton = target.matches("button") ? target : undefined;
+  }
+}
+
+/** A login link holds its token after the `#`, which a browser never sends to a server. */
+function takeTokenFromLink() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  const field = document.getElementById("token");
+  if (!token || !field) return;
+  field.value = token;
+  history.replaceState(null, "", location.pathname + location.search);
+}
+
+showTimes();
+takeTokenFromLink();
+// Keys that were pressed while this page loaded were not seen.
+rememberKeys(keys.isLeaving ? { isLeaving: false, at: Date.now() } : {});
+document.addEventListener("keydown", onKey);
+document.addEventListener("pointerdown", turnKeysOn);
+document.querySelector(".filters")?.addEventListener("change", ({ target }) => {
+  if (target.type === "checkbox") target.form.requestSubmit();
+});
+finishSearch().catch(() => all("[data-unfinished]").forEach((more) => (more.textContent = "Search further")));
+if (document.body.dataset.changes) followChanges();

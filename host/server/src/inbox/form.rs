@@ -1,0 +1,99 @@
+//! Forms: the only way in which a page changes anything.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use actiond_core::digest::Digest;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use maud::{Markup, html};
+
+use super::site::Site;
+use super::visitor::Visitor;
+use crate::Server;
+use crate::extract::read_body_within;
+use crate::problem::{Answer, Rejection};
+use actiond_gate::{Code, Refusal};
+
+const KEY_FIELD: &str = "form_key";
+/// Percent-encoding can treble the parameters in an edit, and a note comes with them.
+const ENCODING_ROOM: usize = 4;
+const LARGEST_BEFORE_LOGIN: usize = 16 << 10;
+
+/// A form that came from one of the inbox's own pages.
+#[derive(Default)]
+pub(super) struct Fields(HashMap<String, String>);
+
+/// A form that the inbox gave to this very visitor.
+pub(super) struct Submission(pub Visitor, pub Fields);
+
+impl Fields {
+    async fn read(request: Request, server: &Server, largest: usize) -> Result<Self, Refusal> {
+        Site::of(server).check_same_origin(request.headers())?;
+        let body = read_body_within(request, server, largest).await?;
+        // Browsers send every line break as CRLF.
+        let fields = form_urlencoded::parse(&body).map(|(name, value)| (name.into(), value.replace("\r\n", "\n")));
+        Ok(Self(fields.collect()))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn text(&self, name: &str) -> &str {
+        self.get(name).unwrap_or_default()
+    }
+
+    pub fn note(&self) -> Option<String> {
+        Some(self.text("note").trim()).filter(|note| !note.is_empty()).map(String::from)
+    }
+
+    pub fn parse<T: std::str::FromStr>(&self, name: &str) -> Result<T, Refusal> {
+        let detail = || format!("the form has no valid `{name}`; load the page again");
+        self.text(name).parse().map_err(|_| Refusal::new(Code::InvalidRequest, detail()))
+    }
+}
+
+impl FromRequest<Arc<Server>> for Fields {
+    type Rejection = Rejection;
+
+    async fn from_request(request: Request, server: &Arc<Server>) -> Answer<Self> {
+        Ok(Self::read(request, server, LARGEST_BEFORE_LOGIN).await?)
+    }
+}
+
+impl FromRequest<Arc<Server>> for Submission {
+    type Rejection = Rejection;
+
+    async fn from_request(request: Request, server: &Arc<Server>) -> Answer<Self> {
+        let (mut head, body) = request.into_parts();
+        let visitor = Visitor::from_request_parts(&mut head, server).await?;
+        let largest = server.gate.snapshot().settings.limits.proposal.0.saturating_mul(ENCODING_ROOM);
+        let fields = Fields::read(Request::from_parts(head, body), server, largest).await?;
+        // Hashes are compared, so timing tells nothing about the key.
+        if Digest::of(fields.text(KEY_FIELD)) != Digest::of(visitor.form_key.to_string()) {
+            let detail = "the form is from another login, so nothing was done; load the page again";
+            return Err(Rejection::new(Code::Forbidden, detail));
+        }
+        Ok(Self(visitor, fields))
+    }
+}
+
+impl Visitor {
+    /// A form that posts to `path`.
+    pub fn form(&self, path: &str, content: Markup) -> Markup {
+        html! {
+            form method="post" action=(self.site.to(path)) {
+                (hidden(KEY_FIELD, self.form_key))
+                (content)
+            }
+        }
+    }
+}
+
+pub(super) fn hidden(name: &str, value: impl ToString) -> Markup {
+    html! { input type="hidden" name=(name) value=(value.to_string()); }
+}
+
+pub(super) fn note_box(label: &str, typed: &str) -> Markup {
+    html! { label.field { span { (label) } textarea name="note" rows="2" { (typed) } } }
+}

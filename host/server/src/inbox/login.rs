@@ -1,0 +1,69 @@
+//! Logging in with an approver's token, and logging out.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::Response;
+use http::StatusCode;
+use maud::html;
+use serde::Deserialize;
+
+use super::form::{Fields, Submission, hidden};
+use super::layout;
+use super::site::Site;
+use super::site::with_query;
+use super::visitor::log_in;
+use super::widgets::{Tone, notice};
+use crate::Server;
+use crate::extract::Query;
+use crate::problem::Answer;
+use actiond_core::people::Person;
+
+#[derive(Deserialize)]
+pub(super) struct Onward {
+    /// The page that was asked for.
+    #[serde(default)]
+    pub next: String,
+}
+
+pub(super) async fn show(State(server): State<Arc<Server>>, Query(onward): Query<Onward>) -> Response {
+    page(&server, &onward.next, None)
+}
+
+pub(super) async fn with_token(State(server): State<Arc<Server>>, fields: Fields) -> Answer {
+    let name =
+        server.gate.snapshot().settings.approver_with_token(fields.text("token").trim()).map(|reviewer| reviewer.name);
+    let Some(name) = name else {
+        tracing::warn!("a login with an unknown token was refused");
+        let why = "That is not an approver's token. One added while the gate runs needs a reload.";
+        return Ok(page(&server, fields.text("next"), Some(why)));
+    };
+    log_in(&server, Person::named(&name), fields.text("next")).await
+}
+
+pub(super) async fn out(State(server): State<Arc<Server>>, Submission(visitor, _): Submission) -> Answer {
+    visitor.log_out(&server).await
+}
+
+pub(super) fn page(server: &Server, next: &str, refusal: Option<&str>) -> Response {
+    let (site, has_sso) = (Site::of(server), server.gate.snapshot().settings.sso.is_some());
+    let content = html! {
+        h1 { "Log in" }
+        p.quiet { "Review what agents propose, before anything happens." }
+        @if let Some(why) = refusal { (notice(Tone::Bad, super::text::inert(why))) }
+        @if has_sso {
+            a.button.primary href=(site.to(&with_query("/login/sso", [("next", next)]))) { "Continue with single sign-on" }
+            p.divider { "or" }
+        }
+        form method="post" action=(site.to("/login")) {
+            (hidden("next", next))
+            label.field {
+                span { "Approver token" }
+                input #token type="password" name="token" autocomplete="current-password" required autofocus[!has_sso];
+            }
+            button.primary[!has_sso] { "Log in" }
+        }
+        p.quiet.small { "No token? " code { "actiond approver add NAME" } " makes one." }
+    };
+    layout::alone(&site, if refusal.is_some() { StatusCode::FORBIDDEN } else { StatusCode::OK }, "Log in", content)
+}

@@ -1,0 +1,104 @@
+//! The inbox: pages on the review listener, rendered here and embedded in the binary. Only a POST
+//! from one of its own forms changes anything.
+
+mod actions;
+mod agents;
+mod assets;
+mod charts;
+mod form;
+mod insights;
+mod layout;
+mod lists;
+mod login;
+mod notifications;
+mod pauses;
+mod permits;
+mod proposal;
+mod site;
+mod sso;
+mod text;
+mod visitor;
+mod widgets;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Response;
+use axum::routing::{get, post};
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderValue, Method, StatusCode};
+
+use self::site::Site;
+use self::visitor::Visitor;
+use crate::Server;
+use crate::problem::Problem;
+
+const SAFETY_HEADERS: [(&str, &str); 5] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+         form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    ("x-frame-options", "DENY"),
+    ("referrer-policy", "same-origin"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+];
+
+pub(crate) fn routes() -> Router<Arc<Server>> {
+    Router::new()
+        .route("/", get(lists::queue))
+        .route("/history", get(lists::history))
+        .route("/proposals/{id}", get(proposal::page::show))
+        .route("/proposals/{id}/approve", post(proposal::decide::approve))
+        .route("/proposals/{id}/deny", post(proposal::decide::deny))
+        .route("/proposals/{id}/resolve", post(proposal::decide::resolve))
+        .route("/proposals/{id}/incident", post(proposal::decide::incident))
+        .route("/proposals/{id}/edit", get(proposal::edit::start).post(proposal::edit::preview))
+        .route("/actions", get(actions::show))
+        .route("/agents", get(agents::show))
+        .route("/pause", post(pauses::pause))
+        .route("/resume", post(pauses::resume))
+        .route("/notifications/retry", post(notifications::retry))
+        .route("/insights", get(insights::show))
+        .route("/changes", get(async |visitor: Visitor| visitor.revision.to_string()))
+        .route("/login", get(login::show).post(login::with_token))
+        .route("/login/sso", get(sso::begin))
+        .route("/login/callback", get(sso::finish))
+        .route("/logout", post(login::out))
+        .route("/assets/{name}", get(assets::serve))
+}
+
+/// Wraps all the review listener's routes, since the sub-path must go before one is chosen.
+pub(crate) fn for_browsers(server: &Arc<Server>, routes: Router) -> Router {
+    Router::new().fallback_service(routes).layer(from_fn_with_state(server.clone(), render_errors_as_pages))
+}
+
+async fn render_errors_as_pages(State(server): State<Arc<Server>>, mut request: Request, next: Next) -> Response {
+    let site = Site::of(&server);
+    // Some proxies take the sub-path off, and some leave it on.
+    if let Some(uri) = site.without_base(request.uri()) {
+        *request.uri_mut() = uri;
+    }
+    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let accepts = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
+    let wants_page = accepts.contains("text/html") && !["/v1/", "/metrics"].iter().any(|it| uri.path().starts_with(it));
+    let mut response = next.run(request).await;
+    if wants_page && response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/problem+json") {
+        response = match response.status() {
+            StatusCode::UNAUTHORIZED if method == Method::GET => site
+                .redirect(&site::with_query("/login", [("next", uri.path_and_query().map_or("/", |it| it.as_str()))])),
+            status => {
+                let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
+                let detail = serde_json::from_slice::<Problem>(&body).map(|it| it.detail).unwrap_or_default();
+                layout::trouble(&site, status, &detail)
+            }
+        };
+    }
+    for (name, value) in SAFETY_HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,64 @@
+//! What the buttons on a proposal's page do.
+
+use std::sync::Arc;
+
+use actiond_core::proposal::Proposal;
+use axum::extract::State;
+
+use super::edit;
+use super::page::{RefusedDecision, page};
+use crate::Server;
+use crate::extract::Id;
+use crate::inbox::form::{Fields, Submission};
+use crate::inbox::visitor::Visitor;
+use crate::problem::Answer;
+use actiond_gate::Refusal;
+use actiond_gate::requests::{self, Approve, Deny, Resolve};
+
+pub(in crate::inbox) async fn approve(State(server): State<Arc<Server>>, Id(id): Id, form: Submission) -> Answer {
+    let (Submission(visitor, fields), nesting) = (form, server.gate.snapshot().settings.limits.nesting);
+    let params = fields.get("params").map(|params| requests::parse(params.as_bytes(), nesting - 1)).transpose()?;
+    let request = Approve { intent_hash: fields.parse("intent_hash")?, note: fields.note(), params: params.clone() };
+    let outcome = server.gate.approve(visitor.reviewer.clone(), id.clone(), request).await;
+    match (outcome, params) {
+        (Err(refusal), Some(params)) if !refusal.is_fault() => {
+            edit::after_refusal(&server, &visitor, &id, &fields, params, refusal).await
+        }
+        (outcome, _) => conclude(&server, &visitor, &id, &fields, outcome).await,
+    }
+}
+
+pub(in crate::inbox) async fn deny(State(server): State<Arc<Server>>, Id(id): Id, form: Submission) -> Answer {
+    let Submission(visitor, fields) = form;
+    let outcome = server.gate.deny(visitor.reviewer.clone(), id.clone(), Deny { note: fields.note() }).await;
+    conclude(&server, &visitor, &id, &fields, outcome).await
+}
+
+pub(in crate::inbox) async fn resolve(State(server): State<Arc<Server>>, Id(id): Id, form: Submission) -> Answer {
+    let Submission(visitor, fields) = form;
+    let request = Resolve { state: fields.parse("state")?, note: fields.note() };
+    let outcome = server.gate.resolve(visitor.reviewer.clone(), id.clone(), request).await;
+    conclude(&server, &visitor, &id, &fields, outcome).await
+}
+
+pub(in crate::inbox) async fn incident(State(server): State<Arc<Server>>, Id(id): Id, form: Submission) -> Answer {
+    let Submission(visitor, fields) = form;
+    let note = fields.get("clear").is_none().then(|| fields.note().unwrap_or_default());
+    let outcome = server.gate.mark_incident(visitor.reviewer.clone(), id.clone(), note).await;
+    conclude(&server, &visitor, &id, &fields, outcome).await
+}
+
+/// Someone who lost a race is shown the proposal as it now stands, and keeps what they typed.
+async fn conclude(
+    server: &Server,
+    visitor: &Visitor,
+    id: &str,
+    fields: &Fields,
+    outcome: Result<Proposal, Refusal>,
+) -> Answer {
+    match outcome {
+        Ok(_) => Ok(visitor.site.redirect(&format!("/proposals/{id}"))),
+        Err(fault) if fault.is_fault() => Err(fault.into()),
+        Err(refusal) => page(server, visitor, id, Some(RefusedDecision { refusal, note: fields.text("note") })).await,
+    }
+}

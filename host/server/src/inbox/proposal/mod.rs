@@ -1,0 +1,9 @@
+//! The pages of one proposal.
+
+pub(super) mod decide;
+mod diff;
+pub(super) mod edit;
+pub(super) mod page;
+mod panel;
+mod params;
+mod timeline;

@@ -1,0 +1,196 @@
+//! One proposal: what it would do, what the gate knows of it, and then what the agent says.
+
+use std::sync::Arc;
+
+use super::{diff, panel, params, timeline};
+use crate::inbox::widgets::untrusted;
+use actiond_core::proposal::{Proposal, ReviewKind, State};
+use actiond_gate::queries::Search;
+use axum::extract::State as Shared;
+use axum::response::IntoResponse;
+use maud::{Markup, html};
+
+use crate::Server;
+use crate::extract::Id;
+use crate::inbox::text::{self, inert, marked};
+use crate::inbox::visitor::Visitor;
+use crate::inbox::widgets::{Tone, badge, card, distance, effect_badge, moment, notice, sentence, state_badge};
+use crate::inbox::{pauses, permits};
+use crate::problem::Answer;
+use crate::problem::status_of;
+use actiond_core::outcome::ErrorCode;
+use actiond_gate::Refusal;
+use actiond_gate::views::ProposalDetail;
+
+/// A decision that the gate would not take, and the note that came with it.
+pub(super) struct RefusedDecision<'a> {
+    pub refusal: Refusal,
+    pub note: &'a str,
+}
+
+pub(in crate::inbox) async fn show(Shared(server): Shared<Arc<Server>>, visitor: Visitor, Id(id): Id) -> Answer {
+    page(&server, &visitor, &id, None).await
+}
+
+pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: Option<RefusedDecision<'_>>) -> Answer {
+    let proposal = server.gate.find(id).await?;
+    let entries = server.gate.timeline(proposal.id.clone()).await?;
+    let next = next_in_queue(server, visitor, &proposal.id).await?;
+    let (detail, snapshot) = (server.gate.detail(proposal.clone()), server.gate.snapshot());
+    let is_pending = proposal.state == State::Pending;
+    let section = if is_pending || proposal.state == State::Unknown { "Queue" } else { "History" };
+    let mut pauses = if proposal.state.has_ended() { Vec::new() } else { server.gate.pauses().await? };
+    pauses.retain(|pause| pauses::covers(pause, &proposal.intent));
+    let note = refused.as_ref().map_or("", |refused| refused.note);
+    let content = html! {
+        @if let Some(RefusedDecision { refusal, note }) = &refused {
+            (notice(Tone::Bad, html! {
+                strong { "Not recorded: " } (inert(&sentence(&refusal.detail)))
+                @if !note.is_empty() && !is_pending { p { "Your note was: " (inert(note)) } }
+            }))
+        }
+        // What a person is deciding on never changes under them: the script only says that it has.
+        div #changed .notice.warn role="status" hidden {
+            "This proposal has changed since you opened it. " a href=(visitor.site.proposal(&proposal.id)) { "Load it again" }
+        }
+        article #proposal .stack data-live data-hold[is_pending] data-version={ (proposal.state.as_str()) (proposal.updated_at.0) }
+            data-source=(visitor.site.proposal(&proposal.id)) {
+            (header(visitor, &proposal, next.as_deref()))
+            (pauses::notices(visitor, &pauses))
+            (warnings(&proposal, &detail))
+            @if is_pending && snapshot.action_of(&proposal).is_none() {
+                (notice(Tone::Warn, "The action has changed since this was proposed, so it can no longer run."))
+            }
+            div.columns {
+                div.stack {
+                    (outcome(&detail))
+                    (params::card(&proposal, &snapshot))
+                    @if let Some(original) = &proposal.proposed_params {
+                        (card("Changed by an approver", diff::table(original, &proposal.intent.params)))
+                    }
+                    @if is_pending || !detail.permits.is_empty() {
+                        (card(permits_title(is_pending), permits::list(&detail.permits)))
+                    }
+                    (agents_word(&detail))
+                    (timeline::card(&proposal, &entries))
+                }
+                div.stack.side {
+                    section.card.about { h2 { "Details" } (facts(&proposal)) }
+                    (panel::card(visitor, &proposal, &detail, &snapshot, note))
+                }
+            }
+        }
+    };
+    let page = visitor.page(section, &proposal.summary, content);
+    Ok((refused.map_or(http::StatusCode::OK, |refused| status_of(refused.refusal.code)), page).into_response())
+}
+
+pub(super) fn permits_title(is_pending: bool) -> Markup {
+    html! {
+        @if is_pending { "Approval permits only these requests" } @else { "Requests within its scope" }
+        span.quiet { "Anything else is stopped before it is sent" }
+    }
+}
+
+/// The next that this person may decide, wrapping round to the first.
+async fn next_in_queue(server: &Server, visitor: &Visitor, id: &str) -> Result<Option<String>, Refusal> {
+    let first =
+        Search { state: Some(State::Pending), decider: visitor.reviewer.known_as(), limit: 1, ..Search::default() };
+    let later = server.gate.search(Search { after: Some(id.into()), ..first.clone() }).await?.proposals.pop();
+    let next = if later.is_some() { later } else { server.gate.search(first).await?.proposals.pop() };
+    Ok(next.map(|next| next.id).filter(|next| next != id))
+}
+
+fn header(visitor: &Visitor, proposal: &Proposal, next: Option<&str>) -> Markup {
+    html! {
+        header.heading.split {
+            div {
+                h1 { (inert(&proposal.summary)) }
+                p.badges {
+                    (state_badge(proposal.state))
+                    @if let Some(action) = &proposal.action { (effect_badge(action.effect)) }
+                    @for label in proposal.action.iter().flat_map(|action| &action.labels) { (badge(Tone::Neutral, inert(label))) }
+                    span.quiet {
+                        "Proposed " (distance(proposal.created_at)) " ago by " (proposal.intent.agent)
+                        @if let Some(user) = &proposal.intent.user { " for " (inert(user)) }
+                        @if let Some(due) = proposal.due_at.filter(|_| proposal.state == State::Pending) {
+                            " · " (distance(due)) " left to decide"
+                        }
+                    }
+                }
+                @if proposal.state == State::Pending { p.phone-only { (inert(&proposal.decision.reason)) } }
+            }
+            @if let Some(next) = next { a.button.slim href=(visitor.site.proposal(next)) data-key="n" { "Next in the queue" } }
+        }
+    }
+}
+
+fn warnings(proposal: &Proposal, detail: &ProposalDetail) -> Markup {
+    html! {
+        @if let Some(incident) = &proposal.incident {
+            (notice(Tone::Bad, html! { strong { (inert(&incident.by)) " marked this as an incident: " } (inert(&incident.note)) }))
+        }
+        @if !detail.flags.is_empty() {
+            (notice(Tone::Bad, html! {
+                strong { "Someone may be steering the agent. " }
+                "Text that reads like an instruction to it, or hides itself, is " mark { "marked" } " " a href="#hearsay" { "below" } "."
+            }))
+        }
+    }
+}
+
+fn facts(proposal: &Proposal) -> Markup {
+    let intent = &proposal.intent;
+    html! {
+        dl.facts {
+            @if !intent.target.is_empty() { dt { "Target" } dd { code { (inert(&intent.target)) } } }
+            dt { "Action" } dd { code { (inert(&intent.action)) } }
+            dt { "Agent" } dd { (intent.agent) }
+            @if let Some(user) = &intent.user { dt { "Acting for" } dd { (inert(user)) } }
+            @if let Some(session) = &proposal.origin.session { dt { "Session" } dd { (inert(session)) } }
+            dt { "Proposed" } dd { (moment(proposal.created_at)) }
+            dt { "Id" } dd { code.small { (proposal.id) } }
+        }
+    }
+}
+
+fn outcome(detail: &ProposalDetail) -> Markup {
+    let (view, writes) = (&detail.proposal, detail.proposal.writes);
+    let resolution = view.reviews.last().filter(|review| review.verdict == ReviewKind::Resolve);
+    let content = html! {
+        @if view.state == State::Unknown {
+            p { strong {
+                @if view.error.as_ref().is_some_and(|error| error.code == ErrorCode::PartlyDone) { "Only part of this was done" }
+                @else { "This may or may not have happened" }
+                ", and it will not be sent again."
+            } }
+        }
+        @if let Some(review) = resolution {
+            p { strong { (inert(&review.by)) " looked, and settled it as " (view.state.as_str()) "." } " The gate itself saw this:" }
+        }
+        @if let Some(error) = &view.error {
+            (notice(Tone::of(view.state), html! {
+                code { (error.code.to_string()) } " " (inert(&error.message))
+                @if let Some(cause) = &error.detail { p { (inert(cause)) } }
+            }))
+        }
+        @if !detail.attempts.is_empty() {
+            p { "Writes: " (writes.accepted) " accepted, " (writes.refused) " refused, " (writes.in_doubt) " in doubt." }
+        }
+        @if let Some(result) = &view.result { (untrusted("The handler's result", text::value(result))) }
+    };
+    html! { @if view.state.has_ended() && !content.0.is_empty() { (card("Outcome", content)) } }
+}
+
+fn agents_word(detail: &ProposalDetail) -> Markup {
+    html! {
+        section #hearsay .card.hearsay {
+            h2 { "What the agent says" span.quiet { "Untrusted: the gate has checked none of it" } }
+            @if let Some(reason) = &detail.reason { (untrusted("Its reason", marked(reason))) }
+            @for evidence in &detail.evidence {
+                (untrusted(html! { "Text from " (marked(&evidence.source)) }, marked(&evidence.text)))
+            }
+            @if detail.reason.is_none() && detail.evidence.is_empty() { p.quiet { "It gave no reason and no source." } }
+        }
+    }
+}

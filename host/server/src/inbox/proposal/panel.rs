@@ -1,0 +1,151 @@
+//! Why a proposal came to people, how far they have got, and what this one can do about it.
+
+use actiond_config::Snapshot;
+use actiond_core::proposal::{Proposal, State};
+use maud::{Markup, html};
+
+use crate::inbox::form::{hidden, note_box};
+use crate::inbox::text::inert;
+use crate::inbox::visitor::Visitor;
+use crate::inbox::widgets::{Tone, approvers, names, notice, sentence};
+use actiond_core::refusal::Refused;
+use actiond_gate::views::success;
+use actiond_gate::views::{Progress, ProposalDetail};
+
+pub(super) fn card(
+    visitor: &Visitor,
+    proposal: &Proposal,
+    detail: &ProposalDetail,
+    snapshot: &Snapshot,
+    note: &str,
+) -> Markup {
+    let is_pending = proposal.state == State::Pending;
+    // The policy may have changed since a proposal ended, so its conditions are shown only before.
+    let condition = |rule: Option<&str>| snapshot.policy.condition_of(rule.filter(|_| is_pending)?);
+    html! {
+        section.card.decision {
+            h2 { @if is_pending { "Your decision" } @else { "Decision" } }
+            @if detail.approvals.is_empty() || proposal.state == State::Blocked {
+                (ground(&proposal.decision.reason, proposal.decision.rule.as_deref(), None))
+            }
+            @for progress in &detail.approvals {
+                @let rule = progress.escalation.rule.as_deref();
+                (ground(&progress.escalation.reason, rule, condition(rule)))
+                (quorum(progress))
+            }
+            @if let Some(advice) = &detail.advice { (crate::inbox::widgets::untrusted("The advisor says (untrusted)", inert(advice))) }
+            @match proposal.state {
+                State::Pending => (decide(visitor, proposal, detail, note)),
+                State::Unknown => (resolve(visitor, proposal, note)),
+                state => (notice(Tone::of(state), verdict(proposal))),
+            }
+            @if proposal.state.has_ended() && !visitor.reviewer.read_only { (incident(visitor, proposal)) }
+        }
+    }
+}
+
+pub(super) fn ground(reason: &str, rule: Option<&str>, condition: Option<&str>) -> Markup {
+    html! {
+        div.ground {
+            p { (inert(reason)) }
+            @if let Some(rule) = rule {
+                p.quiet.small {
+                    "Rule " strong { (inert(rule)) }
+                    @if let Some(condition) = condition { ": " code { (inert(condition)) } }
+                }
+            }
+        }
+    }
+}
+
+fn quorum(Progress { escalation, approved_by }: &Progress) -> Markup {
+    html! {
+        div.quorum {
+            progress value=(approved_by.len()) max=(escalation.quorum) aria-label="Approvals" {}
+            p.small {
+                strong { (approved_by.len()) " of " (escalation.quorum) } " from "
+                (approvers(escalation))
+                @if !approved_by.is_empty() { ": " (names(approved_by, ", ")) }
+            }
+        }
+    }
+}
+
+fn verdict(proposal: &Proposal) -> Markup {
+    html! {
+        @match (proposal.state, proposal.reviews.last()) {
+            (State::Approved, _) => "Approved, and about to run.",
+            (State::Running, _) => "Approved, and running.",
+            (State::Succeeded, _) => { (inert(&success(proposal))) "." },
+            (State::Denied, Some(review)) => { "Denied by " (inert(&review.by)) ". Nothing was done." },
+            (State::Failed, _) if proposal.writes().accepted > 0 => "It failed, but only after part of it was done.",
+            (State::Failed, _) => "It failed, and nothing was changed.",
+            (state, _) => { "It ended as " (state.as_str()) ". Nothing was done." },
+        }
+    }
+}
+
+fn barred(refusal: &Refused) -> Markup {
+    notice(Tone::Neutral, html! { "Not for you: " (inert(&sentence(&refusal.to_string()))) })
+}
+
+fn decide(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDetail, note: &str) -> Markup {
+    let (reviewer, path) = (&visitor.reviewer, format!("/proposals/{}", proposal.id));
+    if let Err(refusal) = reviewer.check_may_deny(proposal) {
+        return barred(&refusal);
+    }
+    let bar = reviewer.check_may_approve(proposal).err();
+    // If the settings have since lowered the bar, an approval that is repeated completes it.
+    let is_short = !detail.approvals.iter().all(|it| it.is_met());
+    let has_approved = is_short && detail.approvals.iter().any(|it| it.approved_by.contains(&reviewer.name));
+    let fields = html! {
+        @if let Some(refusal) = &bar { (barred(refusal)) }
+        @if has_approved { (notice(Tone::Good, "You have approved this. It waits for someone else.")) }
+        (hidden("intent_hash", proposal.intent_hash))
+        (note_box("Note to the agent (optional)", note))
+        div.choices {
+            button.deny data-key="d" { "Deny" }
+            @if bar.is_none() && !has_approved {
+                button.approve data-key="a" formaction=(visitor.site.to(&format!("{path}/approve"))) { "Approve" }
+            }
+        }
+        // A button, so that the note goes along.
+        @if bar.is_none() {
+            button name="revise" value="1" data-key="e" formaction=(visitor.site.to(&format!("{path}/edit"))) { "Edit, then approve" }
+        }
+    };
+    visitor.form(&format!("{path}/deny"), fields)
+}
+
+fn resolve(visitor: &Visitor, proposal: &Proposal, note: &str) -> Markup {
+    let fields = html! {
+        (note_box("What you found (optional)", note))
+        div.choices {
+            button name="state" value="failed" { "It did not happen" }
+            button name="state" value="succeeded" { "It happened" }
+        }
+    };
+    html! {
+        p { "Look in the service's own records, then say what you found." }
+        @match visitor.reviewer.check_may_approve(proposal) {
+            Ok(()) => (visitor.form(&format!("/proposals/{}/resolve", proposal.id), fields)),
+            Err(refusal) => (barred(&refusal)),
+        }
+    }
+}
+
+fn incident(visitor: &Visitor, proposal: &Proposal) -> Markup {
+    let path = format!("/proposals/{}/incident", proposal.id);
+    if proposal.incident.is_some() {
+        return visitor.form(&path, html! { button name="clear" value="1" { "This was not an incident" } });
+    }
+    html! {
+        details {
+            summary { "Did this do harm?" }
+            (visitor.form(&path, html! {
+                label.field { span { "What went wrong" } textarea name="note" rows="2" required {} }
+                button { "Mark as an incident" }
+            }))
+        }
+    }
+}

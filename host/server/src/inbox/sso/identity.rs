@@ -1,0 +1,38 @@
+//! Who a provider's claims say someone is.
+
+use actiond_config::settings::{Settings, is_person};
+use actiond_config::sso::Sso;
+use serde_json::Value;
+
+use crate::oauth::claim;
+use crate::sign_on_error::SsoError;
+use actiond_core::people::{Person, folded};
+
+pub(super) fn person(settings: &Settings, sso: &Sso, claims: &Value) -> Result<Person, SsoError> {
+    let name = claim(claims, &sso.name_claim).and_then(Value::as_str).filter(|name| is_person(name));
+    let name = name.ok_or_else(|| SsoError::NoName(sso.name_claim.clone()))?;
+    if sso.name_claim == "email" && claims["email_verified"] != true && claims["email_verified"] != "true" {
+        return Err(SsoError::Unverified(name.into()));
+    }
+    // Each person has one spelling, or else one person could fill two places in a quorum.
+    let name = folded(name);
+    let name = settings.approvers.keys().find(|known| folded(known) == name).cloned().unwrap_or(name);
+    if settings.people.is_shut_out(&name) {
+        return Err(SsoError::ShutOut(name));
+    }
+    // Policy lists people and groups together, so this name would pass for membership.
+    if settings.approvers.values().flat_map(|it| &it.groups).chain(&sso.groups).any(|group| *group == name) {
+        return Err(SsoError::NamedLikeAGroup(name));
+    }
+    let claimed = claim(claims, &sso.groups_claim).unwrap_or(&Value::Null);
+    let claimed = claimed.as_array().map_or(std::slice::from_ref(claimed), Vec::as_slice);
+    let known = sso.groups.iter().chain(&sso.read_only_groups);
+    let groups: Vec<_> = known.filter(|group| claimed.iter().any(|it| it == *group)).cloned().collect();
+    if groups.is_empty() {
+        return Err(SsoError::NoGroup { claim: sso.groups_claim.clone(), name });
+    }
+    // Agents' tokens may name this person by another claim, and they must not approve for themselves.
+    let alias = settings.oauth.as_ref().and_then(|oauth| claims[oauth.user_claim()].as_str());
+    let aliases = alias.filter(|alias| is_person(alias)).into_iter().map(Into::into).collect();
+    Ok(Person { name, sso_groups: Some(groups), aliases })
+}

@@ -1,0 +1,68 @@
+//! Who is logged in, and for how long that holds.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::problem::Rejection;
+use actiond_core::digest::Digest;
+use actiond_core::people::Person;
+use actiond_gate::LoggedIn;
+use actiond_gate::queries::Backlog;
+use axum::extract::FromRequestParts;
+use http::request::Parts;
+use serde_json::json;
+
+use super::site::Site;
+use crate::problem::Answer;
+
+use crate::Server;
+use actiond_gate::{Code, Refusal, Reviewer};
+
+const COOKIE: &str = "login";
+
+/// A person who is logged in, with what every page shows.
+pub(super) struct Visitor {
+    pub reviewer: Reviewer,
+    pub site: Site,
+    /// Goes in every form. Another site can make the browser send the cookie, but cannot read this.
+    pub form_key: Digest,
+    pub backlog: Backlog,
+    /// Moves whenever anything happens. Read before the page is, so that no change is missed.
+    pub revision: i64,
+    cookie: Digest,
+}
+
+/// Logs them in, and sends them on to `next`.
+pub(super) async fn log_in(server: &Server, person: Person, next: &str) -> Answer {
+    let secret = server.gate.log_in(person).await?;
+    let site = Site::of(server);
+    let mut response = site.redirect(next);
+    site.set_cookie(&mut response, COOKIE, &secret, server.gate.snapshot().settings.gate.login_ttl.0);
+    Ok(response)
+}
+
+impl Visitor {
+    pub async fn log_out(self, server: &Server) -> Answer {
+        server.gate.log_out(&self.reviewer, self.cookie).await?;
+        let mut response = self.site.redirect("/login");
+        self.site.set_cookie(&mut response, COOKIE, "", Duration::ZERO);
+        Ok(response)
+    }
+}
+
+fn logged_out() -> Refusal {
+    Refusal::new(Code::Unauthorized, "you are not logged in, so nothing was done; log in and try again")
+}
+
+impl FromRequestParts<Arc<Server>> for Visitor {
+    type Rejection = Rejection;
+
+    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Answer<Self> {
+        let site = Site::of(server);
+        let secret = site.cookie(&parts.headers, COOKIE).ok_or_else(logged_out)?;
+        let cookie = Digest::of(&secret);
+        let LoggedIn { reviewer, backlog, revision } = server.gate.logged_in(cookie).await?.ok_or_else(logged_out)?;
+        let form_key = Digest::of_json(&json!(["actiond.form.1", secret]));
+        Ok(Self { reviewer, site, form_key, backlog, revision, cookie })
+    }
+}

@@ -1,0 +1,123 @@
+//! Small pieces that several pages share.
+
+use actiond_core::manifest::Effect;
+use actiond_core::policy::Escalation;
+use actiond_core::proposal::State;
+use actiond_core::units::{Span, Timestamp};
+use maud::{Markup, Render, html};
+
+use super::text::inert;
+
+#[derive(Clone, Copy)]
+pub(super) enum Tone {
+    Neutral,
+    Info,
+    Good,
+    Warn,
+    Bad,
+}
+
+impl Tone {
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Neutral => "neutral",
+            Self::Info => "info",
+            Self::Good => "good",
+            Self::Warn => "warn",
+            Self::Bad => "bad",
+        }
+    }
+
+    pub fn of(state: State) -> Self {
+        match state {
+            State::Pending | State::Approved | State::Running => Self::Info,
+            State::Succeeded => Self::Good,
+            State::Unknown => Self::Warn,
+            State::Failed | State::Blocked | State::Denied => Self::Bad,
+            State::Expired | State::Cancelled => Self::Neutral,
+        }
+    }
+}
+
+pub(super) fn badge(tone: Tone, label: impl Render) -> Markup {
+    html! { span class={ "badge " (tone.class()) } { (label) } }
+}
+
+pub(super) fn state_badge(state: State) -> Markup {
+    html! { span class={ "badge state " (Tone::of(state).class()) } { (state.as_str()) } }
+}
+
+pub(super) fn effect_badge(effect: Effect) -> Markup {
+    badge(if effect == Effect::Irreversible { Tone::Warn } else { Tone::Neutral }, effect.as_str())
+}
+
+pub(super) fn notice(tone: Tone, content: impl Render) -> Markup {
+    html! { div class={ "notice " (tone.class()) } role=[matches!(tone, Tone::Bad).then_some("alert")] { (content) } }
+}
+
+pub(super) fn heading(title: &str, subtitle: impl Render) -> Markup {
+    html! { div.heading { h1 { (title) } p.quiet { (subtitle) } } }
+}
+
+pub(super) fn card(title: impl Render, content: Markup) -> Markup {
+    html! { section.card { h2 { (title) } (content) } }
+}
+
+pub(super) fn empty(title: &str, advice: impl Render) -> Markup {
+    html! { div.empty { p { strong { (title) } } p.quiet { (advice) } } }
+}
+
+/// Names, with `between` between them.
+pub(super) fn names(names: &[String], between: &str) -> Markup {
+    html! { @for (at, name) in names.iter().enumerate() { @if at > 0 { (between) } (inert(name)) } }
+}
+
+/// In UTC, which the script turns into the reader's own time.
+pub(super) fn moment(time: Timestamp) -> Markup {
+    html! { time datetime=(time.to_string()) { (time.date_time().format("%Y-%m-%d %H:%M:%S UTC").to_string()) } }
+}
+
+/// How far `time` is from now, either way. The script keeps it ticking.
+pub(super) fn distance(time: Timestamp) -> Markup {
+    let now = Timestamp::now();
+    html! { time data-distance datetime=(time.to_string()) { (Span::roughly(now.since(time).max(time.since(now)))) } }
+}
+
+/// With commas between thousands.
+pub(super) fn number(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", number(count / 1000), count % 1000),
+    }
+}
+
+/// Rounded down, so that only all of `whole` reads as 100%.
+pub(super) fn percent(part: u64, whole: u64) -> String {
+    match (part * 100).checked_div(whole) {
+        None => "–".into(),
+        Some(0) if part > 0 => "<1%".into(),
+        Some(share) => format!("{share}%"),
+    }
+}
+
+/// A refusal's detail, closed with a full stop. It may begin with a name, so its case is kept.
+pub(super) fn sentence(detail: &str) -> String {
+    format!("{detail}{}", if detail.ends_with(['.', '?']) { "" } else { "." })
+}
+
+/// One entry of a `dl.figures`.
+pub(super) fn figure(label: &str, value: impl Render) -> Markup {
+    html! { div { dt { (label) } dd { (value) } } }
+}
+
+pub(super) fn approvers(escalation: &Escalation) -> Markup {
+    if escalation.approvers.is_empty() {
+        inert(&escalation.approvers_in_words())
+    } else {
+        names(&escalation.approvers, " or ")
+    }
+}
+
+pub(super) fn untrusted(caption: impl maud::Render, content: Markup) -> Markup {
+    html! { figure.untrusted { figcaption { (caption) } blockquote { (content) } } }
+}

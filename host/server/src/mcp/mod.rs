@@ -1,0 +1,98 @@
+//! MCP at `/mcp`. It is stateless: each request is served by a session made for its caller.
+
+mod calls;
+mod plain_schema;
+mod tools;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use actiond_core::json;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::IntoResponse;
+use http::{Method, StatusCode};
+use rmcp::model::{
+    CacheScope, CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
+    ProtocolVersion, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::{Value, json};
+
+use self::calls::Session;
+use crate::Server;
+use crate::authenticate::Agent;
+use crate::extract::read_body;
+use crate::problem::Answer;
+
+/// `params` and `arguments` stand between the message and what the HTTP API takes as its body.
+const ENVELOPE_DEPTH: usize = 2;
+const TOOLS_FRESH_MS: u64 = 10_000;
+const INSTRUCTIONS: &str = "You can only propose actions. Policy, and sometimes a person, decides whether they run. \
+    Never tell the user that something was done unless its state is `succeeded`; `message` is safe to repeat.";
+
+pub(crate) async fn serve(State(server): State<Arc<Server>>, Agent(caller): Agent, request: Request) -> Answer {
+    let settings = server.gate.snapshot().settings.clone();
+    let (head, body) = request.into_parts();
+    let mut body = read_body(Request::from_parts(head.clone(), body), &server).await?;
+    let mut ambiguity = None;
+    if head.method == Method::POST {
+        // rmcp would keep the last of a repeated key and round a huge integer, so it gets our reading.
+        match json::parse(&body, settings.limits.nesting + ENVELOPE_DEPTH) {
+            Ok(message) => body = message.to_string().into(),
+            Err(why) if serde_json::from_slice::<Value>(&body).is_ok_and(|it| it["method"] == "tools/call") => {
+                ambiguity = Some(why.to_string());
+            }
+            Err(why) => {
+                let error =
+                    json!({ "jsonrpc": "2.0", "id": null, "error": { "code": -32700, "message": why.to_string() } });
+                return Ok((StatusCode::BAD_REQUEST, axum::Json(error)).into_response());
+            }
+        }
+    }
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .with_max_request_body_bytes(body.len().max(1))
+        // A rebinding page has no token, and its Origin gives it away; the Host is often a proxy's.
+        .disable_allowed_hosts()
+        .with_allowed_origins(settings.mcp.allowed_origins.clone())
+        .enforce_origin_validation();
+    let session = Session { server, caller, ambiguity };
+    let service =
+        StreamableHttpService::new(move || Ok(session.clone()), Arc::new(NeverSessionManager::default()), config);
+    Ok(service.handle(Request::from_parts(head, Body::from(body))).await.into_response())
+}
+
+impl ServerHandler for Session {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("actiond", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        Cow::Borrowed(&[ProtocolVersion::V_2025_06_18, ProtocolVersion::V_2025_11_25, ProtocolVersion::V_2026_07_28])
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = tools::list(&self.caller, &self.server.gate.snapshot());
+        Ok(ListToolsResult::with_all_items(tools).with_ttl_ms(TOOLS_FRESH_MS).with_cache_scope(CacheScope::Private))
+    }
+
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let answer = context.ct.run_until_cancelled(self.call(&call.name, call.arguments.unwrap_or_default())).await;
+        answer.unwrap_or_else(|| Err(ErrorData::internal_error("the client went away", None))).map(Into::into)
+    }
+}

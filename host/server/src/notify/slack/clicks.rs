@@ -1,0 +1,108 @@
+//! A click on Approve or Deny. It goes through the same checks as a decision made anywhere else.
+
+use std::sync::Arc;
+
+use actiond_config::notify::Route;
+use actiond_core::text::Inert;
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::card::receipt;
+use super::card::{APPROVE, DENY, short_section};
+use crate::Server;
+use crate::notify::channel::{PATIENCE, Undelivered};
+use actiond_core::people::Person;
+use actiond_gate::outbox::POLL;
+use actiond_gate::requests::{Approve, Deny};
+use actiond_gate::{Code, Refusal, Reviewer};
+
+/// A card can be clicked a moment before the store knows where it is.
+const LOOKS_FOR_A_CARD: usize = 10;
+
+struct Click<'a> {
+    approves: bool,
+    user: &'a str,
+    channel: &'a str,
+    ts: &'a str,
+    proposal_id: &'a str,
+    intent_hash: &'a str,
+}
+
+impl<'a> Click<'a> {
+    /// Absent for anything else, such as a click on the link.
+    fn read(payload: &'a Value) -> Option<Self> {
+        let text = |pointer| payload.pointer(pointer)?.as_str();
+        let button = text("/actions/0/action_id").filter(|id| [APPROVE, DENY].contains(id))?;
+        let (proposal_id, intent_hash) = text("/actions/0/value")?.split_once(' ')?;
+        let (user, channel, ts) = (text("/user/id")?, text("/container/channel_id")?, text("/container/message_ts")?);
+        (payload["type"] == "block_actions").then_some(Self {
+            approves: button == APPROVE,
+            user,
+            channel,
+            ts,
+            proposal_id,
+            intent_hash,
+        })
+    }
+}
+
+impl Server {
+    /// A decision shows on the card, which the outbox redraws. A refusal is told only to whoever clicked.
+    pub(super) async fn answer_click(self: Arc<Self>, routes: Arc<[Route]>, envelope: Value) {
+        let Some(click) = Click::read(&envelope["payload"]) else { return };
+        let (user, proposal_id) = (click.user, click.proposal_id);
+        let Err(refusal) = self.decide_by_click(&routes, &click).await else {
+            return tracing::info!(user, proposal_id, approves = click.approves, "decided in Slack");
+        };
+        tracing::warn!(user, proposal_id, why = refusal.detail, "a click in Slack was refused");
+        if let Ok(Err(failure)) = tokio::time::timeout(PATIENCE, self.tell_clicker(&routes, &click, &refusal)).await {
+            tracing::warn!(user, error = %failure, "a refusal could not be shown in Slack");
+        }
+    }
+
+    async fn decide_by_click(self: &Arc<Self>, routes: &Arc<[Route]>, click: &Click<'_>) -> Result<(), Refusal> {
+        let reviewer = self.slack_reviewer(click.user)?;
+        let id = self.gate.find(click.proposal_id).await?.id;
+        // Another message could carry the same button under words of someone else's choosing.
+        if !self.posted_card(routes, &id, receipt(click.channel, click.ts)).await? {
+            return Err(Refusal::new(
+                Code::Forbidden,
+                "this message is not the gate's card for it; decide on its page",
+            ));
+        }
+        if !click.approves {
+            return self.gate.deny(reviewer, id, Deny { note: None }).await.map(drop);
+        }
+        let intent_hash = click.intent_hash.parse().map_err(|why| Refusal::new(Code::InvalidRequest, why))?;
+        self.gate.approve(reviewer, id, Approve { intent_hash, note: None, params: None }).await.map(drop)
+    }
+
+    fn slack_reviewer(&self, user: &str) -> Result<Reviewer, Refusal> {
+        let snapshot = self.gate.snapshot();
+        let found = snapshot.settings.approvers.iter().find(|(_, it)| it.slack_user.as_deref() == Some(user));
+        found.and_then(|(name, _)| snapshot.settings.people.reviewer(&Person::named(name))).ok_or_else(|| {
+            let advice = format!("an operator can add `slack_user = \"{user}\"` to your entry in the settings");
+            Refusal::new(Code::Forbidden, format!("your Slack account belongs to no approver; {advice}"))
+        })
+    }
+
+    async fn posted_card(&self, routes: &Arc<[Route]>, proposal_id: &str, card: String) -> Result<bool, Refusal> {
+        for _ in 0..LOOKS_FOR_A_CARD {
+            for route in routes.iter() {
+                if self.gate.receipts(route.name.clone(), proposal_id.into()).await?.contains(&card) {
+                    return Ok(true);
+                }
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(false)
+    }
+
+    async fn tell_clicker(&self, routes: &[Route], click: &Click<'_>, refusal: &Refusal) -> Result<(), Undelivered> {
+        let Some((route, channel)) = routes.iter().find_map(|it| Some((it, it.slack.as_ref()?))) else { return Ok(()) };
+        let blocks = [short_section(&format!("Your click was not counted: {}.", Inert(&refusal.detail)))];
+        let message = json!({ "channel": click.channel, "user": click.user, "text": "Your click was not counted", "blocks": blocks });
+        Api::as_bot(route, channel, &self.secrets)?.call("chat.postEphemeral", &message).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! The gate as an OAuth resource server. A token is checked here and goes no further.
+
+use std::sync::Arc;
+
+use actiond_config::settings::{OauthSettings, Settings, is_person};
+use axum::Json;
+use axum::extract::State;
+use http::HeaderValue;
+use jsonwebtoken::Validation;
+use jsonwebtoken::errors::ErrorKind;
+use serde_json::{Value, json};
+
+use crate::Server;
+use crate::issuer_keys::well_known;
+use crate::problem::Answer;
+use actiond_gate::{Caller, Code, Refusal};
+
+fn invalid(why: &str) -> Refusal {
+    Refusal::new(Code::Unauthorized, format!("the access token is refused: {why}"))
+}
+
+impl Server {
+    pub(crate) async fn identify(
+        self: &Arc<Self>,
+        settings: &Settings,
+        oauth: &OauthSettings,
+        token: &str,
+    ) -> Result<Caller, Refusal> {
+        let claims = self.verify(oauth, token).await?;
+        if let Some(wanted) = &oauth.scope {
+            let scopes = if claims["scope"].is_null() { &claims["scp"] } else { &claims["scope"] };
+            let listed = scopes.as_array().is_some_and(|scopes| scopes.iter().any(|scope| scope == wanted.as_str()));
+            if !listed && !scopes.as_str().unwrap_or_default().split(' ').any(|scope| scope == wanted) {
+                return Err(Refusal::new(Code::Forbidden, format!("the access token lacks the scope `{wanted}`")));
+            }
+        }
+        let text = |claim: &str| claims[claim].as_str();
+        let client = oauth.agent_claim.as_deref().map_or_else(|| text("client_id").or(text("azp")), text);
+        let client = client.ok_or_else(|| invalid("it does not name its client"))?;
+        let (name, agent) = settings.agent_with_client(client).ok_or_else(|| invalid("no agent lists its client"))?;
+        let user_claim = oauth.user_claim();
+        let user = match &claims[user_claim] {
+            // With client credentials the subject is the client itself, and there is no user.
+            Value::Null if oauth.user_optional || text("sub").is_none_or(|subject| subject == client) => None,
+            // Without a name, this person could approve what the agent proposes for them.
+            Value::Null => return Err(invalid(&format!("it lacks the claim `{user_claim}`, which names the user"))),
+            Value::String(user) if user_claim == "sub" && user == client => None,
+            _ if user_claim == "email"
+                && (claims["email_verified"] == false || text("email_verified") == Some("false")) =>
+            {
+                return Err(invalid("its email is not verified"));
+            }
+            Value::String(user) if is_person(user) => Some(user.as_str()),
+            _ => return Err(invalid("its user claim is not a name")),
+        };
+        // Sign-on may name the same person by another claim, and they must not approve for themselves.
+        let name_claim = settings.sso.as_ref().filter(|_| user.is_some()).map(|sso| sso.name_claim.as_str());
+        let user_aliases = name_claim
+            .and_then(|name| claim(&claims, name)?.as_str())
+            .filter(|alias| is_person(alias) && Some(*alias) != user);
+        Ok(Caller { user_aliases: user_aliases.into_iter().map(Into::into).collect(), ..agent.caller(name, user) })
+    }
+
+    async fn verify(self: &Arc<Self>, oauth: &OauthSettings, token: &str) -> Result<Value, Refusal> {
+        let header =
+            jsonwebtoken::decode_header(token).map_err(|_| invalid("it is not a JWT with a known algorithm"))?;
+        if !oauth.accepts_algorithm(&format!("{:?}", header.alg)) {
+            return Err(invalid("its algorithm is not accepted"));
+        }
+        let mut checks = Validation::new(header.alg);
+        checks.set_issuer(&[&oauth.issuer]);
+        checks.set_audience(&[oauth.audience.as_ref().unwrap_or(&oauth.resource)]);
+        checks.set_required_spec_claims(&["exp", "iss", "aud"]);
+        checks.validate_nbf = true;
+        checks.leeway = oauth.leeway.0.as_secs();
+        let keys = self.issuer_keys.holding(oauth, &header.kid).await?;
+        for key in keys.with_id(&header.kid) {
+            return Err(invalid(match jsonwebtoken::decode(token, key, &checks).map_err(|error| error.into_kind()) {
+                Ok(token) => return Ok(token.claims),
+                Err(ErrorKind::ExpiredSignature) => "it has expired",
+                Err(ErrorKind::ImmatureSignature) => "it is not valid yet",
+                Err(ErrorKind::InvalidIssuer) => "it is from another issuer",
+                Err(ErrorKind::InvalidAudience) => "it is for another audience",
+                Err(ErrorKind::MissingRequiredClaim(_)) => "it needs `exp`, `iss` and `aud`",
+                Err(_) => continue,
+            }));
+        }
+        Err(invalid("none of the issuer's keys signed it"))
+    }
+}
+
+/// The `WWW-Authenticate` value that leads a client to the issuer.
+pub(crate) fn challenge(oauth: &OauthSettings, code: Code) -> Option<HeaderValue> {
+    let error = match code {
+        Code::Unauthorized => "",
+        Code::Forbidden => r#"error="insufficient_scope", "#,
+        _ => return None,
+    };
+    let scope = oauth.scope.as_ref().map(|scope| format!(r#"scope="{scope}", "#)).unwrap_or_default();
+    format!(r#"Bearer {error}{scope}resource_metadata="{}""#, well_known(&oauth.resource, "oauth-protected-resource"))
+        .parse()
+        .ok()
+}
+
+/// RFC 9728.
+pub(crate) async fn metadata(State(server): State<Arc<Server>>) -> Answer<Json<Value>> {
+    let snapshot = server.gate.snapshot();
+    let oauth = snapshot
+        .settings
+        .oauth
+        .as_ref()
+        .ok_or_else(|| Refusal::new(Code::NotFound, "this gate takes static tokens only"))?;
+    let mut metadata = json!({
+        "resource": oauth.resource,
+        "resource_name": "actiond",
+        "authorization_servers": [oauth.issuer],
+        "bearer_methods_supported": ["header"],
+    });
+    if let Some(scope) = &oauth.scope {
+        metadata["scopes_supported"] = json!([scope]);
+    }
+    Ok(Json(metadata))
+}
+
+/// Dots in `name` reach into nested claims.
+pub(crate) fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
+    claims.get(name).or_else(|| name.split('.').try_fold(claims, |within, key| within.get(key)))
+}

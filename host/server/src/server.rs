@@ -1,0 +1,62 @@
+//! What the routes and notifications of one gate share.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use actiond_gate::Gate;
+use actiond_secrets::ServerSecrets;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::issuer_keys::IssuerKeys;
+use crate::monitor::meters::Meters;
+use crate::sign_on_discovery::Discovery;
+
+pub struct Server {
+    pub(crate) gate: Arc<Gate>,
+    pub(crate) secrets: ServerSecrets,
+    pub(crate) issuer_keys: Arc<IssuerKeys>,
+    pub(crate) sso_discovery: Discovery,
+    pub(crate) meters: Arc<Meters>,
+    /// Why Slack's buttons do not work just now, by route.
+    pub(crate) socket_faults: Mutex<BTreeMap<String, String>>,
+    pub(crate) stopping: CancellationToken,
+    review_address: SocketAddr,
+}
+
+impl Server {
+    /// `review_address` is the one that the listener got, which the settings do not give when its port is 0.
+    pub fn new(
+        gate: Arc<Gate>,
+        secrets: ServerSecrets,
+        review_address: SocketAddr,
+        stopping: CancellationToken,
+    ) -> Arc<Self> {
+        let meters = Arc::new(Meters::default());
+        gate.observe(meters.clone());
+        Arc::new(Self {
+            issuer_keys: Arc::new(IssuerKeys::new(gate.clone())),
+            gate,
+            secrets,
+            sso_discovery: Discovery::default(),
+            meters,
+            socket_faults: Mutex::default(),
+            stopping,
+            review_address,
+        })
+    }
+
+    /// `path`, which starts with a slash, below `public_url` or else on the review listener.
+    pub fn link_to(&self, path: &str) -> String {
+        let settings = &self.gate.snapshot().settings.gate;
+        if let Some(url) = &settings.public_url {
+            return format!("{}{path}", url.as_str().trim_end_matches('/'));
+        }
+        let mut address = self.review_address;
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        format!("http{}://{address}{path}", if settings.review_tls.is_some() { "s" } else { "" })
+    }
+}

@@ -1,0 +1,91 @@
+//! The executor gives up what it does not need, so that an escape from the sandbox finds little.
+
+use std::path::{Path, PathBuf};
+
+use actiond_config::settings::Settings;
+use actiond_config::{files, loader};
+use actiond_secrets::{GRANT_KEY, SecretFolder};
+use rustix::process::{Resource, Rlimit, setrlimit};
+
+use crate::error::{Result, ServiceError};
+
+/// What name lookup, TLS roots and the runtime read.
+const SYSTEM: [&str; 9] = [
+    "/etc",
+    "/usr",
+    "/lib",
+    "/lib64",
+    "/run/systemd/resolve",
+    "/proc/self",
+    "/sys/fs/cgroup",
+    "/sys/devices/system/cpu",
+    "/dev/urandom",
+];
+
+/// How far Landlock is enforced, and whether new privileges are barred.
+type Restricted = std::result::Result<(&'static str, bool), Box<dyn std::error::Error + Send + Sync>>;
+
+/// Call it before any thread starts: a thread inherits these limits only from the one that makes it.
+pub fn executor(config: &Path) -> Result<()> {
+    let (settings, root) = (loader::read_settings(config)?.0, loader::root_of(config));
+    // A core file would hold every credential.
+    setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })
+        .map_err(|error| ServiceError::Confinement(error.into()))?;
+    let cache = crate::sandbox::cache_folder(root);
+    // A folder can be granted only if it exists. If it cannot be made, the cache is simply off.
+    _ = files::create_folder(&cache, 0o700);
+    let paths = settings.executor.confine.then(|| (readable(config, &settings), cache));
+    let (landlock, no_new_privileges) = restrict(paths).map_err(ServiceError::Confinement)?;
+    tracing::info!(landlock, no_new_privileges, core_dumps = false, "confined");
+    if SecretFolder::of(root).has(GRANT_KEY) {
+        tracing::warn!(
+            "this executor holds `grant_key`, so it could sign grants; give it only `grant_public_key`, in a folder named by CREDENTIALS_DIRECTORY"
+        );
+    }
+    Ok(())
+}
+
+fn readable(config: &Path, settings: &Settings) -> Vec<PathBuf> {
+    let root = loader::root_of(config);
+    // Editors replace a file, so its folder is what must be granted; but never one that holds the store.
+    let shares_with_gate = settings.gate.executor_listen.is_some() && Path::new(&settings.gate.store).is_relative();
+    let own = if shares_with_gate { config } else { files::folder_of(config) };
+    let named = settings.executor.read_paths.iter().chain(&settings.executor.ca_file).map(|path| root.join(path));
+    let trusted = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().filter_map(std::env::var_os);
+    ([own.into(), root.join("handlers"), SecretFolder::of(root).path().into()].into_iter())
+        .chain(SYSTEM.map(PathBuf::from))
+        .chain(named)
+        .chain(settings.upstreams.values().filter_map(|upstream| upstream.ca_file.clone()))
+        .chain(trusted.flat_map(|paths| std::env::split_paths(&paths).collect::<Vec<_>>()))
+        .collect()
+}
+
+#[cfg(target_os = "linux")]
+fn restrict(paths: Option<(Vec<PathBuf>, PathBuf)>) -> Restricted {
+    use landlock::{
+        ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
+        path_beneath_rules,
+    };
+    use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+
+    // Also keeps other processes of this user out of its memory.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    let Some((readable, cache)) = paths else { return Ok(("off", false)) };
+    let (read, all) = (AccessFs::ReadFile | AccessFs::ReadDir, AccessFs::from_all(ABI::V6));
+    let status =
+        (Ruleset::default().handle_access(all)?.handle_access(AccessNet::BindTcp)?.scope(Scope::Signal)?.create()?)
+            .add_rules(path_beneath_rules(readable, read))?
+            .add_rules(path_beneath_rules([cache], all & !AccessFs::Execute))?
+            .restrict_self()?;
+    let landlock = match status.ruleset {
+        RulesetStatus::FullyEnforced => "full",
+        RulesetStatus::PartiallyEnforced => "partial: this kernel has an older Landlock",
+        RulesetStatus::NotEnforced => "none: this kernel has no Landlock",
+    };
+    Ok((landlock, status.no_new_privs))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn restrict(_: Option<(Vec<PathBuf>, PathBuf)>) -> Restricted {
+    Ok(("none: it needs Linux", false))
+}
