@@ -1,13 +1,19 @@
-//! The tables. Migrations are written once, for SQLite, and only their types are respelt here.
+//! Makes and migrates the tables.
 
 use super::session::{Session, VERSION, VERSION_TABLE};
 use crate::sql::Connection;
-use crate::sqlite::MIGRATIONS;
+
 use crate::{Result, StoreError, corrupt};
 
-/// Ids are paged in byte order, whatever the database's own collation.
-const RESPELLINGS: [(&str, &str); 4] =
-    [(", WITHOUT ROWID", ""), (") STRICT", ")"), (" INTEGER", " BIGINT"), (" TEXT", " TEXT COLLATE \"C\"")];
+/// A test holds their tables to SQLite's. Text is `COLLATE "C"`, so that ids are paged in byte order.
+const MIGRATIONS: [&str; VERSION] = [
+    include_str!("../../../../schema/postgres/0001_initial.sql"),
+    include_str!("../../../../schema/postgres/0002_policy_memory.sql"),
+    include_str!("../../../../schema/postgres/0003_inbox.sql"),
+    include_str!("../../../../schema/postgres/0004_outbox.sql"),
+    include_str!("../../../../schema/postgres/0005_marks.sql"),
+    include_str!("../../../../schema/postgres/0006_configurations.sql"),
+];
 
 fn refuse<T>(why: &str) -> Result<T> {
     Err(StoreError::CannotOpen(why.into()))
@@ -46,7 +52,7 @@ pub(super) fn migrate(session: &mut Session) -> Result<()> {
         ))?;
     }
     for migration in &MIGRATIONS[applied..] {
-        session.script(&RESPELLINGS.iter().fold((*migration).to_owned(), |sql, (from, to)| sql.replace(from, to)))?;
+        session.script(migration)?;
     }
     session.script(&format!("UPDATE {VERSION_TABLE} SET version = {VERSION}"))?;
     session.commit(false)

@@ -18,6 +18,7 @@ use crate::sql::{Connection, Param, Row};
 use crate::sqlite::MIGRATIONS;
 use crate::{Result, StoreError, corrupt, unavailable};
 
+/// Each migration is written for both databases.
 pub(super) const VERSION: usize = MIGRATIONS.len();
 
 pub(super) const VERSION_TABLE: &str = "actiond_version";
@@ -70,7 +71,8 @@ impl Drop for Driver {
 impl Session {
     pub fn open(server: Arc<Server>) -> Result<Self> {
         let driver = Driver(Some(Builder::new_current_thread().enable_all().build().map_err(unavailable)?));
-        let (login, notified) = (server.login()?, Arc::new(Notify::new()));
+        let login = server.login()?;
+        let notified = Arc::new(Notify::new());
         let bell = notified.clone();
         let connect = async {
             let (client, mut connection) = login.connect(server.tls.clone()).await?;
@@ -98,7 +100,8 @@ impl Session {
 
     /// For work that takes as long as the store is large.
     pub fn lift_time_limits(&mut self) -> Result<()> {
-        (self.patience, self.replaceable) = (Duration::from_hours(24), false);
+        self.patience = Duration::from_hours(24);
+        self.replaceable = false;
         self.script("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0").map(drop)
     }
 
@@ -141,7 +144,7 @@ impl Session {
         requests.push(request);
         self.ask(async |client, kept| {
             let Some(statements) = requests.iter().map(|it| it.prepared(kept)).collect::<Option<Vec<_>>>() else {
-                // One at a time, so that a statement which cannot be prepared fails after its savepoint.
+                // They are sent one at a time, so that a statement which cannot be prepared fails after its savepoint.
                 let mut answer = Default::default();
                 for request in &requests {
                     answer = request.run(client, &request.prepare(client, kept).await?).await?;
