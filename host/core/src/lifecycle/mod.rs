@@ -8,6 +8,8 @@ mod deadlines;
 mod draft;
 mod ending;
 mod in_memory;
+#[cfg(test)]
+mod model;
 mod propose;
 mod restore;
 mod review;
