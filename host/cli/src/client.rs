@@ -84,11 +84,10 @@ impl Client {
     }
 
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
-        let lost = |error: reqwest::Error| match error.is_connect() || error.is_builder() {
-            true => {
+        let lost = |error: reqwest::Error| {
+            if error.is_connect() || error.is_builder() {
                 anyhow!("cannot reach a gate at {} ({}); is `actiond serve` running?", self.base, NetError::from(error))
-            }
-            false => {
+            } else {
                 anyhow!("the gate at {} did not answer ({}); it may have acted", self.base, NetError::from(error))
             }
         };

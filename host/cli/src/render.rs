@@ -26,8 +26,12 @@ pub fn outcome(proposal: &ProposalView) {
     row("id", &proposal.proposal_id);
     row("state", proposal.state);
     row("policy", policy(proposal));
-    proposal.result.iter().for_each(|result| row("result", result));
-    proposal.error.iter().for_each(|error| row("error", format_args!("{}: {}", error.code, error.message)));
+    if let Some(result) = &proposal.result {
+        row("result", result);
+    }
+    if let Some(error) = &proposal.error {
+        row("error", format_args!("{}: {}", error.code, error.message));
+    }
 }
 
 fn policy(proposal: &ProposalView) -> String {
@@ -37,7 +41,8 @@ fn policy(proposal: &ProposalView) -> String {
 }
 
 pub fn detail(detail: &ProposalDetail) {
-    let (proposal, intent) = (&detail.proposal, &detail.proposal.intent);
+    let proposal = &detail.proposal;
+    let intent = &detail.proposal.intent;
     say!("{}\n", Inert(&proposal.summary));
     match proposal.expires_at {
         Some(end) => row("state", format_args!("pending, {} left", Span::roughly(end.since(Timestamp::now())))),
@@ -56,7 +61,9 @@ pub fn detail(detail: &ProposalDetail) {
             intent.user.as_ref().map(|user| format!(", for {user}")).unwrap_or_default()
         ),
     );
-    detail.session.iter().for_each(|session| row("session", session));
+    if let Some(session) = &detail.session {
+        row("session", session);
+    }
     row("policy", policy(proposal));
     for progress in &detail.approvals {
         let escalation = &progress.escalation;
@@ -93,9 +100,15 @@ pub fn detail(detail: &ProposalDetail) {
         say!("\n{}", if proposal.state == State::Pending { "Approval permits only" } else { "Permitted requests" });
         permits(&detail.permits);
     }
-    detail.advice.iter().for_each(|advice| untrusted("The advisor's words", advice));
-    detail.reason.iter().for_each(|reason| untrusted("The agent's reason", reason));
-    detail.evidence.iter().for_each(|it| untrusted(format_args!("Evidence from {:?}", it.source), &it.text));
+    if let Some(advice) = &detail.advice {
+        untrusted("The advisor's words", advice);
+    }
+    if let Some(reason) = &detail.reason {
+        untrusted("The agent's reason", reason);
+    }
+    for it in &detail.evidence {
+        untrusted(format_args!("Evidence from {:?}", it.source), &it.text);
+    }
     history(detail);
 }
 
@@ -122,11 +135,17 @@ pub fn history(detail: &ProposalDetail) {
             ),
         );
     }
-    detail.calls.iter().for_each(|it| row("called", call(it)));
-    proposal.result.iter().for_each(|result| row("result", result));
+    for it in &detail.calls {
+        row("called", call(it));
+    }
+    if let Some(result) = &proposal.result {
+        row("result", result);
+    }
     if let Some(error) = &proposal.error {
         row("error", format_args!("{}: {}", error.code, error.message));
-        error.detail.iter().for_each(|cause| row("cause", cause));
+        if let Some(cause) = &error.detail {
+            row("cause", cause);
+        }
     }
     if proposal.state == State::Unknown {
         row(

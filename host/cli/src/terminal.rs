@@ -48,9 +48,10 @@ pub fn say_json(value: &impl serde::Serialize) {
 pub fn inert_json(json: &str) -> String {
     let mut inert = String::with_capacity(json.len());
     for c in json.chars() {
-        match c != '\n' && is_hidden(c) {
-            true => inert.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
-            false => inert.push(c),
+        if c != '\n' && is_hidden(c) {
+            inert.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")))
+        } else {
+            inert.push(c)
         }
     }
     inert

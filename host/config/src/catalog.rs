@@ -148,7 +148,7 @@ impl Scanner {
 
 impl Entry {
     fn read(&mut self, path: &Path, folder: &Path, limit: Size) {
-        // Stamped before reading, so that a write which races the read shows at the next poll.
+        // The file is stamped before it is read, so that a write which races the read shows at the next poll.
         self.read = [stamp(path), None];
         self.component = None;
         let manifest = files::read_source(path).and_then(|source| {

@@ -24,7 +24,9 @@ impl Settings {
         settings.check_gate(source)?;
         settings.gate.check_store(source)?;
         settings.index_tokens(source)?;
-        settings.sso.iter().try_for_each(|sso| sso.check(source))?;
+        if let Some(sso) = &settings.sso {
+            sso.check(source)?;
+        }
         settings.check_agents(source)?;
         settings.check_roles(source)?;
         for (name, upstream) in &mut settings.upstreams {
@@ -110,14 +112,17 @@ impl Settings {
     pub(crate) fn unmatched_names(&self, source: &Source) -> Option<Fault> {
         let oauth = self.oauth.as_ref()?;
         let user_claim = oauth.user_claim();
+        let has_deciding_entry = self.approvers.values().any(|approver| !approver.read_only);
         let why = match &self.sso {
-            Some(sso) if sso.issuer == oauth.issuer => return None,
             // Two issuers give one person two subjects.
-            Some(sso) if sso.name_claim == user_claim && user_claim != "sub" => return None,
+            Some(sso) if sso.name_claim == user_claim && (user_claim != "sub" || sso.issuer == oauth.issuer) => return None,
             Some(sso) => format!(
-                "[oauth] names users by `{user_claim}` and [sso] by `{}`, from different issuers, so people could approve their own proposals; set `user_claim` and `name_claim` to one claim, such as `email`",
+                "[oauth] names users by `{user_claim}` and [sso] by `{}`, so people could approve their own proposals unless both tokens carry the same `sub` or `email`; set `user_claim` and `name_claim` to one claim, such as `email`",
                 sso.name_claim
             ),
+            None if oauth.user_claim.is_none() && has_deciding_entry => {
+                "[oauth] names users by `sub`, so people could approve their own proposals unless their [approvers] entry is named after that or the token's `email`; set `user_claim` to the claim that the entries are named by".into()
+            }
             None => return None,
         };
         Some(source.fault(&["oauth"], why))

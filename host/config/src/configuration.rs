@@ -7,7 +7,7 @@ use actiond_core::digest::Digest;
 use actiond_core::json;
 use actiond_core::source::{Fault, Source};
 use serde_json::{Value, json};
-use url::Url;
+use url::{Position, Url};
 
 /// Settings whose entries are each a part.
 const TABLES_BY_NAME: [&str; 4] = ["agents", "approvers", "executors", "upstreams"];
@@ -80,6 +80,8 @@ fn conceal(value: &mut Value, paths_are_secret: bool) {
             }
             for (key, field) in fields {
                 match field.as_str().and_then(|text| Url::parse(text).ok()) {
+                    // Some services take the key itself as the user's name.
+                    _ if key == "username" => *field = fingerprint(&field.to_string()).into(),
                     Some(url) if url.has_host() && key != "reason" => {
                         *field = concealed_url(url, paths_are_secret).into()
                     }
@@ -94,11 +96,12 @@ fn conceal(value: &mut Value, paths_are_secret: bool) {
 
 fn concealed_url(mut url: Url, path_is_secret: bool) -> String {
     _ = url.set_password(None);
-    let rest = &url[url::Position::BeforePath..];
-    if !path_is_secret || rest.len() <= 1 {
-        return url.into();
+    _ = url.set_username("");
+    let cut = if path_is_secret { Position::BeforePath } else { Position::AfterPath };
+    match &url[cut..] {
+        "" | "/" => url.to_string(),
+        secret => format!("{}/… ({})", url[..cut].trim_end_matches('/'), fingerprint(secret)),
     }
-    format!("{}/… ({})", &url[..url::Position::BeforePath], fingerprint(rest))
 }
 
 fn fingerprint(text: &str) -> String {

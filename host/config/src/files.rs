@@ -20,7 +20,7 @@ pub fn read_text(path: &Path) -> Result<String, Fault> {
 }
 
 pub fn read_bytes(path: &Path, limit: Size) -> io::Result<Vec<u8>> {
-    // Non-blocking, or a named pipe left in the folder would hang the loader.
+    // It is opened without blocking, or else a named pipe left in the folder would hang the loader.
     let file = fs::File::options().read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path)?;
     let metadata = file.metadata()?;
     if !metadata.is_file() {

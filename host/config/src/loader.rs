@@ -101,7 +101,9 @@ impl Installation {
         let mut scanner = self.scanner.lock();
         let mut trial = scanner.clone();
         let snapshot = load(&self.file, self.has_policy, &mut trial).inspect_err(|faults| {
-            faults.0.iter().for_each(|fault| tracing::error!(%fault, "reload refused; the last good state stays"));
+            for fault in &faults.0 {
+                tracing::error!(%fault, "reload refused; the last good state stays");
+            }
         })?;
         *scanner = trial;
         tracing::info!(actions = snapshot.catalog.actions.len(), rules = snapshot.policy.rule_count(), "reloaded");
@@ -177,7 +179,8 @@ impl Snapshot {
 
     pub fn log_changes(&self, before: Option<&Self>) {
         let empty = Catalog::default();
-        let (old, new) = (before.map_or(&empty, |before| &before.catalog), &self.catalog);
+        let old = before.map_or(&empty, |before| &before.catalog);
+        let new = &self.catalog;
         for (action, loaded) in &new.actions {
             if old.actions.get(action).is_none_or(|old| old.digest != loaded.digest) {
                 tracing::info!(action, digest = %loaded.digest, "action loaded");

@@ -302,7 +302,8 @@ impl Settings {
 
     /// The keys that differ from `before` and are read only at start.
     pub fn needs_restart_after(&self, before: &Self) -> impl Iterator<Item = &'static str> {
-        let (old, new) = (&before.gate, &self.gate);
+        let old = &before.gate;
+        let new = &self.gate;
         let keys = [
             ("agent_listen", old.agent_listen != new.agent_listen),
             ("review_listen", old.review_listen != new.review_listen),

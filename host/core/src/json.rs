@@ -3,6 +3,7 @@
 //! Two parsers that disagree about a repeated key or a huge integer let an approver read one value
 //! while an upstream acts on another, so both are refused at the door.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::LazyLock;
 
@@ -30,20 +31,36 @@ pub enum JsonError {
 
 /// Reads a value that will be hashed. Whole numbers come out as integers, however they were spelt.
 pub fn parse(bytes: &[u8], max_depth: usize) -> Result<Value, JsonError> {
-    read(bytes, Reader { depth_left: max_depth, max_depth, wide_integers: false })
+    read(bytes, Reader::new(max_depth, Numbers::Safe))
 }
 
 /// Like [`parse`], but keeps 64-bit integers, which upstreams use as ids. Never hash the result.
 /// An integer that is wider still comes out as a string of its digits.
 pub fn parse_wide(bytes: &[u8], max_depth: usize) -> Result<Value, JsonError> {
+    read(&quote_huge_integers(bytes), Reader::new(max_depth, Numbers::Wide))
+}
+
+/// Like [`parse_wide`], for an answer that expressions read: `599.0` stays a double.
+pub(crate) fn parse_answer(bytes: &[u8]) -> Result<Value, JsonError> {
+    read(&quote_huge_integers(bytes), Reader::new(MAX_DEPTH, Numbers::AsWritten))
+}
+
+/// Like [`parse_wide`], for a body that is written out again, and so must hold no number that would change.
+pub(crate) fn parse_request(bytes: &[u8]) -> Result<Value, JsonError> {
+    if *quote_huge_integers(bytes) != *bytes {
+        return Err(JsonError::Invalid(de::Error::custom("an integer does not fit in 64 bits; send it as a string")));
+    }
+    read(bytes, Reader::new(MAX_DEPTH, Numbers::Wide))
+}
+
+fn quote_huge_integers(bytes: &[u8]) -> Cow<'_, [u8]> {
     static TOKENS: LazyLock<Regex> = LazyLock::new(string_or_number);
     let quote = |token: &Captures| match str::from_utf8(&token[0]) {
         Ok(digits) if is_beyond_64_bits(digits) => format!("\"{digits}\"").into_bytes(),
         _ => token[0].to_vec(),
     };
     let has_long_digits = bytes.split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= 19);
-    let bytes = if has_long_digits { TOKENS.replace_all(bytes, quote) } else { bytes.into() };
-    read(&bytes, Reader { depth_left: max_depth, max_depth, wide_integers: true })
+    if has_long_digits { TOKENS.replace_all(bytes, quote) } else { bytes.into() }
 }
 
 /// Strings are matched too, so that digits inside one are passed over.
@@ -124,10 +141,23 @@ fn read(bytes: &[u8], reader: Reader) -> Result<Value, JsonError> {
 struct Reader {
     depth_left: usize,
     max_depth: usize,
-    wide_integers: bool,
+    numbers: Numbers,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Numbers {
+    /// Only those that the canonical form keeps exact.
+    Safe,
+    Wide,
+    /// Wide, and a whole double is not made an integer.
+    AsWritten,
 }
 
 impl Reader {
+    fn new(max_depth: usize, numbers: Numbers) -> Self {
+        Self { depth_left: max_depth, max_depth, numbers }
+    }
+
     fn deeper<E: de::Error>(self) -> Result<Self, E> {
         match self.depth_left.checked_sub(1) {
             Some(depth_left) => Ok(Self { depth_left, ..self }),
@@ -164,18 +194,20 @@ impl<'de> Visitor<'de> for Reader {
     }
 
     fn visit_i64<E: de::Error>(self, value: i64) -> Result<Value, E> {
-        let fits = self.wide_integers || value.unsigned_abs() <= MAX_SAFE_INTEGER as u64;
+        let fits = self.numbers != Numbers::Safe || value.unsigned_abs() <= MAX_SAFE_INTEGER as u64;
         if fits { Ok(value.into()) } else { Err(too_large(value)) }
     }
 
     fn visit_u64<E: de::Error>(self, value: u64) -> Result<Value, E> {
-        let fits = self.wide_integers || value <= MAX_SAFE_INTEGER as u64;
+        let fits = self.numbers != Numbers::Safe || value <= MAX_SAFE_INTEGER as u64;
         if fits { Ok(value.into()) } else { Err(too_large(value)) }
     }
 
     fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
-        let fits = self.wide_integers || value.abs() <= MAX_SAFE_INTEGER as f64;
-        number(value).filter(|_| fits).ok_or_else(|| too_large(format_args!("{value:e}")))
+        let fits = self.numbers != Numbers::Safe || value.abs() <= MAX_SAFE_INTEGER as f64;
+        let number =
+            if self.numbers == Numbers::AsWritten { Number::from_f64(value).map(Value::Number) } else { number(value) };
+        number.filter(|_| fits).ok_or_else(|| too_large(format_args!("{value:e}")))
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Value, E> {

@@ -47,7 +47,6 @@ pub enum SchemaError {
 
 impl ParamSchema {
     /// An error comes with the path to it within the schema.
-
     pub fn new(schema: Value) -> Result<Self, (Vec<String>, SchemaError)> {
         keywords::check(&schema, &mut Vec::new())?;
         let options = jsonschema::options().with_draft(Draft::Draft202012).should_validate_formats(true);
@@ -133,7 +132,17 @@ impl ParamSchema {
 const MOST_HOPS: usize = 8;
 
 fn referent<'a>(schema: &Value, root: &'a Value) -> Option<&'a Value> {
-    root.pointer(schema.get("$ref")?.as_str()?.strip_prefix('#')?)
+    let target = schema.get("$ref").or(schema.get("$dynamicRef"))?.as_str()?.strip_prefix('#')?;
+    root.pointer(target).or_else(|| anchored(root, target))
+}
+
+fn anchored<'a>(schema: &'a Value, name: &str) -> Option<&'a Value> {
+    match schema {
+        _ if schema["$anchor"] == name || schema["$dynamicAnchor"] == name => Some(schema),
+        Value::Object(inner) => inner.values().find_map(|inner| anchored(inner, name)),
+        Value::Array(inner) => inner.iter().find_map(|inner| anchored(inner, name)),
+        _ => None,
+    }
 }
 
 fn branches<'a>(schema: &'a Value, keyword: &str) -> &'a [Value] {
@@ -159,8 +168,11 @@ fn make_doubles(schemas: &[&Value], root: &Value, value: &mut Value) {
         return;
     }
     let schemas: Vec<_> = schemas.iter().flat_map(|schema| alternatives(schema, root)).collect();
-    let is_number =
-        |schema: &&Value| schema["type"] == "number" || branches(schema, "type").iter().any(|kind| kind == "number");
+    let is_number = |schema: &&Value| {
+        schema["type"] == "number"
+            || branches(schema, "enum").iter().any(Value::is_f64)
+            || branches(schema, "type").iter().any(|kind| kind == "number")
+    };
     match value {
         Value::Number(number) if schemas.iter().any(is_number) => *value = number.as_f64().into(),
         Value::Array(items) => {
@@ -267,6 +279,22 @@ mod tests {
             },
         }));
         schema.unwrap().normalise(params).map_err(|errors| FieldError::join(&errors))
+    }
+
+    #[test]
+    fn whatever_may_be_a_number_is_a_double_however_its_schema_says_so() {
+        let schema = json!({
+        "type": "object",
+        "$defs": { "money": { "$anchor": "money", "type": "number" } },
+        "properties": {
+        "anchored": { "$ref": "#money" }, "listed": { "enum": [599, 599.5] }, "either": { "anyOf": [{ "type": "string" }, { "$ref": "#/$defs/money" }] },
+        "lines": { "items": { "additionalProperties": { "type": ["number", "null"] } } }, "count": { "type": "integer" },
+        },
+        });
+        let params = json!({ "anchored": 599, "listed": 599, "either": 599, "lines": [{ "a": 599 }], "count": 599 });
+        let expected =
+            json!({ "anchored": 599.0, "listed": 599.0, "either": 599.0, "lines": [{ "a": 599.0 }], "count": 599 });
+        assert_eq!(ParamSchema::new(schema).unwrap().with_doubles(&params), expected);
     }
 
     #[test]

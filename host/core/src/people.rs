@@ -107,16 +107,15 @@ impl People {
         if self.is_shut_out(&person.name) {
             return None;
         }
-        let entry = self.approvers.get(&person.name);
         let (groups, read_only) = match &person.sso_groups {
-            None => entry.map(|entry| (entry.groups.clone(), entry.read_only))?,
+            None => self.approvers.get(&person.name).map(|entry| (entry.groups.clone(), entry.read_only))?,
             Some(claimed) => {
                 let sign_on = self.sign_on.as_ref()?;
                 let deciding: Vec<_> = claimed.iter().filter(|group| sign_on.groups.contains(group)).cloned().collect();
                 if deciding.is_empty() && !claimed.iter().any(|group| sign_on.read_only_groups.contains(group)) {
                     return None;
                 }
-                let read_only = deciding.is_empty() || entry.is_some_and(|entry| entry.read_only);
+                let read_only = deciding.is_empty() || self.entries_of(&person.name).any(|entry| entry.read_only);
                 (deciding, read_only)
             }
         };
@@ -127,10 +126,16 @@ impl People {
     /// What lets this person in: their entry's token, or the provider and any entry that they have.
     /// Logins and approvals are signed together with it, so they lapse when it changes.
     pub(crate) fn admitted_by(&self, name: &str, sso: bool) -> Value {
-        let token = self.approvers.get(name).map(|entry| entry.token_sha256.to_string());
+        let token = |entry: &NamedApprover| entry.token_sha256.to_string();
         match self.sign_on.as_ref().filter(|_| sso) {
-            Some(sign_on) => sign_on.provider.iter().cloned().chain(token).collect(),
-            None => json!(token),
+            Some(sign_on) => sign_on.provider.iter().cloned().chain(self.entries_of(name).map(token)).collect(),
+            None => json!(self.approvers.get(name).map(token)),
         }
+    }
+
+    /// Someone who signs on is the person of any entry whose name differs from theirs only in case.
+    fn entries_of(&self, name: &str) -> impl Iterator<Item = &NamedApprover> {
+        let name = folded(name);
+        self.approvers.iter().filter(move |(known, _)| folded(known) == name).map(|(_, entry)| entry)
     }
 }

@@ -251,7 +251,8 @@ impl Proposal {
     pub(crate) fn apply_edit(&mut self, action: &Action, edit: Accepted) {
         let original = std::mem::replace(&mut self.intent, edit.intent).params;
         self.proposed_params.get_or_insert(original);
-        (self.intent_hash, self.summary) = (self.intent.hash(), edit.summary);
+        self.intent_hash = self.intent.hash();
+        self.summary = edit.summary;
         self.flags = canary::flags(self.origin.reason.as_deref(), &self.origin.evidence, &self.intent.params);
         self.permits = Permit::of_intent(action, &self.intent, &self.id);
     }

@@ -17,10 +17,15 @@ impl Proposal {
     /// Removes all that could hold a parameter or someone's words. Names, times, states, codes and
     /// hashes stay, and so does what recognises a repeated request.
     pub fn prune(&mut self) {
-        (self.intent.params, self.intent.target) = (Value::Null, String::new());
+        self.intent.params = Value::Null;
+        self.intent.target = String::new();
         self.summary = format!("{} {REMOVED}", self.intent.action);
-        (self.origin.reason, self.origin.evidence) = (None, Vec::new());
-        (self.advice, self.proposed_params, self.result, self.permits) = (None, None, None, Vec::new());
+        self.origin.reason = None;
+        self.origin.evidence = Vec::new();
+        self.advice = None;
+        self.proposed_params = None;
+        self.result = None;
+        self.permits = Vec::new();
         // The reason for a block can quote the value that a rule failed on.
         let decisions = std::iter::once(&mut self.decision).chain(&mut self.first_decision);
         decisions.filter(|it| it.outcome == DecisionKind::Block).for_each(|it| it.reason = REMOVED.into());
@@ -31,7 +36,9 @@ impl Proposal {
             attempt.logs.clear();
             attempt.error.iter_mut().for_each(prune_failure);
             for call in &mut attempt.calls {
-                (call.url, call.body, call.error) = (REMOVED.into(), String::new(), None);
+                call.url = REMOVED.into();
+                call.body = String::new();
+                call.error = None;
             }
         }
     }

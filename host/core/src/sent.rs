@@ -43,9 +43,8 @@ pub struct WriteRecord {
 
 impl WriteRecord {
     pub(crate) fn stands_in_for(&self, refused: &Self) -> bool {
-        if self.sent.rule == refused.sent.rule {
-            return self.sent.item == refused.sent.item;
-        }
-        self.group.is_some() && self.group == refused.group
+        let is_for_another_item = self.sent.item.zip(refused.sent.item).is_some_and(|(own, other)| own != other);
+        let shares_group = self.group.is_some() && self.group == refused.group;
+        (self.sent.rule == refused.sent.rule || shares_group) && !is_for_another_item
     }
 }

@@ -18,7 +18,8 @@ pub(crate) enum Part {
 
 impl Template {
     pub fn parse(source: &str) -> Result<Self, ExprError> {
-        let (mut parts, mut rest) = (Vec::new(), source);
+        let mut parts = Vec::new();
+        let mut rest = source;
         while let Some((text, after)) = rest.split_once("{{") {
             let end = expression_end(after).ok_or(ExprError::Unclosed)?;
             parts.extend((!text.is_empty()).then(|| Part::Text(text.into())));
@@ -90,7 +91,8 @@ pub(crate) fn scalar(expr: &Expr, vars: &Vars) -> Result<String, ExprError> {
 /// The offset of the closing `}}`, past any braces and strings of the expression itself.
 fn expression_end(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();
-    let (mut at, mut depth) = (0, 0_usize);
+    let mut at = 0;
+    let mut depth = 0_usize;
     loop {
         match bytes.get(at..)? {
             [] => return None,

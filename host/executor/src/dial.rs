@@ -40,7 +40,8 @@ where
     Found: Future<Output = io::Result<Vec<SocketAddr>>> + Send + 'static,
 {
     fn resolve(&self, name: Name) -> Resolving {
-        let (reach, host) = (self.reach, name.as_str().to_owned());
+        let reach = self.reach;
+        let host = name.as_str().to_owned();
         let found = (self.look_up)(host.clone());
         Box::pin(async move {
             let mut found = found.await.map_err(|error| format!("{host} cannot be looked up: {error}"))?;

@@ -134,11 +134,13 @@ impl CompiledHandlers {
             |loaded: &Option<Loaded>| matches!(loaded, Some(Err(error)) if matches!(**error, HandlerError::File(_)));
         self.handlers.retain(|hash, loaded| wanted.contains_key(hash) && !is_unread(loaded));
         self.logged.retain(|digest, _| snapshot.catalog.actions.values().any(|action| action.digest == *digest));
-        let (pruner, in_use) = (sandbox.clone(), wanted.keys().map(Digest::to_string).collect::<Vec<_>>());
+        let pruner = sandbox.clone();
+        let in_use = wanted.keys().map(Digest::to_string).collect::<Vec<_>>();
         tokio::task::spawn_blocking(move || pruner.prune_cache(&in_use));
         for (hash, component) in wanted {
             self.handlers.entry(hash).or_insert_with(|| {
-                let (sandbox, snapshot) = (sandbox.clone(), snapshot.clone());
+                let sandbox = sandbox.clone();
+                let snapshot = snapshot.clone();
                 let limit = snapshot.settings.limits.component;
                 self.loading.spawn_blocking(move || {
                     (hash, load_handler(&sandbox, &snapshot.catalog.folder, &component, limit).map_err(Arc::new))
@@ -149,7 +151,9 @@ impl CompiledHandlers {
     }
 
     fn runnable(&mut self, snapshot: &Snapshot, secrets: &ExecutorSecrets) -> Runnable {
-        let (mut actions, mut offers, mut faults) = (BTreeMap::new(), BTreeMap::new(), HashMap::new());
+        let mut actions = BTreeMap::new();
+        let mut offers = BTreeMap::new();
+        let mut faults = HashMap::new();
         for (name, action) in &snapshot.catalog.actions {
             let handler = self.handlers.get(&component_hash(&action.manifest.component)).cloned().flatten();
             let mut destinations = BTreeMap::new();

@@ -21,6 +21,54 @@ use crate::runnable::component_hash;
 const LONGEST_MESSAGE: usize = 2000;
 
 /// The only way to run a handler, and it uses the work up. `may_write` is asked before each write.
+///
+/// ```
+/// # use std::sync::Arc;
+/// # use actiond_core::{authority::VerifiedWork, work::Work};
+/// # use actiond_executor::*;
+/// # fn run(sandbox: &Sandbox, handler: &Handler, wire: Arc<dyn Transport>, verified: VerifiedWork, claimed: Work) {
+/// run_handler(sandbox, handler, verified, Default::default(), wire, || true);
+/// # }
+/// ```
+///
+/// Work as the gate hands it over does not run, and verified work cannot be copied, read in or altered:
+///
+/// ```compile_fail,E0308
+/// # use std::sync::Arc;
+/// # use actiond_core::{authority::VerifiedWork, work::Work};
+/// # use actiond_executor::*;
+/// # fn run(sandbox: &Sandbox, handler: &Handler, wire: Arc<dyn Transport>, verified: VerifiedWork, claimed: Work) {
+/// run_handler(sandbox, handler, claimed, Default::default(), wire, || true);
+/// # }
+/// ```
+///
+/// ```compile_fail,E0599
+/// # use std::sync::Arc;
+/// # use actiond_core::{authority::VerifiedWork, work::Work};
+/// # use actiond_executor::*;
+/// # fn run(sandbox: &Sandbox, handler: &Handler, wire: Arc<dyn Transport>, verified: VerifiedWork, claimed: Work) {
+/// run_handler(sandbox, handler, verified.clone(), Default::default(), wire, || true);
+/// # }
+/// ```
+///
+/// ```compile_fail,E0277
+/// # use std::sync::Arc;
+/// # use actiond_core::{authority::VerifiedWork, work::Work};
+/// # use actiond_executor::*;
+/// # fn run(sandbox: &Sandbox, handler: &Handler, wire: Arc<dyn Transport>, verified: VerifiedWork, claimed: Work) {
+/// run_handler(sandbox, handler, serde_json::from_str("").unwrap(), Default::default(), wire, || true);
+/// # }
+/// ```
+///
+/// ```compile_fail,E0451
+/// # use std::sync::Arc;
+/// # use actiond_core::{authority::VerifiedWork, work::Work};
+/// # use actiond_executor::*;
+/// # fn run(sandbox: &Sandbox, handler: &Handler, wire: Arc<dyn Transport>, verified: VerifiedWork, claimed: Work) {
+/// let altered = VerifiedWork { intent: claimed.intent, ..verified };
+/// run_handler(sandbox, handler, altered, Default::default(), wire, || true);
+/// # }
+/// ```
 pub async fn run_handler(
     sandbox: &Sandbox,
     handler: &Handler,

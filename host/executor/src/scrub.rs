@@ -68,7 +68,9 @@ fn spellings(secret: &str) -> Vec<String> {
 fn any_spelling(choices: &[char]) -> String {
     let mut spellings = Vec::new();
     for &c in choices {
-        let (mut raw, mut percent, mut unicode) = (String::new(), String::new(), String::new());
+        let mut raw = String::new();
+        let mut percent = String::new();
+        let mut unicode = String::new();
         for byte in c.to_string().bytes() {
             _ = write!(raw, r"\x{byte:02x}");
             _ = write!(percent, "%(?:25)?(?i:{byte:02x})");

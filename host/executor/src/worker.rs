@@ -85,15 +85,18 @@ impl Executor {
         interruption: impl Future<Output = ()> + Send,
     ) -> Result<(), LinkError> {
         let key = (self.keys)().map_err(|error| LinkError::Refused(error.to_string()))?;
-        let (most, per_action) = (runnable.limits.runs.get(), runnable.limits.runs_per_action.get());
+        let most = runnable.limits.runs.get();
+        let per_action = runnable.limits.runs_per_action.get();
         let claim_after = |after| {
             let running = self.leases.running();
             let slots = most.saturating_sub(running.values().sum());
             Claim { offers: runnable.offers.clone(), keys: key.ids(), slots, per_action, running, after }
         };
-        let (mut interruption, mut released) = (pin!(interruption), self.leases.releases());
+        let mut interruption = pin!(interruption);
+        let mut released = self.leases.releases();
         // The lease is measured from before the claim, so it ends here no later than at the gate.
-        let (claim, since) = (claim_after(None), Instant::now());
+        let claim = claim_after(None);
+        let since = Instant::now();
         let mut running = claim.running.clone();
         let Claimed { work, cursor } = self.gate.claim(claim).await?;
         for digest in self.start(Handed { work, since }, &key, runnable, runs) {
@@ -150,7 +153,8 @@ impl Executor {
         let _release = self.leases.release_on_drop(&work.lease.grant_id);
         let run = self.attempt(&work, &key, &runnable, lease_end).await.unwrap_or_else(Run::never_started);
         self.leases.make_room(&work.lease.grant_id);
-        let (proposal_id, action) = (&work.lease.proposal_id, &work.intent.action);
+        let proposal_id = &work.lease.proposal_id;
+        let action = &work.intent.action;
         if let Err(Failure { code, detail: Some(detail), .. }) = &run.ending {
             tracing::warn!(proposal_id, action, %code, detail, "the run was stopped");
         }

@@ -31,7 +31,9 @@ mod tests {
 
     #[test]
     fn each_agent_gets_one_second_of_burst_and_then_its_rate() {
-        let (rates, start, four) = (Rates::default(), Instant::now(), NonZeroUsize::new(4).unwrap());
+        let rates = Rates::default();
+        let start = Instant::now();
+        let four = NonZeroUsize::new(4).unwrap();
         let admitted =
             |agent, millis| (0..9).filter(|_| rates.admit(agent, four, start + Duration::from_millis(millis))).count();
         assert_eq!([admitted("a", 0), admitted("b", 0), admitted("a", 500), admitted("a", 9000)], [4, 4, 2, 4]);

@@ -37,7 +37,8 @@ impl Gate {
         if !dry_run {
             self.key.replace(&key);
         }
-        let (old, new) = (&before.catalog.actions, &after.catalog.actions);
+        let old = &before.catalog.actions;
+        let new = &after.catalog.actions;
         let mut warnings: Vec<_> = after.warnings.iter().map(ToString::to_string).collect();
         warnings.extend(
             after

@@ -121,7 +121,8 @@ impl std::fmt::Display for Wait {
 impl Stats {
     /// The range that holds the median time to decide.
     pub fn median_wait(&self) -> Option<&Wait> {
-        let (all, mut so_far) = (self.time_to_decide.iter().map(|wait| wait.count).sum::<u64>(), 0);
+        let all = self.time_to_decide.iter().map(|wait| wait.count).sum::<u64>();
+        let mut so_far = 0;
         self.time_to_decide.iter().find(|wait| {
             so_far += wait.count;
             so_far > 0 && so_far * 2 >= all

@@ -132,10 +132,12 @@ impl Call {
 
     /// What was expected and what was sent, each holding only the parts that the case states.
     fn compare(&self, sent: &Admitted) -> (Value, Value) {
-        let (mut expected, mut actual) = (json!({}), json!({}));
+        let mut expected = json!({});
+        let mut actual = json!({});
         let mut part = |name: &str, wanted: Option<Value>, found: Value| {
             if let Some(wanted) = wanted {
-                (expected[name], actual[name]) = (wanted, found);
+                expected[name] = wanted;
+                actual[name] = found;
             }
         };
         let text = || String::from_utf8_lossy(&sent.body).into();
@@ -188,7 +190,9 @@ fn fields_as_text(fields: &Map<String, Value>) -> Value {
         }
     }
     let mut pairs = Vec::new();
-    fields.iter().for_each(|(name, value)| add(name.clone(), value, &mut pairs));
+    for (name, value) in fields.iter() {
+        add(name.clone(), value, &mut pairs);
+    }
     group(pairs)
 }
 
@@ -198,7 +202,9 @@ fn decode_fields(encoded: &[u8]) -> Value {
 
 fn group(pairs: Vec<(String, String)>) -> Value {
     let mut groups: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    pairs.into_iter().for_each(|(name, value)| groups.entry(name).or_default().push(value));
+    for (name, value) in pairs {
+        groups.entry(name).or_default().push(value);
+    }
     groups.into_iter().map(|(name, all)| (name, if let [one] = &all[..] { json!(one) } else { json!(all) })).collect()
 }
 
@@ -215,7 +221,8 @@ pub fn without_nulls(value: Value) -> Value {
 
 /// The lines that differ, under a heading; nothing if the two are equal.
 pub fn difference(heading: &str, expected: &Value, actual: &Value) -> Option<String> {
-    let (wanted, found) = (format!("{expected:#}\n"), format!("{actual:#}\n"));
+    let wanted = format!("{expected:#}\n");
+    let found = format!("{actual:#}\n");
     let diff = similar::TextDiff::from_lines(&wanted, &found);
     let lines = diff.iter_all_changes().map(|change| format!("{} {change}", change.tag()));
     (expected != actual).then(|| format!("{heading} (- expected, + actual)\n{}", lines.collect::<String>().trim_end()))

@@ -16,7 +16,7 @@ pub fn install(folder: &Path, action: &str, manifest: &str, component: &[u8]) ->
     };
     let mut manifest = edit::parse(manifest)?;
     if !component.is_empty() {
-        // Named by its content, so it replaces nothing; the manifest's rename is the one switch.
+        // The file is named by its content, so it replaces nothing. Renaming the manifest makes the switch.
         let sha256 = Digest::of(component).to_string();
         let name = format!("{action}-{}.wasm", &sha256[..12]);
         write(&name, component)?;

@@ -31,7 +31,8 @@ pub fn configure(package: &mut Package, earlier: Option<&Installed>, assignments
     for assignment in assignments {
         let (key, text) =
             assignment.split_once('=').ok_or_else(|| PackageError::NotAnAssignment(assignment.clone()))?;
-        let (key, text) = (key.trim(), text.trim());
+        let key = key.trim();
+        let text = text.trim();
         let sample = document.get("settings").and_then(|it| it.get(key)?.clone().into_value().ok());
         let Some(sample) = sample else {
             return Err(PackageError::NoSetting {
@@ -63,13 +64,12 @@ pub fn missing_upstreams(package: &Package, settings: &Settings, file: &Path) ->
     let Some(first) = missing.first() else { return Ok(BTreeMap::new()) };
     let (text, mut suggested) = package.suggested_upstreams()?;
     if let Origin::File(_) = package.origin {
-        let offer = match suggested.contains_key(*first) {
-            true => {
-                format!("Its author suggests this. Check that the URL is one you would send that secret to.\n\n{text}")
-            }
-            false => format!(
+        let offer = if suggested.contains_key(*first) {
+            format!("Its author suggests this. Check that the URL is one you would send that secret to.\n\n{text}")
+        } else {
+            format!(
                 "\n[upstreams.{first}]\nurl = \"https://…\"\nauth = {{ kind = \"bearer\", secret = \"{first}_key\" }}"
-            ),
+            )
         };
         return Err(PackageError::NoUpstream { file: file.into(), name: first.to_string(), offer });
     }
@@ -82,7 +82,7 @@ pub fn add_upstreams(file: &Path, package: &Package, names: &[String]) -> Result
     edit::settings(file, |settings, document| {
         for name in names.iter().filter(|name| !settings.upstreams.contains_key(*name)) {
             let written = suggested["upstreams"][name].clone().into_table().unwrap_or_default();
-            // A fresh table, since a copied one would keep its place in the other file.
+            // The table is made afresh, since a copied one would keep its place in the other file.
             let mut table: toml_edit::Table = written.iter().map(|(key, item)| (key, item.clone())).collect();
             let comment = written.decor().prefix().and_then(|prefix| prefix.as_str()).unwrap_or_default();
             table.decor_mut().set_prefix(format!("\n{comment}"));

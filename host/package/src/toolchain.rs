@@ -61,7 +61,7 @@ impl Project<'_> {
 
     fn python(&self) -> Result<()> {
         let tool = self.python_tool("componentize-py")?;
-        // For editors and mypy. The tool does not write over old ones.
+        // The bindings are for editors and mypy. The tool does not write over old ones.
         _ = std::fs::remove_dir_all(self.folder.join("build/bindings"));
         self.run(&mut self.command(&tool, "-q -d wit -w handler bindings build/bindings"))?;
         let arguments = format!("-q -d wit -w handler componentize handler -p . -p vendor -o {OUTPUT}");
@@ -69,7 +69,8 @@ impl Project<'_> {
     }
 
     fn c(&self) -> Result<()> {
-        let (zig, jco) = (self.python_tool("python-zig")?, self.node_tool("jco")?);
+        let zig = self.python_tool("python-zig")?;
+        let jco = self.node_tool("jco")?;
         let mut sources = Vec::new();
         for folder in [".", "vendor"] {
             for entry in self.folder.join(folder).read_dir().map_err(cannot("read", folder))? {
@@ -95,7 +96,8 @@ impl Project<'_> {
     }
 
     fn python_tool(&self, name: &str) -> Result<PathBuf> {
-        let (tool, pip) = (self.folder.join(".venv/bin").join(name), self.folder.join(".venv/bin/pip"));
+        let tool = self.folder.join(".venv/bin").join(name);
+        let pip = self.folder.join(".venv/bin/pip");
         if !tool.exists() {
             if !pip.exists() {
                 self.run(&mut self.command("python3", "-m venv .venv"))

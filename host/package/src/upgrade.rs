@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 /// Every value that differs between two manifests, one to a line.
 pub fn changes(old: &Value, new: &Value) -> Vec<String> {
-    let (old, new) = (leaves(old), leaves(new));
+    let old = leaves(old);
+    let new = leaves(new);
     let removed = old.iter().filter(|(path, _)| !new.contains_key(*path));
     let changed = new.iter().filter_map(|(path, value)| match old.get(path) {
         None => Some(format!("{path}: {value} is new")),
@@ -19,7 +20,8 @@ pub fn changes(old: &Value, new: &Value) -> Vec<String> {
 }
 
 fn leaves(manifest: &Value) -> BTreeMap<String, &Value> {
-    let (mut leaves, mut open) = (BTreeMap::new(), vec![(String::new(), manifest)]);
+    let mut leaves = BTreeMap::new();
+    let mut open = vec![(String::new(), manifest)];
     while let Some((path, value)) = open.pop() {
         match value {
             Value::Object(table) if !table.is_empty() => {
@@ -39,7 +41,8 @@ fn leaves(manifest: &Value) -> BTreeMap<String, &Value> {
 /// Errs towards saying too much: whatever is not plainly as narrow as before is listed.
 pub fn widenings(old: (&Action, &Value), new: (&Action, &Value)) -> Vec<String> {
     let mut found = requests(Permit::of_action(old.0), Permit::of_action(new.0));
-    let (before, after) = (&old.0.manifest, &new.0.manifest);
+    let before = &old.0.manifest;
+    let after = &new.0.manifest;
     let rank = |effect| [Effect::Read, Effect::Reversible, Effect::Irreversible].iter().position(|it| *it == effect);
     let differs = |key: &str| old.1[key] != new.1[key];
     let kept = |requirement: &Value| new.1["require"].as_array().is_some_and(|all| all.contains(requirement));

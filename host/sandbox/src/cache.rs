@@ -23,7 +23,7 @@ pub(crate) struct Cache {
 impl Cache {
     pub fn open(folder: PathBuf, engine: &Engine) -> Option<Self> {
         let user = rustix::process::geteuid().as_raw();
-        // Only under a folder of our own: root, beside a service, must leave nothing in its way.
+        // This is done only under a folder of our own, so that root leaves nothing in a service's way.
         let above = folder.ancestors().map(|path| Path::new(".").join(path)).find_map(|path| fs::metadata(path).ok());
         if above.is_some_and(|above| above.uid() == user) {
             _ = fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);

@@ -39,7 +39,8 @@ impl Guest {
             .allow_ip_name_lookup(false)
             .max_random_size(RANDOM_BYTES)
             .build();
-        let (mut http, mut table) = (WasiHttpCtx::new(), ResourceTable::new());
+        let mut http = WasiHttpCtx::new();
+        let mut table = ResourceTable::new();
         http.set_field_size_limit(HEADER_BYTES);
         table.set_max_capacity(HANDLES);
         let memory = GuestMemory { left: limits.memory };

@@ -49,7 +49,8 @@ impl Sandbox {
     /// Compiled code is kept in `cache`, if that folder belongs to this user alone.
     pub fn new(cache: Option<PathBuf>) -> Result<Self, LoadError> {
         let build = || -> wasmtime::Result<Self> {
-            let (pooled, on_demand) = (Runtime::pooled().ok().map(Arc::new), Arc::new(Runtime::on_demand()?));
+            let pooled = Runtime::pooled().ok().map(Arc::new);
+            let on_demand = Arc::new(Runtime::on_demand()?);
             let cache = cache.and_then(|folder| cache::Cache::open(folder, on_demand.engine()));
             let engines = pooled.iter().chain([&on_demand]).map(|runtime| runtime.engine().clone());
             Ok(Self { clock: clock::Clock::start(engines.collect())?, pooled, on_demand, cache })

@@ -47,7 +47,7 @@ impl Sandbox {
             biased;
             Some(halt) = halted.recv() => halt.into(),
             returned = call => returned.map_or_else(|error| explain(&error), Ending::Returned),
-            // Ends sleeps and slow answers, and also loops, which yield at each tick.
+            // The timeout ends sleeps and slow answers, and also loops, which yield at each tick.
             () = tokio::time::sleep(limits.timeout) => Ending::TimedOut,
         };
         Run { ending, logs: logs.text() }

@@ -32,7 +32,7 @@ impl Runtime {
         let mut pool = PoolingAllocationConfig::new();
         pool.total_component_instances(SLOTS).total_memories(SLOTS).total_stacks(SLOTS);
         pool.total_tables(SLOTS * TABLES_PER_SLOT).total_core_instances(SLOTS * CORE_ITEMS as u32);
-        // So that no component can take more than its slot.
+        // These limits mean that no component can take more than its slot.
         pool.max_memories_per_component(1).max_tables_per_component(TABLES_PER_SLOT);
         pool.max_core_instances_per_component(CORE_ITEMS as u32).table_elements(TABLE_ELEMENTS);
         pool.max_unused_warm_slots(WARM_SLOTS).table_keep_resident(KEPT_TABLE);

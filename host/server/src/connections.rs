@@ -57,7 +57,9 @@ type Open = Mutex<HashMap<u64, (Activity, CancellationToken)>>;
 
 /// Serves until `stop`, then lets requests in progress finish.
 pub async fn serve(listener: Listener, routes: Router, limits: Limits, stop: CancellationToken) {
-    let (open, tasks, most) = (Arc::new(Open::default()), TaskTracker::new(), limits.connection_limit());
+    let open = Arc::new(Open::default());
+    let tasks = TaskTracker::new();
+    let most = limits.connection_limit();
     for id in 0.. {
         let stream = match stop.run_until_cancelled(listener.tcp.accept()).await {
             None => break,
@@ -73,9 +75,13 @@ pub async fn serve(listener: Listener, routes: Router, limits: Limits, stop: Can
             continue;
         }
         _ = stream.set_nodelay(true);
-        let (activity, evicted) = (Activity(Arc::new(Mutex::new(Some(Instant::now())))), CancellationToken::new());
+        let activity = Activity(Arc::new(Mutex::new(Some(Instant::now()))));
+        let evicted = CancellationToken::new();
         open.lock().insert(id, (activity.clone(), evicted.clone()));
-        let (open, routes, stop, tls) = (open.clone(), routes.clone(), stop.clone(), listener.tls.clone());
+        let open = open.clone();
+        let routes = routes.clone();
+        let stop = stop.clone();
+        let tls = listener.tls.clone();
         let patience = limits.client_timeout.0;
         tasks.spawn(async move {
             let _forget = Forget(&open, id);
@@ -114,7 +120,7 @@ async fn serve_connection(
     stop: CancellationToken,
 ) {
     let Some(tls) = tls else { return serve_http(stream, routes, activity, patience, stop).await };
-    // Boxed, so that the many plain connections do not each carry room for a TLS session.
+    // It is boxed, so that the many plain connections do not each carry room for a TLS session.
     Box::pin(async move {
         let handshake = tokio::time::timeout(patience, tokio_rustls::TlsAcceptor::from(tls).accept(stream));
         if let Some(Ok(Ok(stream))) = stop.run_until_cancelled(handshake).await {
@@ -135,7 +141,8 @@ async fn serve_http(
     let service = service_fn(|mut request: http::Request<Incoming>| {
         activity.set_waiting(false);
         request.extensions_mut().insert(activity.clone());
-        let (answer, activity) = (routes.call(request), activity.clone());
+        let answer = routes.call(request);
+        let activity = activity.clone();
         async move {
             let mut response = answer.await?;
             activity.set_waiting(true);

@@ -1,5 +1,6 @@
 //! The gate as an OAuth resource server. A token is checked here and goes no further.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use actiond_config::settings::{OauthSettings, Settings, is_person};
@@ -54,11 +55,8 @@ impl Server {
             _ => return Err(invalid("its user claim is not a name")),
         };
         // Sign-on may name the same person by another claim, and they must not approve for themselves.
-        let name_claim = settings.sso.as_ref().filter(|_| user.is_some()).map(|sso| sso.name_claim.as_str());
-        let user_aliases = name_claim
-            .and_then(|name| claim(&claims, name)?.as_str())
-            .filter(|alias| is_person(alias) && Some(*alias) != user);
-        Ok(Caller { user_aliases: user_aliases.into_iter().map(Into::into).collect(), ..agent.caller(name, user) })
+        let user_aliases = if user.is_some() { aliases(settings, &claims) } else { Vec::new() };
+        Ok(Caller { user_aliases, ..agent.caller(name, user) })
     }
 
     async fn verify(self: &Arc<Self>, oauth: &OauthSettings, token: &str) -> Result<Value, Refusal> {
@@ -125,4 +123,15 @@ pub(crate) async fn metadata(State(server): State<Arc<Server>>) -> Answer<Json<V
 /// Dots in `name` reach into nested claims.
 pub(crate) fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
     claims.get(name).or_else(|| name.split('.').try_fold(claims, |within, key| within.get(key)))
+}
+
+/// Every name in these claims by which the other side might know the same person. An alias only ever
+/// bars an approval, so it need not be verified.
+pub(crate) fn aliases(settings: &Settings, claims: &Value) -> Vec<String> {
+    let user_claim = settings.oauth.as_ref().map(OauthSettings::user_claim);
+    let name_claim = settings.sso.as_ref().map(|sso| sso.name_claim.as_str());
+    let names = ["sub", "email"].into_iter().chain(user_claim).chain(name_claim);
+    let found: BTreeSet<_> =
+        names.filter_map(|name| claim(claims, name)?.as_str()).filter(|alias| is_person(alias)).collect();
+    found.into_iter().map(Into::into).collect()
 }

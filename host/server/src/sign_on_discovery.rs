@@ -48,7 +48,8 @@ impl<'c> AsyncHttpClient<'c> for Http {
             check_url(request.url(), false).map_err(|_| SsoError::Cleartext)?;
             let answer = self.0.execute(request).await.map_err(failed)?;
             let mut response = HttpResponse::default();
-            (*response.status_mut(), *response.headers_mut()) = (answer.status(), answer.headers().clone());
+            *response.status_mut() = answer.status();
+            *response.headers_mut() = answer.headers().clone();
             *response.body_mut() = read_body(answer, LARGEST_ANSWER).await.map_err(SsoError::Unreadable)?.into();
             Ok(response)
         })

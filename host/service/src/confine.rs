@@ -27,7 +27,8 @@ type Restricted = std::result::Result<(&'static str, bool), Box<dyn std::error::
 
 /// Call it before any thread starts: a thread inherits these limits only from the one that makes it.
 pub fn executor(config: &Path) -> Result<()> {
-    let (settings, root) = (loader::read_settings(config)?.0, loader::root_of(config));
+    let settings = loader::read_settings(config)?.0;
+    let root = loader::root_of(config);
     // A core file would hold every credential.
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })
         .map_err(|error| ServiceError::Confinement(error.into()))?;
@@ -68,10 +69,11 @@ fn restrict(paths: Option<(Vec<PathBuf>, PathBuf)>) -> Restricted {
     };
     use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
-    // Also keeps other processes of this user out of its memory.
+    // This also keeps other processes of this user out of its memory.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let Some((readable, cache)) = paths else { return Ok(("off", false)) };
-    let (read, all) = (AccessFs::ReadFile | AccessFs::ReadDir, AccessFs::from_all(ABI::V6));
+    let read = AccessFs::ReadFile | AccessFs::ReadDir;
+    let all = AccessFs::from_all(ABI::V6);
     let status =
         (Ruleset::default().handle_access(all)?.handle_access(AccessNet::BindTcp)?.scope(Scope::Signal)?.create()?)
             .add_rules(path_beneath_rules(readable, read))?

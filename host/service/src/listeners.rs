@@ -18,7 +18,8 @@ use tokio::net::TcpSocket;
 const BACKLOG: u32 = 4096;
 
 pub(crate) fn open(settings: &ListenerSettings, root: &Path, secrets: &SecretFolder) -> Result<(Listener, SocketAddr)> {
-    let (name, address) = (settings.name, settings.listen.0);
+    let name = settings.name;
+    let address = settings.listen.0;
     let tls = settings
         .tls
         .map(|tls| tls_config(tls, root, &secrets.for_server()))

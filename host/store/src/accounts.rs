@@ -31,7 +31,8 @@ impl Tx<'_> {
         amount: Amount,
         lapses_at: Timestamp,
     ) -> Result<Amount> {
-        let (account, text) = (account.to_string(), amount.0.to_string());
+        let account = account.to_string();
+        let text = amount.0.to_string();
         let insert = "INSERT INTO charges (proposal_id, account, amount, lapses_at) VALUES (?1, ?2, ?3, ?4)";
         self.sql.execute(insert, params![proposal_id, &account, &text, lapses_at])?;
         self.adjust(&account, amount.0).map(Amount)

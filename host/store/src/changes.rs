@@ -89,7 +89,9 @@ impl Changes {
 
     /// `seq` is where the audit chain stood once these proposals were saved.
     pub(crate) fn announce(&self, saved: impl IntoIterator<Item = (String, Saved)>, seq: i64) {
-        let (endings, seq, mut has_work) = (self.endings.lock(), seq as u64, false);
+        let endings = self.endings.lock();
+        let seq = seq as u64;
+        let mut has_work = false;
         for (id, Saved { state, ended }) in saved {
             has_work |= state == State::Approved;
             if let Some(signal) = endings.get(&id).filter(|_| state.has_ended()) {
@@ -116,7 +118,7 @@ impl Ending {
 impl Drop for Ending {
     fn drop(&mut self) {
         let mut endings = self.changes.endings.lock();
-        // Swapped out under the lock, or two last waiters could each count the other.
+        // The receiver is swapped out under the lock, or else two last waiters could each count the other.
         self.signal = watch::Sender::default().subscribe();
         if endings.get(&self.id).is_some_and(|signal| signal.receiver_count() == 0) {
             endings.remove(&self.id);

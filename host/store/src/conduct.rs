@@ -48,7 +48,8 @@ impl Tx<'_> {
     }
 
     pub fn note_session(&mut self, intent: &Intent, session: &str) -> Result<()> {
-        let (now, user) = (self.now(), intent.user.as_deref().unwrap_or_default());
+        let now = self.now();
+        let user = intent.user.as_deref().unwrap_or_default();
         let save = "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
         self.sql.execute(save, params![&intent.agent, user, session, now]).map(drop)
     }

@@ -31,7 +31,8 @@ impl Tx<'_> {
     }
 
     pub fn proposal_with_key(&mut self, agent: &str, user: Option<&str>, key: &str) -> Result<Option<Proposal>> {
-        let (condition, user) = ("WHERE agent = ?1 AND acting_for = ?2 AND idempotency_key = ?3", user.unwrap_or(""));
+        let condition = "WHERE agent = ?1 AND acting_for = ?2 AND idempotency_key = ?3";
+        let user = user.unwrap_or("");
         let has_key = |it: &Proposal| {
             it.origin.idempotency_key.as_deref() == Some(key)
                 && it.intent.agent == agent

@@ -73,7 +73,8 @@ impl Store {
 
     /// Connects, and makes or migrates the tables. Any number of gates may do so at once.
     pub fn open_postgres(server: postgres::Server) -> Result<Self> {
-        let (server, changes) = (Arc::new(server), Arc::new(Changes::shared()));
+        let server = Arc::new(server);
+        let changes = Arc::new(Changes::shared());
         let database = postgres::Postgres::open(server.clone())?;
         postgres::follow(server, &changes)?;
         Self::on(Arc::new(database), changes)

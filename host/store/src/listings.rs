@@ -57,10 +57,13 @@ impl Reader<'_> {
             self.sql.query(&edge, params![start])?.first().map(|row| row.text(0).map(String::from)).transpose()?;
 
         let mut conditions = Conditions { sql: vec![range], values: vec![start.into()] };
-        edge.iter().for_each(|edge| conditions.compare(&format!("id {within_window}"), edge));
+        if let Some(edge) = &edge {
+            conditions.compare(&format!("id {within_window}"), edge);
+        }
         conditions.narrow_to(search);
         let Conditions { sql, values } = conditions;
-        let (sql, limit) = (sql.join(" AND "), search.limit + 1);
+        let sql = sql.join(" AND ");
+        let limit = search.limit + 1;
         let query = format!("SELECT id FROM listings WHERE {sql} ORDER BY id {order} LIMIT {limit}");
         let rows = self.sql.query(&query, &values.iter().map(Param::from).collect::<Vec<_>>())?;
         let ids = rows.iter().take(search.limit).map(|row| row.text(0)).collect::<Result<Vec<_>>>()?;
@@ -90,8 +93,12 @@ impl Conditions {
     fn narrow_to(&mut self, search: &Search) {
         self.sql.push(search.state.map_or("state <> 'pending'".into(), |state| format!("state = '{state}'")));
         self.sql.extend(search.measure.map(|measure| format!("(measures & {}) <> 0", measure.bit())));
-        search.agent.iter().for_each(|agent| self.compare("agent =", agent));
-        search.action.iter().for_each(|action| self.compare("action =", action));
+        if let Some(agent) = &search.agent {
+            self.compare("agent =", agent);
+        }
+        if let Some(action) = &search.action {
+            self.compare("action =", action);
+        }
         if !search.decider.is_empty() {
             let named: Vec<_> = search.decider.iter().map(|it| self.holds("deciders", &format!("\n{it}\n"))).collect();
             self.sql.push(format!("(deciders = '' OR {})", named.join(" OR ")));
@@ -119,7 +126,8 @@ fn searchable(text: &str) -> String {
 }
 
 fn words(proposal: &Proposal) -> String {
-    let (intent, origin) = (&proposal.intent, &proposal.origin);
+    let intent = &proposal.intent;
+    let origin = &proposal.origin;
     let target =
         Some(&intent.target).filter(|target| !excerpt(&proposal.summary, SEARCHED_CHARACTERS).contains(*target));
     let optional = [target, intent.user.as_ref(), origin.session.as_ref(), origin.reason.as_ref()];

@@ -34,7 +34,8 @@ impl Reader<'_> {
 
     pub fn proposals(&mut self, filter: &Filter) -> Result<Vec<Proposal>> {
         let (beyond, order) = if filter.newest_first { ("id <", "DESC") } else { ("id >", "ASC") };
-        let (mut conditions, mut values) = (vec!["1 = 1".to_owned()], vec![Param::from(filter.limit)]);
+        let mut conditions = vec!["1 = 1".to_owned()];
+        let mut values = vec![Param::from(filter.limit)];
         for (test, value) in [("agent =", &filter.agent), ("action =", &filter.action), (beyond, &filter.after)] {
             if let Some(value) = value {
                 values.push(value.into());

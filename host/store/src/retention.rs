@@ -17,7 +17,9 @@ impl Tx<'_> {
         let start = self.mark(MARK)?;
         let rows =
             self.sql.query("SELECT entry FROM audit WHERE seq > ?1 ORDER BY seq LIMIT ?2", params![start, limit])?;
-        let (mut passed, mut through, mut removed) = (0, start, 0);
+        let mut passed = 0;
+        let mut through = start;
+        let mut removed = 0;
         for row in &rows {
             let entry: Entry = serde_json::from_str(row.text(0)?).map_err(corrupt)?;
             if entry.at >= cutoff {
@@ -30,7 +32,8 @@ impl Tx<'_> {
                     params![entry.seq],
                 )?,
             };
-            (passed, through) = (passed + 1, entry.seq);
+            passed += 1;
+            through = entry.seq;
         }
         if passed > 0 {
             self.set_mark(MARK, through)?;

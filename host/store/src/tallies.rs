@@ -121,7 +121,9 @@ impl Measure {
 /// One bit for each column that counts the proposal as it now stands.
 pub(crate) fn measures(proposal: &Proposal) -> i64 {
     let state = proposal.state;
-    let (escalated, decision, denied) = (proposal.was_escalated(), proposal.deciding_review(), state == State::Denied);
+    let escalated = proposal.was_escalated();
+    let decision = proposal.deciding_review();
+    let denied = state == State::Denied;
     let approved = decision.is_some() && !denied;
     let facts = [
         (Measure::Proposed, true),

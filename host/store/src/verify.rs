@@ -63,7 +63,8 @@ impl Verifier {
     }
 
     pub fn pass(&mut self, link: &Link) -> Result<Entry, Break> {
-        let (seq, hash) = (self.position() + 1, Digest::of(&link.entry));
+        let seq = self.position() + 1;
+        let hash = Digest::of(&link.entry);
         if link.hash != hash.to_string() {
             return broken(link.seq, "it does not match its hash, so it was edited");
         }

@@ -82,9 +82,10 @@ pub fn backup(global: &Global, BackupArgs { mut to }: BackupArgs) -> anyhow::Res
     let chain = verify_store(&draft.path);
     draft.move_to(&to)?;
     let entries = chain.with_context(|| format!("{} is written, but does not verify", to.display()))?.entries;
-    match global.json {
-        true => terminal::say_json(&json!({ "path": to, "entries": entries })),
-        false => say!("Wrote {}, with {entries} audit entries. It holds no settings or secrets.", to.display()),
+    if global.json {
+        terminal::say_json(&json!({ "path": to, "entries": entries }))
+    } else {
+        say!("Wrote {}, with {entries} audit entries. It holds no settings or secrets.", to.display())
     }
     Ok(())
 }
@@ -108,7 +109,9 @@ pub async fn restore(global: &Global, args: RestoreArgs) -> anyhow::Result<()> {
         return Ok(());
     }
     say!("Restored {}.", store.display());
-    kept.iter().for_each(|kept| say!("The store that it replaces is kept as {}.", kept.display()));
+    if let Some(kept) = &kept {
+        say!("The store that it replaces is kept as {}.", kept.display());
+    }
     say_what_is_held(unknown, args.paused);
     Ok(())
 }

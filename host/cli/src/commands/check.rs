@@ -15,12 +15,15 @@ use crate::global::Global;
 use crate::{render, terminal};
 
 pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
-    let (mut errors, mut warnings, mut actions) = (Vec::new(), Vec::new(), Vec::new());
+    let mut errors = Vec::new();
+    let mut warnings = Vec::new();
+    let mut actions = Vec::new();
     let open = if role == Some(Role::Executor) { Installation::open_for_executor } else { Installation::open };
     match open(&global.config) {
         Err(faults) => errors.extend(faults.0.iter().map(ToString::to_string)),
         Ok(installation) => {
-            let (snapshot, root) = (installation.snapshot(), installation.root());
+            let snapshot = installation.snapshot();
+            let root = installation.root();
             let secrets = SecretFolder::of(root);
             warnings.extend(snapshot.warnings.iter().map(ToString::to_string));
             warnings.extend(super::exposure::warnings(&installation));
@@ -58,8 +61,12 @@ pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
         terminal::say_json(&json!({ "ok": ok, "errors": errors, "warnings": warnings, "actions": actions }));
     } else {
         show_actions(&ActionStatusList { actions });
-        warnings.iter().for_each(|warning| say!("warning: {}", Inert(warning)));
-        errors.iter().for_each(|error| note!("error: {}", Inert(error)));
+        for warning in warnings.iter() {
+            say!("warning: {}", Inert(warning));
+        }
+        for error in errors.iter() {
+            note!("error: {}", Inert(error));
+        }
         match unready {
             0 if ok => say!("{} is sound.", global.config.display()),
             0 => {}
@@ -71,7 +78,8 @@ pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
 
 /// Compiles each component and looks for each secret, as an executor here would.
 pub fn readiness(installation: &Installation) -> anyhow::Result<ActionStatusList> {
-    let (snapshot, secrets) = (installation.snapshot(), SecretFolder::of(installation.root()));
+    let snapshot = installation.snapshot();
+    let secrets = SecretFolder::of(installation.root());
     let sandbox = actiond_service::sandbox::open(installation.root())?;
     Ok(ActionStatusList::of(&snapshot.catalog, |action| {
         let loaded = load_handler(
@@ -99,7 +107,8 @@ pub fn show_actions(list: &ActionStatusList) {
 }
 
 fn route_faults(installation: &Installation) -> Vec<String> {
-    let (snapshot, secrets) = (installation.snapshot(), SecretFolder::of(installation.root()));
+    let snapshot = installation.snapshot();
+    let secrets = SecretFolder::of(installation.root());
     let fault = |route| actiond_server::notify::check_route(route, &secrets.for_server()).err();
     let routes = snapshot.settings.notify.iter();
     routes.filter_map(|route| Some(format!("route `{}` cannot send: {}", route.name, fault(route)?))).collect()

@@ -94,8 +94,9 @@ fn split(file: &Path, secrets: &SecretFolder) -> anyhow::Result<()> {
 
 pub fn create(file: &Path, stripe_url: Option<&Url>) -> anyhow::Result<()> {
     let root = root_of(file);
-    let (policy, handlers, secrets) =
-        (root.join("policy.toml"), root.join("handlers"), SecretFolder::at(root.join("secrets")));
+    let policy = root.join("policy.toml");
+    let handlers = root.join("handlers");
+    let secrets = SecretFolder::at(root.join("secrets"));
     let taken = [file, &policy, &handlers.join(format!("{}.toml", REFUND.action))]
         .into_iter()
         .find(|path| path.exists())

@@ -88,11 +88,12 @@ pub fn run(global: &Global, command: Command) -> anyhow::Result<()> {
         ]
     };
     let rows = lines.iter().enumerate().map(describe);
-    match global.json {
-        true => terminal::say_json(
+    if global.json {
+        terminal::say_json(
             &json!({ "keys": rows.map(|[id, kind, role]| json!({ "id": id, "kind": kind, "role": role })).collect::<Vec<_>>() }),
-        ),
-        false => render::table(&rows.map(Vec::from).collect::<Vec<_>>()),
+        )
+    } else {
+        render::table(&rows.map(Vec::from).collect::<Vec<_>>())
     }
     Ok(())
 }

@@ -26,7 +26,8 @@ struct Bridge {
 
 pub async fn run(global: &Global) -> anyhow::Result<()> {
     let bridge = Arc::new(Bridge { client: Client::from_env(global, Listener::Agent)?, version: Mutex::default() });
-    let (mut lines, mut calls) = (tokio::io::BufReader::new(tokio::io::stdin()).split(b'\n'), JoinSet::new());
+    let mut lines = tokio::io::BufReader::new(tokio::io::stdin()).split(b'\n');
+    let mut calls = JoinSet::new();
     while let Some(line) = lines.next_segment().await? {
         let line = line.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&line).trim_ascii().to_vec();
         if !line.is_empty() {
@@ -81,12 +82,16 @@ impl Bridge {
             request = request
                 .header(name, if plain { value.into() } else { format!("=?base64?{}?=", STANDARD.encode(value)) });
         }
-        let lost = |error: reqwest::Error| match error.is_connect() {
-            true => anyhow!("the gate cannot be reached, so nothing was sent: {}", NetError::from(error)),
-            false => anyhow!("the gate did not answer, and may have taken the call: {}", NetError::from(error)),
+        let lost = |error: reqwest::Error| {
+            if error.is_connect() {
+                anyhow!("the gate cannot be reached, so nothing was sent: {}", NetError::from(error))
+            } else {
+                anyhow!("the gate did not answer, and may have taken the call: {}", NetError::from(error))
+            }
         };
         let response = request.body(line).send().await.map_err(lost)?;
-        let (status, body) = (response.status(), response.text().await.map_err(lost)?);
+        let status = response.status();
+        let body = response.text().await.map_err(lost)?;
         let events = body.lines().filter_map(|line| line.strip_prefix("data:"));
         let parts: Vec<Value> =
             events.chain([body.as_str()]).filter_map(|text| serde_json::from_str(text).ok()).collect();

@@ -44,9 +44,10 @@ pub async fn run(global: &Global, command: Command) -> anyhow::Result<ExitCode> 
         }
         Command::Retry { route } => {
             let answer: Retried = client.post("/v1/notifications/retry", &json!({ "route": route })).await?;
-            match global.json {
-                true => terminal::say_json(&answer),
-                false => say!("{} notification(s) will be tried again now.", answer.retried),
+            if global.json {
+                terminal::say_json(&answer)
+            } else {
+                say!("{} notification(s) will be tried again now.", answer.retried)
             }
             true
         }

@@ -40,9 +40,10 @@ impl From<Scope> for PauseScope {
 
 pub async fn pause(global: &Global, args: PauseArgs) -> anyhow::Result<()> {
     let client = Client::from_env(global, Listener::Review)?;
-    let pauses = match args.list {
-        true => client.get("/v1/pauses").await?,
-        false => client.post("/v1/pause", &Pausing { scope: args.scope.into(), note: args.note }).await?,
+    let pauses = if args.list {
+        client.get("/v1/pauses").await?
+    } else {
+        client.post("/v1/pause", &Pausing { scope: args.scope.into(), note: args.note }).await?
     };
     show(global, &pauses);
     Ok(())

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use actiond_config::Installation;
 use actiond_config::edit;
-use actiond_config::loader::read_settings;
-use actiond_config::settings::Settings;
+use actiond_config::loader::{check_policy, read_settings};
 use actiond_core::digest::Digest;
 use actiond_core::people::folded;
 use actiond_core::text::close_suggestion;
@@ -98,7 +97,7 @@ pub fn approver(global: &Global, command: ApproverCommand) -> anyhow::Result<()>
             announce(global, "approver", &name, &add(&global.config, "approver", &name, keys)?);
             Ok(())
         }
-        ApproverCommand::Remove { name } => remove(global, "approver", &name),
+        ApproverCommand::Remove { name } => remove_approver(global, &name),
     }
 }
 
@@ -113,13 +112,15 @@ pub fn add(
     name: &str,
     keys: impl IntoIterator<Item = (&'static str, Option<Item>)>,
 ) -> anyhow::Result<String> {
-    let (token, group) = (format!("actiond_{kind}_{}", random_key()), format!("{kind}s"));
-    edit::settings(file, |_, document| {
-        if document.get(&group).is_some_and(|group| group.get(name).is_some()) {
+    let token = format!("actiond_{kind}_{}", random_key());
+    let group = format!("{kind}s");
+    edit::settings(file, |settings, document| {
+        let is_shut_out = kind == "approver" && settings.people.is_shut_out(name);
+        if document.get(&group).is_some_and(|group| group.get(name).is_some()) && !is_shut_out {
             bail!("there is already an {kind} `{name}`; for a new token, first run `actiond {kind} remove {name}`");
         }
         let mut table = Table::new();
-        if kind == "approver" {
+        if is_shut_out {
             let_back_in(document, name);
         }
         table["token_sha256"] = value(Digest::of(&token).to_string());
@@ -139,12 +140,7 @@ fn announce(global: &Global, kind: &str, name: &str, token: &str) {
 }
 
 fn remove(global: &Global, kind: &str, name: &str) -> anyhow::Result<()> {
-    edit::settings(&global.config, |settings, document| {
-        // Single sign-on would otherwise still let them in, and with no `read_only` to hold them back.
-        if kind == "approver" && settings.sso.is_some() {
-            shut_out(settings, document, name);
-            return Ok(());
-        }
+    edit::settings(&global.config, |_, document| {
         let Some(group) = document.get_mut(&format!("{kind}s")).and_then(Item::as_table_like_mut) else {
             bail!("there are no {kind}s");
         };
@@ -153,37 +149,62 @@ fn remove(global: &Global, kind: &str, name: &str) -> anyhow::Result<()> {
             None => bail!("there is no {kind} `{name}`{}", suggestion(name, group.iter().map(|(name, _)| name))),
         }
     })?;
+    announce_removal(global, kind, name);
+    Ok(())
+}
+
+fn announce_removal(global: &Global, kind: &str, name: &str) {
     if global.json {
         terminal::say_json(&json!({ "removed": name }));
     } else {
         say!("Removed {kind} {}. {RELOAD}", Inert(name));
     }
-    if kind == "approver" && read_settings(&global.config)?.0.people.is_shut_out(name) {
-        note!("They cannot sign on either, until you take the name out of `shut_out` under [gate].");
-    }
     if let Err(faults) = Installation::open(&global.config) {
         note!("warning: the token keeps working until a reload succeeds, and this stops one:\n{faults}");
     }
-    anyhow::Ok(())
 }
 
-fn shut_out(settings: &Settings, document: &mut DocumentMut, name: &str) {
-    let entries: Vec<_> = settings.approvers.keys().filter(|known| folded(known) == folded(name)).collect();
-    if entries.is_empty() {
+/// It must work at the next reload, even for someone who signs on or whom policy names.
+fn remove_approver(global: &Global, name: &str) -> anyhow::Result<()> {
+    let keeps_entry = policy_needs(global, name);
+    let signs_on = read_settings(&global.config)?.0.sso.is_some();
+    if !signs_on && !keeps_entry {
+        return remove(global, "approver", name);
+    }
+    edit::settings(&global.config, |settings, document| {
+        let entries: Vec<_> = settings.approvers.keys().filter(|known| folded(known) == folded(name)).collect();
         let hint = close_suggestion(name, settings.approvers.keys().map(String::as_str));
+        if entries.is_empty() && !hint.is_empty() {
+            bail!(
+                "there is no approver `{name}`{hint} If they sign on under that name, add it to `shut_out` under [gate]"
+            );
+        }
+        for entry in entries.into_iter().filter(|_| !keeps_entry) {
+            document["approvers"].as_table_like_mut().and_then(|approvers| approvers.remove(entry));
+        }
+        if !settings.people.is_shut_out(name) {
+            let names = settings.gate.shut_out.iter().map(String::as_str).chain([name]);
+            let gate = document.entry("gate").or_insert_with(toml_edit::table);
+            edit::set(&mut gate["shut_out"], Array::from_iter(names));
+        }
+        Ok(())
+    })?;
+    announce_removal(global, "approver", name);
+    note!("They are listed in `shut_out` under [gate], so no token or sign-on lets them in.");
+    if keeps_entry {
         note!(
-            "No approver has that name, so it is taken for someone who signs on{}",
-            Inert(if hint.is_empty() { "." } else { &hint })
+            "Their entry stays, since the policy would not load without it. Have the policy name someone else, or its proposals will wait in vain."
         );
     }
-    for entry in entries {
-        document["approvers"].as_table_like_mut().and_then(|approvers| approvers.remove(entry));
-    }
-    if !settings.people.is_shut_out(name) {
-        let names = settings.gate.shut_out.iter().map(String::as_str).chain([name]);
-        let gate = document.entry("gate").or_insert_with(toml_edit::table);
-        edit::set(&mut gate["shut_out"], Array::from_iter(names));
-    }
+    Ok(())
+}
+
+fn policy_needs(global: &Global, name: &str) -> bool {
+    let Ok(installation) = Installation::open(&global.config) else { return false };
+    let Ok((mut settings, _)) = read_settings(&global.config) else { return false };
+    settings.approvers.retain(|known, _| folded(known) != folded(name));
+    let snapshot = installation.snapshot();
+    check_policy(&snapshot.policy, &settings, &snapshot.catalog).is_err()
 }
 
 fn let_back_in(document: &mut DocumentMut, name: &str) {

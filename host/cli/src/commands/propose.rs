@@ -65,7 +65,8 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<ExitCode> {
     let request = Propose { action, params, target, reason, evidence, session, idempotency_key };
     let mut proposal: ProposalView = client.post("/v1/proposals", &request).await?;
 
-    let (started, id) = (std::time::Instant::now(), proposal.proposal_id.clone());
+    let started = std::time::Instant::now();
+    let id = proposal.proposal_id.clone();
     if proposal.state == State::Pending && args.wait.is_some() {
         note!("Waiting for a decision on {id}");
     }

@@ -36,7 +36,9 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         ("voided", voided),
     ];
     for (label, items) in lists {
-        items.iter().for_each(|item| say!("  {label:<9}{}", Inert(item)));
+        for item in items.iter() {
+            say!("  {label:<9}{}", Inert(item));
+        }
     }
     if report.voided.is_empty() {
         say!("  No pending proposal is voided.");

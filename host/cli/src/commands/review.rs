@@ -127,7 +127,9 @@ pub async fn list(global: &Global, args: ListArgs) -> anyhow::Result<()> {
         };
         let head = ["ID", "STATE", "AGE", "AGENT", "ACTION"].map(String::from).to_vec();
         render::table(&std::iter::once(head).chain(page.proposals.into_iter().map(row)).collect::<Vec<_>>());
-        page.next.iter().for_each(|next| note!("There are more: add --after {}", Inert(next)));
+        if let Some(next) = &page.next {
+            note!("There are more: add --after {}", Inert(next));
+        }
     }
     Ok(())
 }
@@ -183,7 +185,11 @@ pub async fn deny(global: &Global, args: DenyArgs) -> anyhow::Result<()> {
 
 pub async fn resolve(global: &Global, args: ResolveArgs) -> anyhow::Result<()> {
     let request = Resolve { state: args.state.parse().map_err(anyhow::Error::msg)?, note: args.note };
-    conclude(global, &Client::from_env(global, Listener::Review)?.post(&route(&args.id, "/resolve"), &request).await?);
+    let detail = Client::from_env(global, Listener::Review)?.post(&route(&args.id, "/resolve"), &request).await?;
+    conclude(global, &detail);
+    if !global.json && request.state == State::Succeeded {
+        say!("Done, on your word.");
+    }
     Ok(())
 }
 

@@ -40,9 +40,10 @@ pub fn run(global: &Global, Command::Set { name, user }: Command) -> anyhow::Res
     secrets
         .write(&file, &SecretString::from(text.trim()))
         .with_context(|| format!("cannot write {}", path.display()))?;
-    match global.json {
-        true => terminal::say_json(&json!({ "name": name, "path": path })),
-        false => say!("Stored {}. The next run uses it; under systemd, once the unit is restarted.", path.display()),
+    if global.json {
+        terminal::say_json(&json!({ "name": name, "path": path }))
+    } else {
+        say!("Stored {}. The next run uses it; under systemd, once the unit is restarted.", path.display())
     }
     let used = settings.secret_names();
     if !used.contains(&name.as_str()) {

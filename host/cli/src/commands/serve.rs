@@ -65,7 +65,9 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let reload = async || {
         // A refused reload has been logged, and the last good state stays.
         let warnings = gate.reload(Actor::Signal, false).await.map(|reloaded| reloaded.warnings).unwrap_or_default();
-        warnings.iter().for_each(|warning| tracing::warn!(warning, "reloaded with a warning"));
+        for warning in warnings.iter() {
+            tracing::warn!(warning, "reloaded with a warning");
+        }
     };
     signals.obey(reload, service.drain()).await;
     Ok(())
@@ -93,7 +95,8 @@ impl Signals {
     fn listen() -> std::io::Result<Self> {
         // Once caught, passing a limit on file size is a failed write rather than the end of the process.
         drop(signal(SignalKind::from_raw(SignalNumber::XFSZ.as_raw()))?);
-        let (hangup, terminate) = (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?);
+        let hangup = signal(SignalKind::hangup())?;
+        let terminate = signal(SignalKind::terminate())?;
         Ok(Self { hangup, terminate, interrupt: signal(SignalKind::interrupt())? })
     }
 

@@ -35,7 +35,8 @@ pub async fn run(global: &Global, command: Command) -> anyhow::Result<()> {
 }
 
 async fn restored(global: &Global, paused: bool) -> anyhow::Result<()> {
-    let (settings, root) = (read_settings(&global.config)?.0.gate, global.root());
+    let settings = read_settings(&global.config)?.0.gate;
+    let root = global.root();
     ensure!(settings.postgres_url().is_some(), "the store is SQLite, for which `actiond restore` does this");
     // Opening an empty database would make a new store in it, and call that restored.
     crate::store::inspect(global)?;
@@ -51,7 +52,8 @@ async fn restored(global: &Global, paused: bool) -> anyhow::Result<()> {
 }
 
 fn migrate(global: &Global, from: Option<PathBuf>) -> anyhow::Result<()> {
-    let (settings, root) = (read_settings(&global.config)?.0.gate, global.root());
+    let settings = read_settings(&global.config)?.0.gate;
+    let root = global.root();
     let server = actiond_service::store::server(&settings, root, &SecretFolder::of(root))?
         .context("first set `store` under [gate] to the postgres:// URL of an empty database")?;
     let from = from.unwrap_or_else(|| root.join(GateSettings::default().store));

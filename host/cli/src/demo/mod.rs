@@ -42,11 +42,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         say!("A stand-in for the payment API is at http://{address}. No money moves.");
         return Ok(tokio::signal::ctrl_c().await?);
     }
-    let stage = Stage::set().await?;
+    let stage = Stage::open().await?;
     say!("A real gate is running, with a scripted agent and approver.");
     say!("The payment API is a local stand-in at http://{}. No money moves.", stage.payments_address);
     let played = play(&stage).await;
-    stage.strike().await;
+    stage.close().await;
     played.context("the demo did not go as it should")?;
     say!(
         "\nThe agent never held the payment key, and neither did a handler. Next: actiond demo --web, or actiond init"
@@ -89,7 +89,8 @@ async fn large_refund(stage: &Stage) -> anyhow::Result<()> {
     let approved = stage.approve(&proposal).await?;
     let write = approved.permits.iter().find(|permit| permit.writes).context("no write was permitted")?;
     let amount = write.fields.iter().find(|field| field.name == "amount").context("the amount was not bound")?;
-    let (calls, amount) = (write.max_calls.unwrap_or_default(), &json!(amount)["value"]);
+    let calls = write.max_calls.unwrap_or_default();
+    let amount = &json!(amount)["value"];
     line("person", &format!("{APPROVER} approves {calls} {} to {} with amount={amount}", write.method, write.url));
     expect(&stage.outcome(&proposal).await?, State::Succeeded)?;
     let second = stage.approve(&proposal).await.err().context("a second approval was taken")?;

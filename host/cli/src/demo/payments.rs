@@ -36,7 +36,8 @@ impl Payments {
     pub async fn start(address: SocketAddr, chatty: bool) -> anyhow::Result<(Self, SocketAddr)> {
         let listener =
             tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        let (payments, address) = (Self { chatty, ..Self::default() }, listener.local_addr()?);
+        let payments = Self { chatty, ..Self::default() };
+        let address = listener.local_addr()?;
         let routes = (Router::new().route("/v1/refunds", post(refund)))
             .route("/v1/charges/{id}", get(payment))
             .route("/v1/payment_intents/{id}", get(payment));

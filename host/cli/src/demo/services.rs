@@ -24,8 +24,9 @@ pub fn routes() -> Router {
 }
 
 async fn comment(Path((_, repository, number)): Path<(String, String, u64)>) -> (StatusCode, Json<Value>) {
-    match repository == UNRELIABLE_REPOSITORY {
-        true => (StatusCode::BAD_GATEWAY, Json(json!({ "message": "Bad gateway" }))),
-        false => (StatusCode::CREATED, Json(json!({ "id": number }))),
+    if repository == UNRELIABLE_REPOSITORY {
+        (StatusCode::BAD_GATEWAY, Json(json!({ "message": "Bad gateway" })))
+    } else {
+        (StatusCode::CREATED, Json(json!({ "id": number })))
     }
 }

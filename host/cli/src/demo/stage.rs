@@ -27,7 +27,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub async fn set() -> anyhow::Result<Self> {
+    pub async fn open() -> anyhow::Result<Self> {
         let (payments, payments_address) = Payments::start((Ipv4Addr::LOCALHOST, 0).into(), false).await?;
         let folder = tempfile::Builder::new().prefix("actiond-demo-").tempdir()?;
         let file = folder.path().join("actiond.toml");
@@ -40,8 +40,8 @@ impl Stage {
         })?;
         let secrets = SecretFolder::at(folder.path().join("secrets"));
         secrets.write("stripe_key", &SecretString::from(format!("sk_test_{}", random_key())))?;
-        let (agent, approver) =
-            (people::add(&file, "agent", "support-bot", [])?, people::add(&file, "approver", APPROVER, [])?);
+        let agent = people::add(&file, "agent", "support-bot", [])?;
+        let approver = people::add(&file, "approver", APPROVER, [])?;
         let service = Service::start(Installation::open(&file)?, secrets).await?;
         Ok(Self {
             agent: Client::new(&format!("http://{}", service.agent_address), agent)?,
@@ -75,7 +75,7 @@ impl Stage {
         self.agent.get(&format!("/v1/proposals/{}?wait=60", proposal.proposal_id)).await
     }
 
-    pub async fn strike(self) {
+    pub async fn close(self) {
         self.service.drain().await;
     }
 }

@@ -45,8 +45,9 @@ struct Cast {
 }
 
 pub async fn run() -> anyhow::Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let stage = Stage::set().await?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let stage = Stage::open().await?;
     let show = async {
         let cast = furnish(&stage).await?;
         for scene in routine().chain(serde_json::from_str::<Vec<Scene>>(SCENES)?) {
@@ -63,7 +64,7 @@ pub async fn run() -> anyhow::Result<()> {
         _ = interrupt.recv() => Ok(()),
         _ = terminate.recv() => Ok(()),
     };
-    stage.strike().await;
+    stage.close().await;
     outcome
 }
 

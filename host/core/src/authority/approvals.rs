@@ -1,7 +1,7 @@
 //! Which approvals count. A stored approval counts only while its signature verifies, and while the
 //! settings still let its giver decide.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::eligibility::Rules;
 use crate::keys::{SigningKey, VerifyingKey};
-use crate::people::{People, Person};
+use crate::people::{People, Person, folded};
 use crate::policy::Escalation;
 use crate::proposal::{Proposal, Review, ReviewKind, State};
 
@@ -28,6 +28,10 @@ impl Progress {
     pub(super) fn of(escalation: &Escalation, approvers: &Approvers) -> Self {
         let admitted = approvers.iter().filter(|(name, groups)| escalation.admits(name, groups));
         Self { escalation: escalation.clone(), approved_by: admitted.map(|(name, _)| name.clone()).collect() }
+    }
+
+    pub fn includes(&self, name: &str) -> bool {
+        self.approved_by.iter().any(|approver| folded(approver) == folded(name))
     }
 
     pub fn is_met(&self) -> bool {
@@ -55,7 +59,10 @@ pub(super) fn verified_approvers(proposal: &Proposal, rules: Rules, key: &Verify
             && review.signature.as_ref().is_some_and(|it| key.has_signed(&statement(proposal, review, rules), it))
     };
     let genuine = proposal.reviews.iter().filter(is_genuine);
-    genuine.filter_map(|review| Some((review.by.clone(), present_groups(review, rules.people)?))).collect()
+    let counted = genuine.filter_map(|review| Some((review.by.clone(), present_groups(review, rules.people)?)));
+    // One person under two spellings must not fill two places.
+    let mut seen = BTreeSet::new();
+    counted.filter(|(name, _)| seen.insert(folded(name))).collect()
 }
 
 /// The reviewer's groups, if they may still decide.

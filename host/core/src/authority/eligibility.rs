@@ -10,6 +10,7 @@ use crate::intent::Intent;
 use crate::people::People;
 use crate::policy::{Amount, Charge, Decision, DecisionKind, Evaluation, Explanation, History, Policy, Question};
 use crate::proposal::{Proposal, State};
+use crate::scope::Permit;
 use crate::units::Timestamp;
 
 /// All of one configuration that the lifecycle needs.
@@ -93,6 +94,9 @@ pub fn eligibility(
 ) -> Result<Eligibility, RecordsError> {
     let intent = &proposal.intent;
     let Some(action) = rules.action_of(proposal) else { return Ok(Eligibility::ActionChanged) };
+    if proposal.state == State::Pending && !is_shown_truly(proposal, action) {
+        return Ok(Eligibility::ActionChanged);
+    }
     if !rules.people.agent_may_use(&intent.agent, &intent.action) {
         return Ok(Eligibility::Blocked(Decision::block(
             "The agent has been removed, or may no longer use this action",
@@ -108,6 +112,16 @@ pub fn eligibility(
         return Ok(Eligibility::Blocked(evaluation.decision));
     }
     Ok(Eligibility::NotBlocked(NotBlocked { action: action.clone(), intent_hash: intent.hash(), evaluation, charges }))
+}
+
+/// Whether the stored words and requests are what the parameters give now. A new version of actiond may
+/// calculate otherwise, and an edited row may say anything, while people approve what they read.
+fn is_shown_truly(proposal: &Proposal, action: &Action) -> bool {
+    let intent = &proposal.intent;
+    let accepted =
+        action.manifest.accept(&proposal.id, &intent.agent, intent.user.as_deref(), intent.params.clone(), None);
+    accepted.is_ok_and(|accepted| accepted.intent.target == intent.target && accepted.summary == proposal.summary)
+        && Permit::of_intent(action, intent, &proposal.id) == proposal.permits
 }
 
 /// What each rule would say if this were proposed now, with `action` as it is now.

@@ -3,6 +3,52 @@
 //!
 //! Each way of gaining authority is one constructor in `authorization.rs`, which does its own checking.
 //! A new kind of grant adds a constructor there, and changes nothing else about signing.
+//!
+//! Code that holds a proof can sign:
+//!
+//! ```
+//! # use actiond_core::{authority::*, grant::Grant, keys::SigningKey};
+//! fn sign(key: &SigningKey, proof: Authorization, claims: Grant) -> SignedGrant {
+//!     key.issue(proof, claims.id)
+//! }
+//! ```
+//!
+//! Code that holds only claims cannot, nor can it make a proof of them, read one, or use one twice:
+//!
+//! ```compile_fail,E0308
+//! # use actiond_core::{authority::*, grant::Grant, keys::SigningKey};
+//! # fn sign(key: &SigningKey, proof: Authorization, claims: Grant) -> SignedGrant {
+//! key.issue(claims.clone(), claims.id)
+//! # }
+//! ```
+//!
+//! ```compile_fail,E0423
+//! # use actiond_core::{authority::*, grant::Grant, keys::SigningKey};
+//! # fn sign(key: &SigningKey, proof: Authorization, claims: Grant) -> SignedGrant {
+//! key.issue(Authorization(claims.clone()), claims.id)
+//! # }
+//! ```
+//!
+//! ```compile_fail,E0277
+//! # use actiond_core::{authority::*, grant::Grant, keys::SigningKey};
+//! # fn sign(key: &SigningKey, proof: Authorization, claims: Grant) -> SignedGrant {
+//! key.issue(serde_json::from_str("{}").unwrap(), claims.id)
+//! # }
+//! ```
+//!
+//! ```compile_fail,E0599
+//! # use actiond_core::{authority::*, grant::Grant, keys::SigningKey};
+//! # fn sign(key: &SigningKey, proof: Authorization, claims: Grant) -> SignedGrant {
+//! key.issue(proof.clone(), claims.id)
+//! # }
+//! ```
+//!
+//! ```compile_fail,E0624
+//! # use actiond_core::{authority::*, grant::Grant, keys::SigningKey};
+//! # fn sign(key: &SigningKey, proof: Authorization, claims: Grant) -> SignedGrant {
+//! key.sign(&serde_json::json!(claims)); key.issue(proof, claims.id)
+//! # }
+//! ```
 
 mod approvals;
 mod authorization;

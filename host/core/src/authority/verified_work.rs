@@ -1,6 +1,6 @@
 //! The executor's own check of a grant. It takes nothing on the gate's or the store's word.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -39,7 +39,13 @@ impl VerifiedWork {
 pub struct WorkVerifier {
     /// The attempts made here whose grants have not expired. The store's ledger is what makes a grant
     /// single-use; this also stops a replay by someone who edits that ledger.
-    used: Mutex<BTreeSet<(Timestamp, Digest)>>,
+    used: Mutex<Used>,
+}
+
+#[derive(Default)]
+struct Used {
+    attempts: HashSet<Digest>,
+    by_expiry: BTreeSet<(Timestamp, Digest)>,
 }
 
 impl WorkVerifier {
@@ -70,13 +76,18 @@ impl WorkVerifier {
         })
     }
 
-    /// It goes by attempt rather than by id, since a rolled-back row could have one retry signed twice.
+    /// It goes by attempt rather than by id, since a rolled-back row could have one attempt signed twice.
     fn use_up(&self, grant: &Grant, now: Timestamp) -> Result<(), GrantError> {
         let mut used = self.used.lock();
-        while used.first().is_some_and(|(expiry, _)| *expiry <= now) {
-            used.pop_first();
+        while let Some((_, attempt)) = used.by_expiry.first().copied().filter(|(expiry, _)| *expiry <= now) {
+            used.by_expiry.pop_first();
+            used.attempts.remove(&attempt);
         }
         let attempt = Digest::of(format!("{} {}", grant.proposal_id, grant.attempt));
-        if used.insert((grant.expires_at, attempt)) { Ok(()) } else { Err(GrantError::Replayed) }
+        if !used.attempts.insert(attempt) {
+            return Err(GrantError::Replayed);
+        }
+        used.by_expiry.insert((grant.expires_at, attempt));
+        Ok(())
     }
 }

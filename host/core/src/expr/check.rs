@@ -157,7 +157,8 @@ impl<'a> Walk<'a> {
             }
             Node::Call(call) => self.call(call),
             Node::Comprehension(each) => {
-                let (item, outer) = (self.visit(&each.iter_range).items(), self.locals.len());
+                let item = self.visit(&each.iter_range).items();
+                let outer = self.locals.len();
                 self.locals.push((&each.iter_var, if each.iter_var2.is_none() { item } else { Known::Nothing }));
                 self.locals.extend(each.iter_var2.iter().chain([&each.accu_var]).map(|name| (&**name, Known::Nothing)));
                 for part in [&each.accu_init, &each.loop_cond, &each.loop_step, &each.result] {
@@ -167,7 +168,9 @@ impl<'a> Walk<'a> {
                 Known::Nothing
             }
             Node::List(list) => {
-                list.elements.iter().for_each(|item| _ = self.visit(item));
+                for item in &list.elements {
+                    _ = self.visit(item);
+                }
                 Known::Kind("array")
             }
             Node::Map(map) => {
@@ -271,7 +274,8 @@ impl<'a> Walk<'a> {
 
     fn compare(&mut self, part: &Known<'a>, other: &Known<'a>) {
         let Known::Part { path, schemas, .. } = part else { return };
-        let (kinds, others) = (part.kinds(), other.kinds());
+        let kinds = part.kinds();
+        let others = other.kinds();
         let choices: Vec<_> = schemas.iter().filter_map(|schema| schema.get("enum")?.as_array()).flatten().collect();
         if let (Some(kind), Some(other)) = (kinds.first(), others.first())
             && kinds.is_disjoint(&others)

@@ -221,6 +221,8 @@ mod tests {
             ("params.price / 100", json!(5.99)),
             ("params.amount / 1000", json!(7)),
             ("19.99 * 3", json!(59.97)),
+            ("[100.1 - 100, 1000.07 - 1000, int((100.1 - 100) * 100), 0.3 % 0.1]", json!([0.1, 0.07, 10, 0])),
+            ("[params.price, 2].sort() + [{params.one: 7}[1]]", json!([2, 599, 7])),
             ("2 * params.price - 1", json!(1197)),
             ("params.price % 2 == 1 && params.price in [1, 599] && -params.price < 0", json!(true)),
             ("params.to[params.one]", json!("a@x.test")),
@@ -238,7 +240,12 @@ mod tests {
         ] {
             assert_eq!(eval(source), Ok(Some(expected)), "{source}");
         }
-        for source in ["params.price / 0 > 1", "0.0 / 0.0 > 1", "9223372036854775807 + params.amount"] {
+        for source in [
+            "params.price / 0 > 1",
+            "0.0 / 0.0 > 1",
+            "params.price * 99999999999999",
+            "9223372036854775807 + params.amount",
+        ] {
             assert!(eval(source).is_err(), "{source}");
         }
     }

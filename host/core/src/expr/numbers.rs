@@ -1,7 +1,7 @@
 //! Arithmetic that mixes integers and fractions. CEL's own refuses to, so its operators are replaced
 //! in the tree that is evaluated.
 
-use cel::common::ast::{CallExpr, Expr as Node, IdedExpr, LiteralValue, operators};
+use cel::common::ast::{CallExpr, EntryExpr, Expr as Node, IdedExpr, LiteralValue, operators};
 use cel::{Context, ExecutionError, Value};
 
 use super::tree::children_mut;
@@ -12,14 +12,15 @@ type Operator = fn(Value, Value) -> Result;
 
 /// CEL's name for each operator, ours, and what it does.
 const OPERATORS: [(&str, &str, Operator); 5] = [
-    (operators::ADD, "@add", |a, b| calculate(a, b, |a, b| a + b, |a, b| a + b)),
-    (operators::SUBSTRACT, "@subtract", |a, b| calculate(a, b, |a, b| a - b, |a, b| a - b)),
-    (operators::MULTIPLY, "@multiply", |a, b| calculate(a, b, |a, b| a * b, |a, b| a * b)),
-    (operators::DIVIDE, "@divide", |a, b| calculate(a, b, |a, b| a / b, |a, b| a / b)),
-    (operators::MODULO, "@remainder", |a, b| calculate(a, b, |a, b| a % b, |a, b| a % b)),
+    (operators::ADD, "@add", |a, b| calculate(a, b, |a, b| rounded(a + b, a, b), |a, b| a + b)),
+    (operators::SUBSTRACT, "@subtract", |a, b| calculate(a, b, |a, b| rounded(a - b, a, b), |a, b| a - b)),
+    (operators::MULTIPLY, "@multiply", |a, b| calculate(a, b, |a, b| rounded(a * b, 0.0, 0.0), |a, b| a * b)),
+    (operators::DIVIDE, "@divide", |a, b| calculate(a, b, |a, b| rounded(a / b, 0.0, 0.0), |a, b| a / b)),
+    (operators::MODULO, "@remainder", |a, b| calculate(a, b, |a, b| rounded(a % b, a, b) % b, |a, b| a % b)),
 ];
 
 const AS_INTEGER: &str = "@as_integer";
+const AS_ONE_KIND: &str = "@as_one_kind";
 /// These have no overload for a double, so a whole one is handed over as an integer.
 const TAKE_INTEGERS: [&str; 12] = [
     "charAt",
@@ -42,10 +43,19 @@ pub(super) fn declare(root: &mut Context) {
         root.add_function(name, operator).expect("the name is ours");
     }
     root.add_function(AS_INTEGER, |value: Value| Ok::<_, ExecutionError>(as_integer(value))).expect("the name is ours");
+    root.add_function(AS_ONE_KIND, |value: Value| Ok::<_, ExecutionError>(as_one_kind(value)))
+        .expect("the name is ours");
 }
 
 pub(super) fn replace_operators(tree: &mut IdedExpr) {
     children_mut(&mut tree.expr).into_iter().for_each(replace_operators);
+    if let Node::Map(map) = &mut tree.expr {
+        for entry in &mut map.entries {
+            if let EntryExpr::MapEntry(entry) = &mut entry.expr {
+                pass_as_integer(&mut entry.key);
+            }
+        }
+    }
     let Node::Call(call) = &mut tree.expr else { return };
     let name = call.func_name.as_str();
     if let Some((_, ours, _)) = OPERATORS.iter().find(|(theirs, ..)| *theirs == name) {
@@ -54,6 +64,8 @@ pub(super) fn replace_operators(tree: &mut IdedExpr) {
         }
     } else if [operators::INDEX, operators::OPT_INDEX].contains(&name) {
         call.args.iter_mut().skip(1).for_each(pass_as_integer);
+    } else if let Some(list) = call.target.as_mut().filter(|_| name == "sort") {
+        wrap(list, AS_ONE_KIND);
     } else if TAKE_INTEGERS.contains(&name) {
         call.args.iter_mut().for_each(pass_as_integer);
     }
@@ -70,8 +82,21 @@ fn is_no_number(operand: &IdedExpr) -> bool {
 
 fn pass_as_integer(argument: &mut IdedExpr) {
     if !matches!(argument.expr, Node::Literal(_)) {
-        argument.expr =
-            Node::Call(CallExpr { func_name: AS_INTEGER.into(), target: None, args: vec![argument.clone()] });
+        wrap(argument, AS_INTEGER);
+    }
+}
+
+fn wrap(argument: &mut IdedExpr, function: &str) {
+    argument.expr = Node::Call(CallExpr { func_name: function.into(), target: None, args: vec![argument.clone()] });
+}
+
+/// `sort` refuses a list that mixes integers and doubles.
+fn as_one_kind(list: Value) -> Value {
+    match list {
+        Value::List(items) if items.iter().any(|item| matches!(item, Value::Float(_))) => {
+            items.iter().map(|item| as_double(item).map_or(item.clone(), Value::Float)).collect::<Vec<_>>().into()
+        }
+        other => other,
     }
 }
 
@@ -93,7 +118,10 @@ fn calculate(a: Value, b: Value, on_doubles: fn(f64, f64) -> f64, otherwise: Ope
         result if !result.is_finite() => {
             Err(ExecutionError::function_error("arithmetic", "the result is not a finite number"))
         }
-        result => Ok(Value::Float(without_binary_error(result))),
+        result if result.abs() > MAX_SAFE_INTEGER as f64 => {
+            Err(ExecutionError::function_error("arithmetic", "the result is too large to be exact"))
+        }
+        result => Ok(Value::Float(result)),
     }
 }
 
@@ -106,7 +134,13 @@ fn as_double(value: &Value) -> Option<f64> {
     }
 }
 
-/// Rounds to the 15 digits that a double always holds, so that `19.99 * 3` is 59.97 in a request.
-fn without_binary_error(number: f64) -> f64 {
-    if number.fract() == 0.0 { number } else { format!("{number:.14e}").parse().unwrap_or(number) }
+/// Rounds to the 15 digits that a double always holds, so that `19.99 * 3` is 59.97 in a request. A sum is
+/// only as exact as the larger of its terms `a` and `b`, which is why `100.1 - 100` is then 0.1.
+fn rounded(result: f64, a: f64, b: f64) -> f64 {
+    if result.fract() == 0.0 || !result.is_finite() {
+        return result;
+    }
+    let largest = result.abs().max(a.abs()).max(b.abs());
+    let decimals = (14.0 - largest.log10().floor()).max(0.0) as usize;
+    format!("{result:.decimals$}").parse().unwrap_or(result)
 }

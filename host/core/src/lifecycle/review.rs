@@ -152,7 +152,7 @@ impl Step<'_> {
         let key = self.context.key.verifying_key();
         let so_far = progress(&self.proposal, rules, &key);
         // If the settings have since lowered the bar, an approval that is repeated completes it.
-        if so_far.iter().any(|it| it.approved_by.contains(&reviewer.name)) && !so_far.iter().all(Progress::is_met) {
+        if so_far.iter().any(|it| it.includes(&reviewer.name)) && !so_far.iter().all(Progress::is_met) {
             return Err(Refused::AlreadyApproved { by: reviewer.name.clone() }.into());
         }
         let content = self.add_review(reviewer, ReviewKind::Approve, note);

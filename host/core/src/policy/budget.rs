@@ -26,7 +26,7 @@ impl Amount {
         if let Some(whole) = value.as_u64() {
             return Some(Self(i128::from(whole) * Self::SCALE));
         }
-        // Through the shortest decimal spelling: 0.07 × 10^6 is not a whole number in binary.
+        // It goes through the shortest decimal spelling, because 0.07 × 10^6 is not a whole number in binary.
         let decimal = value.as_f64().filter(|number| (0.0..=u64::MAX as f64).contains(number))?.abs().to_string();
         let (whole, fraction) = decimal.split_once('.').unwrap_or((&decimal, ""));
         let millionths: i128 = format!("{whole}{fraction:0<6.6}").parse().ok()?;

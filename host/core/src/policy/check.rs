@@ -56,15 +56,19 @@ impl Policy {
                 faults.check_expression(&budget.selector, place, &types, |types| sum.check_number(types), sum);
             }
         }
-        self.default.iter().for_each(|default| faults.check_approvers(default, installed));
+        if let Some(default) = &self.default {
+            faults.check_approvers(default, installed);
+        }
         if faults.errors.is_empty() { Ok(faults.warnings) } else { Err(faults.errors) }
     }
 
     /// An escalation over a glob replaces the default for actions that its author may never have thought of.
     fn loosening_by(&self, rule: &Rule) -> Option<Fault> {
-        let is_wide = rule.selector.actions.iter().any(|pattern| pattern.contains('*'));
+        // The agent also decides what goes into its history.
+        let is_wide = rule.selector.actions.iter().any(|pattern| pattern.contains('*'))
+            || rule.selector.when.as_ref().is_some_and(|(when, _)| when.mentions("history"));
         let replaces_default = rule.consequence.kind == DecisionKind::Escalate && !rule.tightens;
-        let why = "this escalation is milder than the [default], and replaces it for every action that the glob covers; add `tighten = true`, or name the actions";
+        let why = "this escalation is milder than the [default], and replaces it wherever it matches; add `tighten = true`, or write a rule for each action that is meant to reach people";
         (is_wide && replaces_default && rule.consequence.is_milder_than(self.default.as_ref()?))
             .then(|| rule.selector.actions_place.fault(why))
     }

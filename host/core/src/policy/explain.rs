@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::rule::Selector;
 use super::{Amount, Charge, Decision, DecisionKind, Policy, Question};
 
+/// What each rule says of one proposal.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     pub decision: Decision,
@@ -28,7 +29,8 @@ impl Policy {
         question: &Question,
         mut spent: impl FnMut(&Charge) -> Result<Amount, E>,
     ) -> Result<Explanation, E> {
-        let (vars, action) = (question.vars(&self.mentioned), &question.intent.action);
+        let vars = question.vars(&self.mentioned);
+        let action = &question.intent.action;
         let result = |selector: &Selector, outcome, why| RuleResult { name: selector.name.clone(), outcome, why };
         let elsewhere =
             |selector: &Selector| result(selector, None, format!("it is about {}", selector.actions.join(", ")));

@@ -232,7 +232,8 @@ _ => Ok(written.unwrap_or(must)),
         if quorum == Some(0) {
             return Err(self.fault("quorum", "a quorum is at least 1"));
         }
-        let (approvers, quorum) = (approvers.unwrap_or_default(), quorum.unwrap_or(1));
+        let approvers = approvers.unwrap_or_default();
+        let quorum = quorum.unwrap_or(1);
         Ok(Consequence { kind, reason, approvers, quorum, place: self.place("approvers") })
     }
 }

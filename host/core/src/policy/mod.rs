@@ -74,7 +74,8 @@ impl Policy {
         mut spent: impl FnMut(&Charge) -> Result<Amount, E>,
     ) -> Result<(Evaluation, Vec<Charge>), E> {
         let vars = question.vars(&self.mentioned);
-        let (mut evaluation, mut charges) = (self.evaluate_rules(question, &vars), Vec::new());
+        let mut evaluation = self.evaluate_rules(question, &vars);
+        let mut charges = Vec::new();
         for budget in self.budgets.iter().filter(|budget| budget.selector.covers(&question.intent.action)) {
             match budget.charge(question, &vars) {
                 Ok(None) => {}

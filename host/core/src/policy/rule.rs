@@ -78,7 +78,8 @@ impl Consequence {
     pub fn evaluation(&self, rule: Option<&str>) -> Evaluation {
         let mut evaluation = Evaluation::plain(self.kind, rule, self.reason.clone());
         if let Some(escalation) = evaluation.escalations.first_mut() {
-            (escalation.approvers, escalation.quorum) = (self.approvers.clone(), self.quorum);
+            escalation.approvers = self.approvers.clone();
+            escalation.quorum = self.quorum;
         }
         evaluation
     }

@@ -53,7 +53,8 @@ impl<'a> Simulation<'a> {
     }
 
     fn recall<'q>(&mut self, question: Question<'q>) -> Question<'q> {
-        let (Intent { agent, user, .. }, now) = (question.intent, question.now);
+        let Intent { agent, user, .. } = question.intent;
+        let now = question.now;
         while let Some(lapsed) = self.charges.first_entry().filter(|first| *first.key() <= now) {
             lapsed
                 .remove()

@@ -39,7 +39,8 @@ fn evaluate(text: &str, effect: &str, amount: i64) -> Evaluation {
 }
 
 fn check(text: &str) -> Result<String, String> {
-    let (manifest, groups) = (manifest("pay.out", "irreversible"), ["finance".to_owned()]);
+    let manifest = manifest("pay.out", "irreversible");
+    let groups = ["finance".to_owned()];
     let installed = Installed { manifests: vec![&manifest], approvers: vec![("lead", &groups)], ..Default::default() };
     let join = |faults: Vec<crate::source::Fault>| faults.iter().map(ToString::to_string).collect();
     policy(text).check(&installed).map(join).map_err(join)

@@ -33,7 +33,9 @@ impl Fields {
 
     pub fn check(&self, sent: &[(String, String)]) -> Result<(), Mismatch> {
         let mut by_name: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        sent.iter().for_each(|(name, value)| by_name.entry(name).or_default().push(value));
+        for (name, value) in sent.iter() {
+            by_name.entry(name).or_default().push(value);
+        }
         for (name, bound) in &self.0 {
             let sent = by_name.remove(name.as_str()).unwrap_or_default();
             let equal = sent.len() == bound.len()

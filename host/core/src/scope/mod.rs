@@ -91,9 +91,8 @@ impl Scope {
         let upstream = &action.upstreams[&rule.upstream];
         let segments = request.below(upstream).map_err(|why| (Stage::Upstream, why))?;
         // Even a rule that does not apply is the nearest one if method and path are its own.
-        let mut slots = self.slots(index, rule).map_err(|why| match rule.resembles(request.method, &segments) {
-            true => (Stage::Condition, why),
-            false => (Stage::Upstream, why),
+        let mut slots = self.slots(index, rule).map_err(|why| {
+            if rule.resembles(request.method, &segments) { (Stage::Condition, why) } else { (Stage::Upstream, why) }
         })?;
         slots.sort_by_key(|(slot, _)| self.counts.is_used(index, *slot));
         let mut nearest = (Stage::Upstream, Mismatch::EmptyList);
@@ -179,7 +178,7 @@ impl Scope {
             return plain;
         }
         let headers: Map<_, _> = answer.headers.iter().map(|(name, value)| (name.clone(), json!(value))).collect();
-        let body = json::parse_wide(&answer.body, json::MAX_DEPTH).unwrap_or_default();
+        let body = json::parse_answer(&answer.body).unwrap_or_default();
         let mut response = json!({ "status": answer.status, "headers": headers, "json": body });
         let status = match &rule.refused_when {
             Some(refused) if plain != WriteStatus::Refused => {

@@ -9,8 +9,11 @@ use crate::json;
 use crate::percent::{decode, encode};
 use crate::template::{Part, Template, scalar};
 
-/// How many layers of percent-encoding are looked through for a `..`.
-const MOST_DECODINGS: usize = 4;
+/// A value under more layers of percent-encoding than this is refused unread.
+const MOST_DECODINGS: usize = 5;
+/// What some servers take for a dot or a slash.
+const LOOKALIKES: [(&str, &str); 7] =
+    [("\\", "/"), ("%u002e", "."), ("%u002f", "/"), ("%u005c", "/"), ("．", "."), ("／", "/"), ("＼", "/")];
 
 /// Why a rule's `path` is not a pattern.
 #[derive(Debug, thiserror::Error)]
@@ -208,15 +211,23 @@ fn has_broken_escape(text: &str) -> bool {
 }
 
 /// Whether some server could read a `.` or `..` segment out of this text. Proxies decode escapes, at
-/// times twice, before they resolve a path. Some take `\` for `/`, or drop what follows `;`, or trim spaces.
+/// times twice, before they resolve a path. Some drop what follows `;`, or spaces and control characters.
 fn climbs(text: &str) -> bool {
-    let mut text = text.as_bytes().to_vec();
+    let mut text = text.to_ascii_lowercase();
     for _ in 0..MOST_DECODINGS {
-        text = percent_encoding::percent_decode(&text).collect();
+        let mut plainer = percent_encoding::percent_decode_str(&text).decode_utf8_lossy().into_owned();
+        for (spelling, plain) in LOOKALIKES {
+            plainer = plainer.replace(spelling, plain);
+        }
+        if plainer == text {
+            let name = |segment: &str| {
+                segment.split([';', '?', '#', '\0']).next().unwrap_or_default().replace(|c: char| c <= ' ', "")
+            };
+            return text.split('/').any(|segment| is_dots(&name(segment)));
+        }
+        text = plainer;
     }
-    let is_cut = |byte: &u8| matches!(byte, b';' | b'?' | b'#' | 0);
-    let mut segments = text.split(|byte| matches!(byte, b'/' | b'\\'));
-    segments.any(|segment| matches!(segment.split(is_cut).next().unwrap_or_default().trim_ascii(), b"." | b".."))
+    true
 }
 
 fn wildcard(sent: &str) -> Option<String> {

@@ -95,8 +95,9 @@ impl Permit {
             {
                 None => permits.push(permit(&vars)),
                 Some(Ok(Some(Value::Array(items)))) => {
-                    let (whole, start, mut size) =
-                        (Self { max_calls: Some(items.len()), ..permit(&vars) }, permits.len(), 0);
+                    let whole = Self { max_calls: Some(items.len()), ..permit(&vars) };
+                    let start = permits.len();
+                    let mut size = 0;
                     for item in &items {
                         vars.set("item", item);
                         let one = Self { for_each: None, max_calls: Some(1), ..permit(&vars) };

@@ -56,9 +56,7 @@ impl<'a> Parsed<'a> {
 
     /// `None` when there is no body.
     pub fn json(&self) -> Result<Option<&Value>, Mismatch> {
-        let parse = || {
-            (!self.body.is_empty()).then(|| json::parse_wide(self.body, json::MAX_DEPTH)).transpose().map_err(Arc::new)
-        };
+        let parse = || (!self.body.is_empty()).then(|| json::parse_request(self.body)).transpose().map_err(Arc::new);
         self.json.get_or_init(parse).as_ref().map(Option::as_ref).map_err(|why| Mismatch::NotJson(why.clone()))
     }
 

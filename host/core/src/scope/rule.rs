@@ -134,9 +134,10 @@ impl Rule {
     ) -> Result<Vec<Self>, Fault> {
         let names: Vec<_> = files.iter().filter_map(|file| file.name.as_deref()).collect();
         let list = json!({ "type": "array", "items": answer_type() });
-        let types = match names.is_empty() {
-            true => types.clone(),
-            false => types.clone().with("responses", Types::table(names.iter().map(|name| (*name, list.clone())))),
+        let types = if names.is_empty() {
+            types.clone()
+        } else {
+            types.clone().with("responses", Types::table(names.iter().map(|name| (*name, list.clone()))))
         };
         let mut rules: Vec<Self> = Vec::new();
         for (index, file) in files.iter().enumerate() {
@@ -181,9 +182,10 @@ impl Rule {
 
         let mut shape = |key: &'static str, flat: bool| {
             let shape = Shape::parse(written.get(key).unwrap_or(&json!({})), &at(key), reader, &types)?;
-            match flat && matches!(shape, Shape::Literal(_) | Shape::List(_)) {
-                true => Err(source.fault(&at(key), format!("`{key}` must be a table of fields, or \"*\""))),
-                false => Ok(shape),
+            if flat && matches!(shape, Shape::Literal(_) | Shape::List(_)) {
+                Err(source.fault(&at(key), format!("`{key}` must be a table of fields, or \"*\"")))
+            } else {
+                Ok(shape)
             }
         };
         let body = match (&file.form, &file.json, &file.body) {
@@ -302,9 +304,8 @@ impl Rule {
         upstream: &Upstream,
         vars: &Vars,
     ) -> Result<Checked, Miss> {
-        let path = self.path.check(segments, vars).map_err(|why| match self.resembles(sent.method, segments) {
-            true => (Stage::Condition, why),
-            false => (Stage::Path, why),
+        let path = self.path.check(segments, vars).map_err(|why| {
+            if self.resembles(sent.method, segments) { (Stage::Condition, why) } else { (Stage::Path, why) }
         })?;
         if sent.method != self.method {
             return Err((Stage::Method, Mismatch::Method(self.method.clone())));

@@ -93,7 +93,9 @@ impl Bound {
             (Self::Value(value), Some(sent)) if value == sent => Ok(()),
             (Self::Map(fields), Some(Value::Object(sent))) => {
                 let inner = |key: &str| if name.is_empty() { key.into() } else { format!("{name}.{key}") };
-                fields.iter().try_for_each(|(key, bound)| bound.check_json(&inner(key), sent.get(key)))?;
+                for (key, bound) in fields.iter() {
+                    bound.check_json(&inner(key), sent.get(key))?;
+                }
                 sent.keys()
                     .find(|key| !fields.contains_key(*key))
                     .map_or(Ok(()), |key| Err(Mismatch::Unlisted(inner(key))))

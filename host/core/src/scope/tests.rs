@@ -219,14 +219,44 @@ fn unusable_rules_are_refused_with_their_line() {
 }
 
 #[test]
+fn no_value_or_pair_of_values_climbs_out_of_a_path() {
+    let action = action("[[egress]]\nmethod = 'POST'\npath = '/a/{{ params.x }}{{ params.y }}'").unwrap();
+    let is_sent = |x: &str, y: &str| {
+        Scope::new(action.clone(), &intent(json!({ "x": x, "y": y })), "p1", &Default::default(), 0)
+            .bound_requests(1 << 20)
+            .is_ok()
+    };
+    for (x, y) in [
+        ("../", "b"),
+        ("b/.", "./c"),
+        ("%2", "e%2e/b"),
+        ("%252e%252e", "%252fb"),
+        (".. ", "/b"),
+        (".\t", "./b"),
+        ("．．", "/b"),
+        ("%u002E.", "/b"),
+        ("%25252525252e", "b"),
+        ("..?", "b"),
+        ("b\\", ".."),
+    ] {
+        assert!(!is_sent(x, y), "{x}{y}");
+    }
+    for (x, y) in [("group/", "project"), ("v1.", "v2"), (".hidden", "%"), ("...", "/b")] {
+        assert!(is_sent(x, y), "{x}{y}");
+    }
+}
+
+#[test]
 fn a_bound_request_is_admitted_for_its_own_parameters_and_no_others() {
     let rules = "[[egress]]\nmethod = 'POST'\npath = '/a/x{{ params.id }}'\nquery.q = '{{ params.q }}'\njson.v = '{{ params.v }}'";
     let action = action(rules).unwrap();
     let scope = |params: &Value| Scope::new(action.clone(), &intent(params.clone()), "p1", &Default::default(), 0);
     let mut rng = fastrand::Rng::with_seed(4);
-    let mut random = || json!({ "id": format!("i{}", random_text(&mut rng)), "q": random_text(&mut rng), "v": random_value(&mut rng, 2) });
+    // With no dot, no id is refused for climbing.
+    let mut random = || json!({ "id": format!("i{}", random_text(&mut rng).replace('.', "")), "q": random_text(&mut rng), "v": random_value(&mut rng, 2) });
     for _ in 0..500 {
-        let (params, other) = (random(), random());
+        let params = random();
+        let other = random();
         let request = scope(&params).bound_requests(1 << 20).unwrap().remove(0).request;
         let admitted = scope(&params).admit(&request).unwrap();
         assert_eq!((admitted.url(BASE), &admitted.body), (request.url.clone(), &request.body));

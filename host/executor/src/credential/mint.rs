@@ -78,7 +78,7 @@ pub(super) async fn token(
     };
     let value = value.as_str().filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()));
     let value = value.ok_or(CredentialError::NoToken)?;
-    // Renewed early, so that it outlasts a run that starts with it.
+    // A token is renewed early, so that it outlasts a run that starts with it.
     let life = life.unwrap_or(USUAL_LIFE).min(LONGEST_LIFE);
     Ok(Some(Token { value: SecretString::from(value), renew_at: asked_at + life - (life / 2).min(USUAL_LIFE) }))
 }

@@ -51,7 +51,7 @@ impl CredentialCache {
         let files = upstream.secret_files(user).ok_or(CredentialError::NoUser)?;
         let stored = files.iter().map(|name| secrets.read(name)).collect::<Result<Vec<_>, _>>()?;
         let slot = self.slot(files);
-        // Held while minting, so that a burst of runs asks for one token.
+        // The lock is held while minting, so that a burst of runs asks for one token.
         let mut kept = slot.lock().await;
         if let Some(credential) = kept.as_ref().filter(|kept| kept.was_made_from(&stored) && kept.is_fresh()) {
             return Ok(credential.clone());

@@ -69,7 +69,8 @@ impl Gate {
         let settings = self.snapshot().settings.clone();
         let page = self.store.read(move |reader| {
             let Some(cursor) = reader.outbox_cursor()? else { return Ok(None) };
-            let (links, mut notices) = (reader.audit_after(cursor, PAGE)?, Vec::new());
+            let links = reader.audit_after(cursor, PAGE)?;
+            let mut notices = Vec::new();
             for link in &links {
                 match notices_of(link, &settings.notify, reader) {
                     Ok(found) => notices.extend(found),
@@ -118,7 +119,7 @@ fn notices_of(link: &Link, routes: &[Route], reader: &mut Reader) -> Result<Vec<
             facts: json!({ "actor": entry.actor, "state": entry.facts.get("state"), "scope": entry.facts.get("scope") }),
             ..notice(route, topic, at)
         };
-        // Even if an edit has since sent it to other people: their card must not look open.
+        // A card must not look open, even if an edit has since sent the proposal to other people.
         if may_redraw && route.slack.is_some() && was_escalated {
             notices.push(about(CARD_UPDATE, entry.seq.to_string(), entry.at));
         }

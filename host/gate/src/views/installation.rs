@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// The actions that an agent may propose.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ActionList {
     pub actions: Vec<ActionView>,
@@ -22,6 +23,7 @@ pub struct ActionView {
     pub schema: Value,
 }
 
+/// Each action, and whether it can run.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ActionStatusList {
     pub actions: Vec<ActionStatus>,
@@ -47,11 +49,13 @@ pub enum Status {
     Refused,
 }
 
+/// The pauses that now stand.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PauseList {
     pub pauses: Vec<actiond_core::pause::Pause>,
 }
 
+/// What a reload changed, or would change.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Reloaded {
     /// False for a dry run.

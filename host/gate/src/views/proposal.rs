@@ -93,6 +93,7 @@ pub struct AttemptView {
     pub error: Option<Failure>,
 }
 
+/// One page of proposals.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ProposalPage {
     pub proposals: Vec<ProposalDetail>,

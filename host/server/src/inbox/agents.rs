@@ -16,7 +16,8 @@ use crate::problem::Answer;
 use actiond_gate::stats::Period;
 
 pub(super) async fn show(State(server): State<Arc<Server>>, visitor: Visitor) -> Answer {
-    let (snapshot, paused) = (server.gate.snapshot(), server.gate.pauses().await?);
+    let snapshot = server.gate.snapshot();
+    let paused = server.gate.pauses().await?;
     let stats = server.gate.stats(Period { days: None }).await?;
     let content = html! {
         div.split {

@@ -20,7 +20,8 @@ const PERIODS: [usize; 3] = [7, 30, 90];
 
 pub(super) async fn show(State(server): State<Arc<Server>>, visitor: Visitor, Query(period): Query<Period>) -> Answer {
     let stats = server.gate.stats(period).await?;
-    let (all, days) = (&stats.funnel, stats.by_day.len());
+    let all = &stats.funnel;
+    let days = stats.by_day.len();
     let content = html! {
         div.split {
             (heading("Insights", format!("Proposals made in the last {days} days, as they stand now.")))

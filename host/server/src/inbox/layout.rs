@@ -29,7 +29,8 @@ const KEYS: [(&str, &str); 8] = [
 impl Visitor {
     /// `section` is the tab that the page belongs to. Elements marked `data-live` are kept up to date.
     pub fn page(&self, section: &str, title: &str, content: Markup) -> Response {
-        let (site, waiting) = (&self.site, self.backlog.pending + self.backlog.unknown);
+        let site = &self.site;
+        let waiting = self.backlog.pending + self.backlog.unknown;
         let body = html! {
             body data-changes=(site.to("/changes")) data-revision=(self.revision) {
                 a.skip href="#main" { "Skip to the content" }

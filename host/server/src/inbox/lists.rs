@@ -139,7 +139,8 @@ pub(super) async fn queue(
     let mine = html! {
         label.check { input type="checkbox" name="mine" value="1" checked[!filters.mine.is_empty()]; "Mine to decide" }
     };
-    let (pauses, routes) = (server.gate.pauses().await?, server.route_statuses().await?.routes);
+    let pauses = server.gate.pauses().await?;
+    let routes = server.route_statuses().await?.routes;
     let content = html! {
         (heading("Queue", "Everything that needs a person."))
         (filters.form(&server, &visitor, "/", mine))
@@ -207,7 +208,8 @@ fn rows(server: &Server, visitor: &Visitor, proposals: &[Proposal]) -> Markup {
 }
 
 fn row(server: &Server, visitor: &Visitor, proposal: &Proposal) -> Markup {
-    let (intent, is_pending) = (&proposal.intent, proposal.state == State::Pending);
+    let intent = &proposal.intent;
+    let is_pending = proposal.state == State::Pending;
     let decider = proposal.resolution().or(proposal.deciding_review());
     html! {
         a.row href=(visitor.site.proposal(&proposal.id)) {
@@ -224,7 +226,7 @@ fn row(server: &Server, visitor: &Visitor, proposal: &Proposal) -> Markup {
                 @if !proposal.flags.is_empty() { (badge(Tone::Bad, "suspicious text")) }
                 @if proposal.incident.is_some() { (badge(Tone::Bad, "incident")) }
                 @if proposal.was_edited() { (badge(Tone::Neutral, "edited")) }
-                @if is_pending { (demands(server, visitor, proposal)) } @else { (state_badge(proposal.state)) }
+                @if is_pending { (escalation_badges(server, visitor, proposal)) } @else { (state_badge(proposal.state)) }
             }
             span.when {
                 span { (distance(proposal.created_at)) " ago" }
@@ -234,7 +236,7 @@ fn row(server: &Server, visitor: &Visitor, proposal: &Proposal) -> Markup {
     }
 }
 
-fn demands(server: &Server, visitor: &Visitor, proposal: &Proposal) -> Markup {
+fn escalation_badges(server: &Server, visitor: &Visitor, proposal: &Proposal) -> Markup {
     let reviewer = &visitor.reviewer;
     html! {
         @for progress in server.gate.progress(proposal) {
@@ -243,7 +245,7 @@ fn demands(server: &Server, visitor: &Visitor, proposal: &Proposal) -> Markup {
                 (badge(Tone::Neutral, html! { "for " (names(&escalation.approvers, " or ")) }))
             }
             @if escalation.quorum > 1 || so_far > 0 {
-                @let yours = if progress.approved_by.contains(&reviewer.name) { ", one yours" } else { "" };
+                @let yours = if progress.includes(&reviewer.name) { ", one yours" } else { "" };
                 (badge(Tone::Info, format!("{so_far} of {} approvals{yours}", escalation.quorum)))
             }
         }

@@ -46,7 +46,8 @@ pub(super) async fn out(State(server): State<Arc<Server>>, Submission(visitor, _
 }
 
 pub(super) fn page(server: &Server, next: &str, refusal: Option<&str>) -> Response {
-    let (site, has_sso) = (Site::of(server), server.gate.snapshot().settings.sso.is_some());
+    let site = Site::of(server);
+    let has_sso = server.gate.snapshot().settings.sso.is_some();
     let content = html! {
         h1 { "Log in" }
         p.quiet { "Review what agents propose, before anything happens." }

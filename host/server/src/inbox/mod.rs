@@ -82,7 +82,8 @@ async fn render_errors_as_pages(State(server): State<Arc<Server>>, mut request: 
     if let Some(uri) = site.without_base(request.uri()) {
         *request.uri_mut() = uri;
     }
-    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let method = request.method().clone();
+    let uri = request.uri().clone();
     let accepts = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
     let wants_page = accepts.contains("text/html") && !["/v1/", "/metrics"].iter().any(|it| uri.path().starts_with(it));
     let mut response = next.run(request).await;

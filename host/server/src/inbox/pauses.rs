@@ -79,7 +79,8 @@ pub(super) fn notices(visitor: &Visitor, pauses: &[Pause]) -> Markup {
 
 /// The button that pauses `scope`, unless it is paused already.
 pub(super) fn switch(visitor: &Visitor, pauses: &[Pause], scope: PauseScope) -> Markup {
-    let (id, label) = (format!("pause-{scope}"), format!("Pause {}", subject(&scope)));
+    let id = format!("pause-{scope}");
+    let label = format!("Pause {}", subject(&scope));
     html! {
         @if !visitor.reviewer.read_only && pauses.iter().all(|pause| pause.scope != scope) {
             @if scope == PauseScope::Everything { button popovertarget=(id) { (label) } }

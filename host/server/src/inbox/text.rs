@@ -40,7 +40,8 @@ pub(super) fn inert(text: &str) -> Markup {
 pub(super) fn marked(text: &str) -> Markup {
     let mut hits = canary::scan(text);
     hits.sort_by_key(|hit| hit.range.start);
-    let (mut pieces, mut at) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut at = 0;
     for hit in hits {
         let start = hit.range.start.max(at);
         if let (Some(before), Some(within)) = (text.get(at..start), text.get(start..hit.range.end)) {

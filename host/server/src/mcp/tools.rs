@@ -42,19 +42,22 @@ pub(super) fn named<'a>(caller: &Caller, snapshot: &'a Snapshot) -> Vec<(String,
     let name = |action: &Action| {
         let name = spell(action.name());
         let shared = snapshot.catalog.actions.keys().filter(|other| spell(other) == name).count() > 1;
-        match shared || name.len() > LONGEST_NAME || name == CHECK {
-            true => format!("{name:.55}_{:.8}", Digest::of(action.name()).to_string()),
-            false => name,
+        if shared || name.len() > LONGEST_NAME || name == CHECK {
+            format!("{name:.55}_{:.8}", Digest::of(action.name()).to_string())
+        } else {
+            name
         }
     };
-    snapshot.actions_for(&caller).map(|action| (name(action), action)).collect()
+    snapshot.actions_for(caller).map(|action| (name(action), action)).collect()
 }
 
 /// The actions and their schemas, for a model to read.
 pub(super) fn catalog<'a>(actions: impl IntoIterator<Item = &'a Arc<Action>>) -> String {
     let describe = |action: &Arc<Action>| {
         let manifest = &action.manifest;
-        let (name, effect, schema) = (&manifest.action, manifest.effect.as_str(), manifest.params.as_json());
+        let name = &manifest.action;
+        let effect = manifest.effect.as_str();
+        let schema = manifest.params.as_json();
         format!("- {name} ({effect}): {}\n  params: {schema}", manifest.description)
     };
     let lines: Vec<_> = actions.into_iter().map(describe).collect();
@@ -65,10 +68,10 @@ fn generic(caller: &Caller, snapshot: &Snapshot) -> Tool {
     let mut schema = proposing(
         json!({ "type": "object", "additionalProperties": true, "description": "Must fit the action's schema." }),
     );
-    // No `enum`: a client that has cached this must still be able to name an action added since.
+    // There is no `enum`, because a client that has cached this must still be able to name an action added since.
     schema["action"] =
         json!({ "type": "string", "description": "An action's name. An empty one lists the current actions." });
-    let description = format!("Propose an action. {PROPOSING}\n\nActions:\n{}", catalog(snapshot.actions_for(&caller)));
+    let description = format!("Propose an action. {PROPOSING}\n\nActions:\n{}", catalog(snapshot.actions_for(caller)));
     tool(PROPOSE.into(), description, schema, &["action"], Effect::Irreversible)
 }
 

@@ -39,7 +39,9 @@ impl Observer for Meters {
             let mut counts = self.0.lock();
             counts.is_store_failing = false;
             counts.commits.observe(took.as_secs_f64());
-            entries.iter().for_each(|entry| counts.count(entry));
+            for entry in entries.iter() {
+                counts.count(entry);
+            }
         }
     }
 
@@ -93,12 +95,20 @@ impl Meters {
             out.sample(&[("action", action), ("state", state), ("code", code)], *count as f64);
         }
         out.family("scope_violations_total", COUNTER, "Runs stopped for a request outside their scope.");
-        counts.violations.iter().for_each(|(action, count)| out.sample(&[("action", action)], *count as f64));
+        for (action, count) in &counts.violations {
+            out.sample(&[("action", action)], *count as f64);
+        }
         out.family("refusals_total", COUNTER, "Refusals that went on record.");
-        REFUSALS.into_iter().for_each(|event| _ = counts.refusals.entry(event.into()).or_default());
-        counts.refusals.iter().for_each(|(event, count)| out.sample(&[("event", event)], *count as f64));
+        for event in REFUSALS {
+            _ = counts.refusals.entry(event.into()).or_default();
+        }
+        for (event, count) in &counts.refusals {
+            out.sample(&[("event", event)], *count as f64);
+        }
         out.family("run_seconds", HISTOGRAM, "From an attempt's claim to its report.");
-        counts.run_times.iter().for_each(|(action, times)| out.histogram(&[("action", action)], times));
+        for (action, times) in &counts.run_times {
+            out.histogram(&[("action", action)], times);
+        }
         out.family("start_delay_seconds", HISTOGRAM, "From a grant to its claim.").histogram(&[], &counts.start_delays);
         out.family("commit_seconds", HISTOGRAM, "Commits to the store.").histogram(&[], &counts.commits);
         out.family("commit_failures_total", COUNTER, "Commits that failed.").sample(&[], counts.failed_commits as f64);

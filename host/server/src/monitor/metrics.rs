@@ -77,7 +77,9 @@ fn stored_metrics(gauges: &Gauges, now: Timestamp) -> Exposition {
     out.family("oldest_grant_age_seconds", GAUGE, "The longest present wait for an executor.");
     out.sample(&[], age(gauges.oldest_grant_at, now));
     out.family("paused", GAUGE, "One for each pause that stands.");
-    gauges.pauses.iter().for_each(|pause| out.sample(&[("scope", &String::from(pause.scope.clone()))], 1.0));
+    for pause in &gauges.pauses {
+        out.sample(&[("scope", &String::from(pause.scope.clone()))], 1.0);
+    }
     out.family("audit_entries", GAUGE, "The length of the audit chain.");
     out.sample(&[], gauges.audit_entries as f64);
     out
@@ -86,7 +88,9 @@ fn stored_metrics(gauges: &Gauges, now: Timestamp) -> Exposition {
 fn route_metrics(out: &mut Exposition, routes: &[RouteStatus]) {
     let mut gauge = |name, help, value: fn(&RouteStatus) -> f64| {
         out.family(name, GAUGE, help);
-        routes.iter().for_each(|route| out.sample(&[("route", &route.name)], value(route)));
+        for route in routes.iter() {
+            out.sample(&[("route", &route.name)], value(route));
+        }
     };
     gauge("notifications_healthy", "Whether the route has no problem.", |it| f64::from(it.problem.is_none()));
     gauge("notifications_waiting", "Notifications that have not been sent yet.", |it| it.waiting as f64);

@@ -46,7 +46,8 @@ impl Server {
 
     pub(super) async fn attempt(&self, route: &Route, notice: &Notice) -> Result<Sent, Undelivered> {
         let send = async {
-            let (notification, secrets) = (self.notification(notice).await?, self.secrets.clone());
+            let notification = self.notification(notice).await?;
+            let secrets = self.secrets.clone();
             match (&route.slack, &route.email, &route.webhook) {
                 (Some(channel), ..) => slack::send(route, channel, &secrets, &notification).await,
                 (_, Some(channel), _) => email::send(route, channel, &secrets, &notification).await,
@@ -94,7 +95,8 @@ fn delivery_result(
 }
 
 fn log(notice: &Notice, delivery_result: &DeliveryResult) {
-    let (Notice { route, topic: event, proposal_id, .. }, attempt) = (notice, notice.attempts + 1);
+    let Notice { route, topic: event, proposal_id, .. } = notice;
+    let attempt = notice.attempts + 1;
     match delivery_result {
         DeliveryResult::Sent { .. } => tracing::info!(route, event, proposal_id, attempt, "notification sent"),
         DeliveryResult::Skipped => {}

@@ -70,18 +70,19 @@ fn explain(error: &Error, password: Option<&SecretString>) -> Undelivered {
 }
 
 fn compose(from: &Mailbox, to: &Mailbox, notification: &Notification) -> Result<lettre::Message, lettre::error::Error> {
-    let (message, notice) = (notification.message(), notification.notice);
+    let message = notification.message();
+    let notice = notification.notice;
     let id = |local: &str| format!("<{local}@{}>", from.email.domain());
     let automatic = HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into());
     let mail = lettre::Message::builder()
         .from(from.clone())
         .to(to.clone())
         .subject(format!("{}: {}", message.headline, excerpt(&message.subject, 120)).replace("=?", "= ?"))
-        // The same on every attempt, so that mailboxes drop a repeat.
+        // The id is the same on every attempt, so that mailboxes drop a repeat.
         .message_id(Some(id(&notice.id)))
         .raw_header(automatic)
         .header(ContentType::TEXT_PLAIN);
-    // Threads all the mail about one proposal.
+    // This header threads all the mail about one proposal.
     let mail = notice.proposal_id.iter().fold(mail, |mail, proposal| mail.references(id(proposal)));
     mail.body(body(&message, &notification.link))
 }

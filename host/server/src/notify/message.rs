@@ -49,7 +49,8 @@ impl Notification<'_> {
     pub fn message(&self) -> Message {
         let fact = |key| self.notice.facts[key].as_str().unwrap_or_default();
         let Some(detail) = &self.proposal else {
-            let (scope, actor) = (fact("scope").replacen(':', " ", 1), fact("actor"));
+            let scope = fact("scope").replacen(':', " ", 1);
+            let actor = fact("actor");
             let by = if actor == "gate" { "the gate's breaker" } else { actor.trim_start_matches("approver:") };
             let (headline, subject) = match self.topic() {
                 Some(Topic::Paused) => ("Paused", format!("{scope}, by {by}")),
@@ -129,7 +130,8 @@ fn sections(detail: &ProposalDetail) -> Vec<Section> {
 }
 
 fn facts(detail: &ProposalDetail) -> Vec<String> {
-    let (proposal, intent) = (&detail.proposal, &detail.proposal.intent);
+    let proposal = &detail.proposal;
+    let intent = &detail.proposal.intent;
     let effect = detail.effect.map(|effect| format!(" ({})", effect.as_str())).unwrap_or_default();
     let user = intent.user.as_ref().map(|user| format!(", for {user}")).unwrap_or_default();
     let rule = proposal.decision.rule.as_ref().map(|rule| format!(" (rule {rule})")).unwrap_or_default();
@@ -141,7 +143,8 @@ fn facts(detail: &ProposalDetail) -> Vec<String> {
     ];
     if let Some(end) = proposal.expires_at {
         lines.extend(detail.approvals.iter().map(|progress| {
-            let (people, quorum) = (progress.escalation.approvers_in_words(), progress.escalation.quorum);
+            let people = progress.escalation.approvers_in_words();
+            let quorum = progress.escalation.quorum;
             format!("Approvals: {} of {quorum} from {people}", progress.approved_by.len())
         }));
         lines.push(format!("Expires: {}", end.date_time().format("%Y-%m-%d %H:%M UTC")));

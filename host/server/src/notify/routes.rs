@@ -16,7 +16,8 @@ impl Server {
         let mut snapshots = self.gate.subscribe();
         while !self.stopping.is_cancelled() {
             let routes = snapshots.borrow_and_update().settings.notify.clone();
-            let (tasks, stop) = (TaskTracker::new(), self.stopping.child_token());
+            let tasks = TaskTracker::new();
+            let stop = self.stopping.child_token();
             self.start_routes(&routes, &tasks, &stop);
             let changed = async { snapshots.wait_for(|snapshot| snapshot.settings.notify != routes).await.is_ok() };
             stop.run_until_cancelled(changed).await;

@@ -16,6 +16,7 @@ use actiond_gate::{Code, Refusal, Reviewer};
 /// Of each kind, for each route.
 const FAILURES_SHOWN: usize = 10;
 
+/// The notification routes.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RouteList {
     pub routes: Vec<RouteStatus>,
@@ -53,12 +54,14 @@ pub struct FailedNotice {
     pub next_attempt_at: Option<Timestamp>,
 }
 
+/// The failed notifications are due again.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Retried {
     /// How many notifications are due again.
     pub retried: usize,
 }
 
+/// A test message was tried.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Tested {
     /// Empty if the test message was accepted.

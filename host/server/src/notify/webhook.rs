@@ -30,7 +30,8 @@ pub(super) async fn send(
     }
     let notice = notification.notice;
     let mut data = json!(notice.facts.as_object().cloned().unwrap_or_default());
-    (data["url"], data["proposal"]) = (json!(notification.link), json!(notification.proposal));
+    data["url"] = json!(notification.link);
+    data["proposal"] = json!(notification.proposal);
     let body = json!({ "type": notice.topic, "timestamp": notice.happened_at, "data": data }).to_string();
     let seconds = Timestamp::now().0 / 1000;
     let request = http_client(route, channel.url.as_str())?

@@ -22,8 +22,9 @@ pub fn import_sqlite<E: From<StoreError>>(
     server: Server,
     retire: impl FnOnce() -> Result<(), E>,
 ) -> Result<BTreeMap<String, usize>, E> {
-    let (file, server) = (Sqlite::open(path)?, Arc::new(server));
-    // So that the file is whole by itself when it is retired.
+    let file = Sqlite::open(path)?;
+    let server = Arc::new(server);
+    // The flush makes the file whole by itself when it is retired.
     file.flush()?;
     Postgres::open(server.clone())?;
     let mut target = Session::open(server.clone())?;
@@ -34,7 +35,8 @@ pub fn import_sqlite<E: From<StoreError>>(
         return Err(StoreError::CannotOpen(why).into());
     }
     let tables = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
-    let (tables, mut counts) = (file.connect(false)?.query(tables, &[])?, BTreeMap::new());
+    let tables = file.connect(false)?.query(tables, &[])?;
+    let mut counts = BTreeMap::new();
     for table in tables {
         counts.insert(table.text(0)?.to_owned(), copy_table(&file, &mut target, table.text(0)?)?);
     }

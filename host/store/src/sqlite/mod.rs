@@ -77,7 +77,7 @@ impl Sqlite {
 /// that it makes the store's owner, so root leaves none that the service cannot write.
 pub(crate) fn open_to_read(path: &Path) -> Result<rusqlite::Connection> {
     let open = || -> Result<_, Box<dyn std::error::Error>> {
-        // Absolute, or a name that starts `file:` would be read as a URI.
+        // The path is made absolute, or else a name that starts `file:` would be read as a URI.
         let connection = rusqlite::Connection::open_with_flags(path.canonicalize()?, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         connection.busy_timeout(Duration::from_secs(10))?;
         let number = |query: &str| connection.query_row(query, [], |row| row.get::<_, i32>(0));
@@ -103,7 +103,9 @@ fn migrate(connection: &mut rusqlite::Connection) -> Result<(), Box<dyn std::err
     connection.pragma_update(None, "journal_mode", "WAL")?;
     if !pending.is_empty() {
         let transaction = connection.transaction()?;
-        pending.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+        for migration in pending.iter() {
+            transaction.execute_batch(migration)?;
+        }
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
         transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i32)?;
         transaction.commit()?;

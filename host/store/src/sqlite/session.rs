@@ -33,7 +33,8 @@ impl Session {
 
     fn run(&mut self, text: &str, params: &[Param]) -> Result<Vec<Row>> {
         let mut statement = self.connection.prepare_cached(text).map_err(unavailable)?;
-        let (columns, writes) = (statement.column_count(), !statement.readonly() && text != BEGIN);
+        let columns = statement.column_count();
+        let writes = !statement.readonly() && text != BEGIN;
         if writes {
             self.check_is_open()?;
         }

@@ -29,7 +29,8 @@ macro_rules! on_both_stores {
             }
 
             #[tokio::test(flavor = "multi_thread")]
-            async fn postgres() {
+            #[ignore = "needs the tools that ./tests/run installs"]
+async fn postgres() {
                 let database = super::on_postgres::Throwaway::start();
                 super::$test(database.open_two()).await;
             }
@@ -96,10 +97,12 @@ async fn a_failed_change_leaves_no_trace_and_spares_those_that_share_its_commit(
 }
 
 async fn a_failed_statement_spares_the_next_and_racing_charges_add_up(stores: [Store; 2]) {
-    let (account, mut charges) = (Digest::of("account"), tokio::task::JoinSet::new());
+    let account = Digest::of("account");
+    let mut charges = tokio::task::JoinSet::new();
     for number in 0..60 {
         // Each id is charged twice, and the second breaks the primary key.
-        let (store, id) = (stores[number % 2].clone(), (number / 2).to_string());
+        let store = stores[number % 2].clone();
+        let id = (number / 2).to_string();
         let charge = move |tx: &mut Tx| tx.charge(&id, account, Amount(7), Timestamp(i64::MAX));
         charges.spawn(async move { store.write(charge).await.ok().map(|total| total.0) });
     }

@@ -53,8 +53,10 @@ async fn texts(store: &Store, query: &'static str) -> Vec<String> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn both_stores_have_the_same_tables_columns_and_indexes() {
-    let ((sqlite, _folder), database) = (super::store(), Throwaway::start());
+    let (sqlite, _folder) = super::store();
+    let database = Throwaway::start();
     let postgres = database.open().unwrap();
     let ours = "SELECT t.name || '.' || c.name || ' ' || c.type || ' ' || (c.\"notnull\" OR c.pk > 0)
         FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table'";
@@ -70,6 +72,7 @@ async fn both_stores_have_the_same_tables_columns_and_indexes() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn a_restart_goes_unnoticed_and_a_newer_or_foreign_database_is_refused() {
     let database = Throwaway::start();
     let [store, other] = database.open_two();

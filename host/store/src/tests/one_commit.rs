@@ -15,7 +15,8 @@ type Change = fn(&mut Tx) -> Result<()>;
 
 /// Runs the changes in order in one commit, and says which were stored. A failed assertion fails its change.
 async fn together(store: &Store, changes: &[Change]) -> Vec<bool> {
-    let ((began, has_begun), (release, released)) = (tokio::sync::oneshot::channel(), std::sync::mpsc::channel());
+    let (began, has_begun) = tokio::sync::oneshot::channel();
+    let (release, released) = std::sync::mpsc::channel();
     let hold = store.write(move |_| {
         _ = began.send(());
         released.recv().map_err(unavailable)
@@ -32,7 +33,8 @@ async fn together(store: &Store, changes: &[Change]) -> Vec<bool> {
 
 /// Its id is also its key, and what its intent hash is of.
 fn allowed(id: &str) -> Proposal {
-    let (at, hash) = (Timestamp(1000), Digest::of(id));
+    let at = Timestamp(1000);
+    let hash = Digest::of(id);
     let record = json!({
         "id": id, "state": "approved", "created_at": at, "updated_at": at, "intent_hash": hash, "summary": "",
         "intent": { "agent": "bot", "action": "pay", "target": "", "params": {} },

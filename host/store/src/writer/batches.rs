@@ -131,7 +131,9 @@ impl Open<'_> {
     fn run(&mut self, job: &mut dyn Job) -> Result<()> {
         self.connection.start_change()?;
         let mut tx = self.tx();
-        let (keep, carried, effects) = (job.run(&mut tx), tx.carried, tx.effects);
+        let keep = job.run(&mut tx);
+        let carried = tx.carried;
+        let effects = tx.effects;
         match keep.then(|| self.connection.keep_change()) {
             Some(Ok(())) => {
                 self.carried = carried;

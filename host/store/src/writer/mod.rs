@@ -39,7 +39,8 @@ impl Drop for WithdrawClaim<'_> {
 
 impl Writer {
     pub fn start(database: Arc<dyn Database>, changes: Arc<Changes>) -> Result<Self> {
-        let ((jobs, queue), tail) = (mpsc::channel(QUEUE), Arc::<Mutex<Tail>>::default());
+        let (jobs, queue) = mpsc::channel(QUEUE);
+        let tail = Arc::<Mutex<Tail>>::default();
         let batches = Batches::new(queue, tail.clone());
         let serve = move || batches.serve(&*database, &changes);
         let thread = std::thread::Builder::new().name("store".into()).spawn(serve).map_err(unavailable)?;
@@ -56,7 +57,8 @@ impl Writer {
         E: From<StoreError> + Send + 'static,
     {
         let stopped = || unavailable("the writer has stopped");
-        let ((job, answer), jobs) = (job(change), self.jobs.as_ref().ok_or_else(stopped)?);
+        let (job, answer) = job(change);
+        let jobs = self.jobs.as_ref().ok_or_else(stopped)?;
         let passes_queue = turn == Turn::EndOfNextCommit;
         if passes_queue {
             self.tail.lock().next.push(job);
@@ -85,7 +87,8 @@ impl Writer {
             give_up.await;
             return None;
         };
-        let ((job, mut answer), withdraw) = (job(change), WithdrawClaim(&self.tail));
+        let (job, mut answer) = job(change);
+        let withdraw = WithdrawClaim(&self.tail);
         self.tail.lock().waiting_claim = Some(job);
         tokio::select! {
             biased;

@@ -35,16 +35,19 @@ struct Written<'a> {
 
 /// A broken chain is written out too, since it is evidence, but it is not signed.
 pub fn write(global: &Global, after: i64) -> anyhow::Result<()> {
-    let (mut store, mut out) = (crate::store::inspect(global)?, BufWriter::new(std::io::stdout().lock()));
+    let mut store = crate::store::inspect(global)?;
+    let mut out = BufWriter::new(std::io::stdout().lock());
     let head = store.reader().audit_head()?;
     let last = head.map_or(0, |head| head.seq);
     ensure!(after <= last, "the chain ends at entry {last}, before --after {after}; was it cut off, or restored?");
-    let (mut verifier, mut soundness) = (Verifier::new(after, []), Ok(()));
+    let mut verifier = Verifier::new(after, []);
+    let mut soundness = Ok(());
     store.walk(after, |link| {
         if soundness.is_ok() {
             soundness = verifier.pass(&link).map(drop);
         }
-        let (content, hash) = (link.content.as_deref().unwrap_or("null"), serde_json::json!(link.hash));
+        let content = link.content.as_deref().unwrap_or("null");
+        let hash = serde_json::json!(link.hash);
         let line = format!(r#"{{"entry":{},"content":{content},"hash":{hash}}}"#, link.entry);
         writeln!(out, "{}", terminal::inert_json(&line)).context("the export is incomplete")
     })?;
@@ -80,7 +83,8 @@ fn parse(text: &str) -> Option<Line> {
         return serde_json::from_str(text).ok().map(Line::Checkpoint);
     };
     let Entry { seq, content_sha256, .. } = serde_json::from_str(entry.get()).ok()?;
-    let (entry, content) = (as_hashed(entry, hash.parse().ok()), content.map(|it| as_hashed(it, content_sha256)));
+    let entry = as_hashed(entry, hash.parse().ok());
+    let content = content.map(|it| as_hashed(it, content_sha256));
     Some(Line::Link(Link { seq, entry, content, hash }))
 }
 

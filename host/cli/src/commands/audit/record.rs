@@ -57,7 +57,9 @@ impl Record {
         let mut checkpoints = Vec::new();
         for path in &args.checkpoint {
             let found = read_checkpoints(path)?;
-            key.iter().try_for_each(|key| found.iter().try_for_each(|it| check_signature(it, key)))?;
+            if let Some(key) = &key {
+                found.iter().try_for_each(|it| check_signature(it, key))?;
+            }
             checkpoints.extend(found);
         }
         let source = match args.file {

@@ -73,7 +73,8 @@ struct Moment {
 pub fn run(global: &Global, what: &str, args: record::Args) -> anyhow::Result<()> {
     ensure!(!what.is_empty(), "give a proposal's id, or a value such as its target");
     let mut record = Record::open(global, args)?;
-    let (quoted, mut found) = (json!(what).to_string(), BTreeSet::new());
+    let quoted = json!(what).to_string();
+    let mut found = BTreeSet::new();
     let spelt = &quoted[1..quoted.len() - 1];
     record.verify(|entry, link| {
         let content = link.content.filter(|text| text.contains(spelt)).and_then(|it| serde_json::from_str(&it).ok());

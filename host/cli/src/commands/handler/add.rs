@@ -33,7 +33,8 @@ pub struct Args {
 }
 
 pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
-    let (root, (settings, _)) = (global.root(), read_settings(&global.config)?);
+    let root = global.root();
+    let (settings, _) = read_settings(&global.config)?;
     let folder = root.join("handlers");
     let mut package = progress::open(&args.handler, settings.limits.component)?;
     let name = package.manifest.action.clone();
@@ -70,7 +71,7 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         rules => rules.is_some() && args.with_policy,
     };
 
-    // Before any file changes, so that a broken component leaves nothing behind. It warms the gate's cache too.
+    // It is compiled before any file changes, so that a broken component leaves nothing behind. It warms the gate's cache too.
     package.compile(&actiond_service::sandbox::open(root)?, || progress::compiling(&package))?;
     if !plan.new_upstreams.is_empty() {
         add_upstreams(&global.config, &package, &plan.new_upstreams)?;
@@ -93,18 +94,23 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         terminal::say_json(&Plan { installed: Some(path), ..plan });
     } else {
         say!("Installed {}.", path.display());
-        plan.next.iter().for_each(|step| say!("{step}"));
+        for step in &plan.next {
+            say!("{step}");
+        }
     }
     Ok(())
 }
 
 fn show(plan: &Plan, package: &Package) -> anyhow::Result<()> {
-    let (manifest, document) = (&package.manifest, edit::parse(&package.text)?);
+    let manifest = &package.manifest;
+    let document = edit::parse(&package.text)?;
     let section = |heading: &str, lines: &[String]| {
         if !lines.is_empty() {
             say!("\n{heading}");
         }
-        lines.iter().for_each(|line| say!("  {}", Inert(line)));
+        for line in lines.iter() {
+            say!("  {}", Inert(line));
+        }
     };
     say!("{} ({}): {}", plan.action, manifest.effect.as_str(), Inert(&manifest.description));
     section("Approvers read:", &[manifest.summary.to_string()]);

@@ -67,16 +67,18 @@ async fn list(global: &Global) -> anyhow::Result<()> {
 }
 
 fn list_bundled(global: &Global) -> anyhow::Result<()> {
-    let (mut rows, mut actions) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut actions = Vec::new();
     for bundled in bundled::ALL {
         let manifest = Package::bundled(bundled)?.manifest;
         rows.push(vec![manifest.action.clone(), manifest.effect.as_str().into(), manifest.description.clone()]);
         actions
             .push(json!({ "name": manifest.action, "effect": manifest.effect, "description": manifest.description }));
     }
-    match global.json {
-        true => terminal::say_json(&json!({ "actions": actions })),
-        false => render::table(&rows),
+    if global.json {
+        terminal::say_json(&json!({ "actions": actions }))
+    } else {
+        render::table(&rows)
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ pub fn run(global: &Global, action: &str) -> anyhow::Result<()> {
             close_suggestion(action, others.iter().map(|it| it.action.as_str()))
         );
     }
-    // First, because broken settings or policy must not keep an action alive.
+    // This comes first, because broken settings or policy must not keep an action alive.
     discard(&folder, &own, None)?;
 
     let mentions = settings.iter().flat_map(|settings| policy_mentions(root, settings, action).unwrap_or_default());
@@ -35,6 +35,8 @@ pub fn run(global: &Global, action: &str) -> anyhow::Result<()> {
     }
     let watching = settings.is_ok_and(|settings| settings.gate.watch_handlers);
     say!("Removed {}.{}", Inert(action), if watching { "" } else { " A running gate needs `actiond reload`." });
-    warnings.iter().for_each(|warning| note!("warning: {}", Inert(warning)));
+    for warning in warnings.iter() {
+        note!("warning: {}", Inert(warning));
+    }
     Ok(())
 }

@@ -32,7 +32,8 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
 
     let mut reports = Vec::new();
     for (at, case) in cases.iter().enumerate() {
-        let (place, problems) = (source.place(&["case", &at.to_string()]), runner.try_case(case).await);
+        let place = source.place(&["case", &at.to_string()]);
+        let problems = runner.try_case(case).await;
         if !global.json && problems.is_empty() {
             say!("ok    {}", Inert(&case.name));
         } else if !global.json {

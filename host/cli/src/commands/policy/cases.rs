@@ -86,7 +86,8 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let path = args.cases.unwrap_or_else(|| global.config.with_file_name("policy.cases.toml"));
     ensure!(path.exists(), "there is no {}; write each case there as a [[case]] table", path.display());
     let source = files::read_source(&path)?;
-    let (cases, written) = (source.parse::<CasesFile>()?.case, source.to_json()?);
+    let cases = source.parse::<CasesFile>()?.case;
+    let written = source.to_json()?;
     ensure!(!cases.is_empty(), "{} has no [[case]]", path.display());
     let mut results = Vec::new();
     for (index, case) in cases.iter().enumerate() {
@@ -94,7 +95,9 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         let failure = case.try_out(&snapshot, &written["case"][index]).map_err(|why| place.fault(why.to_string()))?;
         if !global.json {
             say!("{} {}", if failure.is_some() { "FAIL" } else { "ok  " }, Inert(&case.name));
-            failure.iter().for_each(|why| say!("     {}", place.fault(why)));
+            if let Some(why) = &failure {
+                say!("     {}", place.fault(why));
+            }
         }
         results.push(json!({ "name": case.name, "line": place.line, "failure": failure }));
     }
@@ -116,10 +119,8 @@ impl Case {
             reason: self.reason.as_deref(),
             evidence: &self.evidence,
         };
-        let (now, own) = (
-            self.now.unwrap_or_else(Timestamp::now),
-            if self.params.is_empty() { json!({}) } else { written["params"].clone() },
-        );
+        let now = self.now.unwrap_or_else(Timestamp::now);
+        let own = if self.params.is_empty() { json!({}) } else { written["params"].clone() };
         let mut simulation = Simulation::new(&snapshot.policy, snapshot.settings.gate.history_window.0);
         let mut earlier: Vec<_> = self.after.iter().enumerate().collect();
         earlier.sort_by_key(|(_, earlier)| std::cmp::Reverse(earlier.ago));

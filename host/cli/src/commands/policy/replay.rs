@@ -37,9 +37,12 @@ struct Change {
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
-    let (snapshot, client) = (trial::load(global, &args.policy)?, Client::from_env(global, Listener::Review)?);
+    let snapshot = trial::load(global, &args.policy)?;
+    let client = Client::from_env(global, Listener::Review)?;
     let mut simulation = Simulation::new(&snapshot.policy, snapshot.settings.gate.history_window.0);
-    let (mut replayed, mut skipped, mut changes) = (0, 0, Vec::new());
+    let mut replayed = 0;
+    let mut skipped = 0;
+    let mut changes = Vec::new();
     // An id starts with its time in hex, so a time can stand as the cursor.
     let start = args.since.map_or(0, |since| (Timestamp::now() - since.0).0.max(0));
     let mut after = Some(format!("{:08x}-{:04x}", start >> 16, start & 0xffff));
@@ -100,8 +103,12 @@ fn show(changes: &[Change], replayed: usize, skipped: usize) {
     render::table(&changes.iter().map(row).collect::<Vec<_>>());
     say!("{} of {replayed} proposals would be decided differently.", changes.len());
     let mut kinds = BTreeMap::<_, usize>::new();
-    changes.iter().for_each(|it| *kinds.entry((it.was.outcome, it.would_be.outcome)).or_default() += 1);
-    kinds.iter().for_each(|((was, would_be), count)| say!("  {was} → {would_be}: {count}"));
+    for it in changes.iter() {
+        *kinds.entry((it.was.outcome, it.would_be.outcome)).or_default() += 1;
+    }
+    for ((was, would_be), count) in kinds.iter() {
+        say!("  {was} → {would_be}: {count}");
+    }
     match changes.iter().filter(|it| it.state == State::Denied && it.would_be.outcome == DecisionKind::Allow).count() {
         0 => {}
         count => say!("warning: {count} that a person denied would now run unreviewed."),

@@ -25,7 +25,9 @@ pub fn load(global: &Global, candidates: &[PathBuf]) -> anyhow::Result<Snapshot>
         return Ok(snapshot);
     }
     let mut policy = Policy::default();
-    candidates.iter().try_for_each(|path| policy.add(&files::read_source(path)?))?;
+    for path in candidates.iter() {
+        policy.add(&files::read_source(path)?)?;
+    }
     check_policy(&policy, &snapshot.settings, &snapshot.catalog)?
         .iter()
         .for_each(|warning| note!("warning: {warning}"));

@@ -16,7 +16,8 @@ use actiond_gate::Refusal;
 use actiond_gate::requests::{self, Approve, Deny, Resolve};
 
 pub(in crate::inbox) async fn approve(State(server): State<Arc<Server>>, Id(id): Id, form: Submission) -> Answer {
-    let (Submission(visitor, fields), nesting) = (form, server.gate.snapshot().settings.limits.nesting);
+    let Submission(visitor, fields) = form;
+    let nesting = server.gate.snapshot().settings.limits.nesting;
     let params = fields.get("params").map(|params| requests::parse(params.as_bytes(), nesting - 1)).transpose()?;
     let request = Approve { intent_hash: fields.parse("intent_hash")?, note: fields.note(), params: params.clone() };
     let outcome = server.gate.approve(visitor.reviewer.clone(), id.clone(), request).await;

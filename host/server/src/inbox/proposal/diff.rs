@@ -31,7 +31,8 @@ fn change(before: Option<&Value>, after: Option<&Value>) -> Markup {
         Some(value) => json_text(value),
         None => String::new(),
     };
-    let (old, new) = (show(before), show(after));
+    let old = show(before);
+    let new = show(after);
     let diff = TextDiff::configure().timeout(PATIENCE).diff_words(&old, &new);
     let side = |own: ChangeTag| {
         html! {

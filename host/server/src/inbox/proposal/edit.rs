@@ -97,7 +97,8 @@ impl Editor {
 
     /// Those that have a value come first.
     fn fields(&self) -> Vec<Field<'_>> {
-        let (params, described) = (&self.proposal.intent.params, &self.action.manifest.params.as_json()["properties"]);
+        let params = &self.proposal.intent.params;
+        let described = &self.action.manifest.params.as_json()["properties"];
         let names: BTreeSet<_> =
             [params, described].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
         let fields = names.into_iter().enumerate().map(|(at, name)| Field {
@@ -112,7 +113,8 @@ impl Editor {
     }
 
     async fn edited(&self, server: &Server, typed: &Fields) -> Result<Proposal, Refusal> {
-        let (snapshot, mut params) = (server.gate.snapshot(), Map::new());
+        let snapshot = server.gate.snapshot();
+        let mut params = Map::new();
         for field in self.fields() {
             let value = field.read(typed, snapshot.settings.limits.nesting).map_err(|it| Refusal::invalid(vec![it]))?;
             params.extend(value.map(|value| (field.name.to_owned(), value)));
@@ -244,7 +246,8 @@ impl Field<'_> {
     }
 
     fn control(&self, typed: &Fields, errors: &[FieldError]) -> Markup {
-        let (text, path) = (self.text(typed), format!("params.{}", self.name));
+        let text = self.text(typed);
+        let path = format!("params.{}", self.name);
         let within = |error: &&FieldError| {
             error.field.strip_prefix(&path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };

@@ -36,7 +36,8 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
     let proposal = server.gate.find(id).await?;
     let entries = server.gate.timeline(proposal.id.clone()).await?;
     let next = next_in_queue(server, visitor, &proposal.id).await?;
-    let (detail, snapshot) = (server.gate.detail(proposal.clone()), server.gate.snapshot());
+    let detail = server.gate.detail(proposal.clone());
+    let snapshot = server.gate.snapshot();
     let is_pending = proposal.state == State::Pending;
     let section = if is_pending || proposal.state == State::Unknown { "Queue" } else { "History" };
     let mut pauses = if proposal.state.has_ended() { Vec::new() } else { server.gate.pauses().await? };
@@ -155,7 +156,8 @@ fn facts(proposal: &Proposal) -> Markup {
 }
 
 fn outcome(detail: &ProposalDetail) -> Markup {
-    let (view, writes) = (&detail.proposal, detail.proposal.writes);
+    let view = &detail.proposal;
+    let writes = detail.proposal.writes;
     let resolution = view.reviews.last().filter(|review| review.verdict == ReviewKind::Resolve);
     let content = html! {
         @if view.state == State::Unknown {

@@ -90,14 +90,15 @@ fn barred(refusal: &Refused) -> Markup {
 }
 
 fn decide(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDetail, note: &str) -> Markup {
-    let (reviewer, path) = (&visitor.reviewer, format!("/proposals/{}", proposal.id));
+    let reviewer = &visitor.reviewer;
+    let path = format!("/proposals/{}", proposal.id);
     if let Err(refusal) = reviewer.check_may_deny(proposal) {
         return barred(&refusal);
     }
     let bar = reviewer.check_may_approve(proposal).err();
     // If the settings have since lowered the bar, an approval that is repeated completes it.
     let is_short = !detail.approvals.iter().all(|it| it.is_met());
-    let has_approved = is_short && detail.approvals.iter().any(|it| it.approved_by.contains(&reviewer.name));
+    let has_approved = is_short && detail.approvals.iter().any(|it| it.includes(&reviewer.name));
     let fields = html! {
         @if let Some(refusal) = &bar { (barred(refusal)) }
         @if has_approved { (notice(Tone::Good, "You have approved this. It waits for someone else.")) }
@@ -109,7 +110,7 @@ fn decide(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDetail, note:
                 button.approve data-key="a" formaction=(visitor.site.to(&format!("{path}/approve"))) { "Approve" }
             }
         }
-        // A button, so that the note goes along.
+        // It is a button rather than a link, so that the note goes along.
         @if bar.is_none() {
             button name="revise" value="1" data-key="e" formaction=(visitor.site.to(&format!("{path}/edit"))) { "Edit, then approve" }
         }

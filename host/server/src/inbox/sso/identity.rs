@@ -4,7 +4,7 @@ use actiond_config::settings::{Settings, is_person};
 use actiond_config::sso::Sso;
 use serde_json::Value;
 
-use crate::oauth::claim;
+use crate::oauth::{aliases, claim};
 use crate::sign_on_error::SsoError;
 use actiond_core::people::{Person, folded};
 
@@ -32,7 +32,6 @@ pub(super) fn person(settings: &Settings, sso: &Sso, claims: &Value) -> Result<P
         return Err(SsoError::NoGroup { claim: sso.groups_claim.clone(), name });
     }
     // Agents' tokens may name this person by another claim, and they must not approve for themselves.
-    let alias = settings.oauth.as_ref().and_then(|oauth| claims[oauth.user_claim()].as_str());
-    let aliases = alias.filter(|alias| is_person(alias)).into_iter().map(Into::into).collect();
+    let aliases = if settings.oauth.is_some() { aliases(settings, claims) } else { Vec::new() };
     Ok(Person { name, sso_groups: Some(groups), aliases })
 }

@@ -46,7 +46,8 @@ pub(super) async fn begin(State(server): State<Arc<Server>>, Query(Onward { next
         Err(why) => return Ok(turn_away(&server, &next, &why)),
     };
     let attempt = Attempt { seed: random_key(), next };
-    let (state, nonce) = (CsrfToken::new(attempt.derive("state")), Nonce::new(attempt.derive("nonce")));
+    let state = CsrfToken::new(attempt.derive("state"));
+    let nonce = Nonce::new(attempt.derive("nonce"));
     let (url, ..) = (provider.client.authorize_url(CoreAuthenticationFlow::AuthorizationCode, || state, || nonce))
         .add_scopes(provider.sso.scopes.iter().cloned().map(Scope::new))
         .set_pkce_challenge(PkceCodeChallenge::from_code_verifier_sha256(&attempt.verifier()))
@@ -61,7 +62,8 @@ pub(super) async fn finish(
     headers: HeaderMap,
     Query(back): Query<Callback>,
 ) -> Answer {
-    let (sso, site) = (configured(&server)?, Site::of(&server));
+    let sso = configured(&server)?;
+    let site = Site::of(&server);
     let attempt = site.cookie(&headers, COOKIE).and_then(|cookie| Attempt::from_cookie(&cookie));
     let Some(attempt) =
         attempt.filter(|it| back.state.as_ref().map(Digest::of) == Some(Digest::of(it.derive("state"))))

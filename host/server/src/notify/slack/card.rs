@@ -37,7 +37,8 @@ impl Card<'_> {
         let mut blocks = vec![json!({ "type": "header", "text": plain(&self.message.headline) })];
         let sections = self.message.sections.iter().map(|section| (Some(section.title), section.lines.join("\n")));
         let sections: Vec<_> = std::iter::once((None, self.message.subject.clone())).chain(sections).collect();
-        let (mut is_whole, mut later) = (true, sections.iter().map(|(_, text)| reserve(text)).sum::<usize>());
+        let mut is_whole = true;
+        let mut later = sections.iter().map(|(_, text)| reserve(text)).sum::<usize>();
         for (title, text) in &sections {
             blocks.extend(title.map(|title| note(&format!("*{title}*"))));
             later -= reserve(text);
@@ -47,9 +48,11 @@ impl Card<'_> {
                 let (mut piece, after) = escape_start(rest, share.min(SECTION));
                 let is_continued = rest.len() < text.len();
                 let is_cut = share <= SECTION && !after.is_empty();
-                (share, room, rest) = (share - length(&piece), room - length(&piece), if is_cut { "" } else { after });
+                share -= length(&piece);
+                room -= length(&piece);
+                rest = if is_cut { "" } else { after };
                 piece.extend(is_cut.then_some('…'));
-                // Or text placed at a split could start a block as though it were the gate's own.
+                // Otherwise text placed at a split could start a block as though it were the gate's own.
                 piece.insert_str(0, if is_continued { "…" } else { "" });
                 is_whole &= !is_cut;
                 if !piece.trim().is_empty() {
@@ -104,7 +107,8 @@ fn length(text: &str) -> usize {
 
 /// Escapes as much of `text` as then fits in `room`, and returns that and the rest.
 fn escape_start(text: &str, mut room: usize) -> (String, &str) {
-    let (mut escaped, mut buffer) = (String::new(), [0; 4]);
+    let mut escaped = String::new();
+    let mut buffer = [0; 4];
     for (at, character) in text.char_indices() {
         let piece = match character {
             '&' => "&amp;",

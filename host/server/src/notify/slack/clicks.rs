@@ -34,7 +34,9 @@ impl<'a> Click<'a> {
         let text = |pointer| payload.pointer(pointer)?.as_str();
         let button = text("/actions/0/action_id").filter(|id| [APPROVE, DENY].contains(id))?;
         let (proposal_id, intent_hash) = text("/actions/0/value")?.split_once(' ')?;
-        let (user, channel, ts) = (text("/user/id")?, text("/container/channel_id")?, text("/container/message_ts")?);
+        let user = text("/user/id")?;
+        let channel = text("/container/channel_id")?;
+        let ts = text("/container/message_ts")?;
         (payload["type"] == "block_actions").then_some(Self {
             approves: button == APPROVE,
             user,
@@ -50,7 +52,8 @@ impl Server {
     /// A decision shows on the card, which the outbox redraws. A refusal is told only to whoever clicked.
     pub(super) async fn answer_click(self: Arc<Self>, routes: Arc<[Route]>, envelope: Value) {
         let Some(click) = Click::read(&envelope["payload"]) else { return };
-        let (user, proposal_id) = (click.user, click.proposal_id);
+        let user = click.user;
+        let proposal_id = click.proposal_id;
         let Err(refusal) = self.decide_by_click(&routes, &click).await else {
             return tracing::info!(user, proposal_id, approves = click.approves, "decided in Slack");
         };

@@ -59,7 +59,8 @@ pub(super) async fn send(
 }
 
 async fn draw(api: &Api, method: &str, mut request: Value, card: &Card<'_>) -> Result<Value, Undelivered> {
-    (request["text"], request["blocks"]) = (card.notification().into(), card.blocks(card::ROOM).into());
+    request["text"] = card.notification().into();
+    request["blocks"] = card.blocks(card::ROOM).into();
     match api.call(method, &request).await {
         // Slack does not publish its limit on a whole message. A short card is better than none.
         Err(Undelivered::Slack(code))

@@ -30,7 +30,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 impl Server {
     /// Keeps one app's connection up for as long as it is polled. `routes` are those that use the app.
     pub(in crate::notify) async fn listen_to_slack(self: Arc<Self>, routes: Vec<Route>) {
-        let (routes, mut wait) = (Arc::<[Route]>::from(routes), SHORTEST_WAIT);
+        let routes = Arc::<[Route]>::from(routes);
+        let mut wait = SHORTEST_WAIT;
         self.note_socket(&routes, Some("not connected yet"));
         loop {
             let started = Instant::now();
@@ -65,7 +66,8 @@ impl Server {
         let mut socket = timeout(PATIENCE, connect(&api)).await.map_err(|_| lost("Slack did not answer"))??;
         self.hear(&mut socket, routes).await?;
         // Slack goes on using the old connection for a while, and a click on it must not be lost.
-        let (server, routes) = (self.clone(), routes.clone());
+        let server = self.clone();
+        let routes = routes.clone();
         tokio::spawn(timeout(OVERLAP, async move { while server.hear(&mut socket, &routes).await.is_ok() {} }));
         Ok(())
     }
