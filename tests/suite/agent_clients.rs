@@ -48,16 +48,19 @@ async fn sees_an_approval_and_a_denial(client: impl Fn() -> Command) {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn the_official_python_client_works_over_http_and_stdio() {
     sees_an_approval_and_a_denial(|| tools::python("tests/python/mcp_client.py")).await;
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn the_official_typescript_client_works_over_http_and_stdio() {
     sees_an_approval_and_a_denial(|| tools::node("mcp-client.js")).await;
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn the_conformance_scenarios_that_apply_pass() {
     let site = Site::with_refunds(&Upstream::stripe());
     let report = run_while_reviewing(&site.serve().await, tools::node("mcp-conformance.js")).await;
@@ -65,6 +68,7 @@ async fn the_conformance_scenarios_that_apply_pass() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn each_example_gets_its_refund_approved_and_paid_once() {
     for (example, expected) in [
         (Command::new(repository().join("examples/agents/curl.sh")), r#""state":"succeeded""#),

@@ -157,6 +157,7 @@ async fn an_edit_is_shown_as_what_it_permits_before_it_is_approved() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn on_a_terminal_json_output_approves_only_what_is_named_or_confirmed() {
     let api = Upstream::stripe();
     let site = Site::with_refunds(&api);

@@ -41,6 +41,7 @@ async fn list_actions(gate: &Gate, token: &str) -> Answer {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn a_token_with_the_wrong_audience_issuer_algorithm_expiry_scope_or_client_is_refused() {
     let (issuer, other, site) = (Issuer::start(), Issuer::start(), Site::new(&Upstream::ok()));
     issuer.trusted_by(&site, "algorithms = ['RS256']\nscope = 'propose'");
@@ -78,6 +79,7 @@ async fn a_token_with_the_wrong_audience_issuer_algorithm_expiry_scope_or_client
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn clients_are_led_to_the_issuer_and_its_keys_can_rotate() {
     let (issuer, site) = (Issuer::start(), Site::new(&Upstream::ok()));
     issuer.trusted_by(&site, "");
@@ -101,6 +103,7 @@ async fn clients_are_led_to_the_issuer_and_its_keys_can_rotate() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn a_client_that_hangs_up_does_not_stop_the_keys_being_fetched() {
     let (issuer, site) = (Issuer::start(), Site::new(&Upstream::ok()));
     let gate = site.serve().await;
@@ -120,6 +123,7 @@ async fn a_client_that_hangs_up_does_not_stop_the_keys_being_fetched() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn a_persons_token_that_lacks_the_user_claim_is_refused_unless_that_is_optional() {
     let (issuer, site) = (Issuer::start(), Site::new(&Upstream::ok()));
     issuer.trusted_by(&site, "user_claim = 'user'");
@@ -133,6 +137,7 @@ async fn a_persons_token_that_lacks_the_user_claim_is_refused_unless_that_is_opt
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn the_user_reaches_policy_approver_audit_and_handler_and_selects_the_secret() {
     let (issuer, api) = (Issuer::start(), Upstream::ok());
     let site = Site::new(&api);

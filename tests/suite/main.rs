@@ -4,12 +4,15 @@
 
 mod support;
 
+mod accounts;
 mod agent_api;
 mod agent_clients;
 mod cli;
 mod cluster;
+mod counts;
 mod crashes;
 mod credentials;
+mod embedding;
 mod faults;
 mod formats;
 mod grants;
@@ -21,6 +24,8 @@ mod mcp;
 mod notify;
 mod outcomes;
 mod packages;
+mod partial_outcomes;
+mod policy_decisions;
 mod policy_memory;
 mod policy_tools;
 mod project;
@@ -30,3 +35,4 @@ mod releases;
 mod review_api;
 mod sandbox;
 mod separation;
+mod tampering;

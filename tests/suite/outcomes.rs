@@ -36,7 +36,8 @@ async fn the_handlers_word_does_not_decide() {
         ("write", vec![post(200), reject.clone()], "unknown", Some("rejected")),
         ("write", vec![post(500), reject], "unknown", Some("rejected")),
         ("write", vec![post(500)], "unknown", Some("unknown")),
-        ("write", vec![doubt], "unknown", Some("unknown")),
+        ("write", vec![doubt.clone()], "failed", Some("nothing_written")),
+        ("write", vec![post(409), doubt], "unknown", Some("unknown")),
         ("write", vec![post(200), json!({ "do": "return", "text": "not JSON" })], "unknown", Some("bad_result")),
     ] {
         let ended = gate.run(action, steps(script)).await;

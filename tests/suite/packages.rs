@@ -11,6 +11,7 @@ fn run(site: &Site, program: impl AsRef<std::ffi::OsStr>, args: &[&str]) -> Stri
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn the_deb_runs_the_demo_and_a_split_installation_as_its_units_would() {
     let (root, api) = (Site::empty(), Upstream::stripe());
     run(&root, "strip", &["-o", "built", env!("CARGO_BIN_EXE_actiond")]);

@@ -1,6 +1,8 @@
 //! What the project says of itself is true.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use regex::Regex;
 
@@ -16,19 +18,66 @@ fn read(path: impl AsRef<Path>) -> String {
     std::fs::read_to_string(repository().join(path)).unwrap()
 }
 
+/// For each package, those that it is built from, as cargo resolves them. Tests' dependencies are left out.
+fn dependencies() -> BTreeMap<String, BTreeSet<String>> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args([
+        "tree",
+        "--locked",
+        "--offline",
+        "--workspace",
+        "--edges",
+        "normal",
+        "--prefix",
+        "depth",
+        "--no-dedupe",
+        "--depth",
+        "1",
+    ]);
+    let mut graph = BTreeMap::new();
+    for tree in Output::of(cargo.current_dir(repository()), "").success().trim().split("\n\n") {
+        let mut names =
+            tree.lines().map(|line| line[1..].split(' ').next().unwrap().trim_start_matches("actiond-").to_owned());
+        graph.insert(names.next().unwrap(), names.collect());
+    }
+    graph
+}
+
+fn reachable(graph: &BTreeMap<String, BTreeSet<String>>, name: &str) -> BTreeSet<String> {
+    let direct = graph.get(name).cloned().unwrap_or_default();
+    direct.iter().flat_map(|next| reachable(graph, next)).chain(direct.clone()).collect()
+}
+
 #[test]
 fn the_crate_graph_shows_the_trust_boundary() {
-    let ours = Regex::new(r"(?m)^actiond-(\w+)").unwrap();
-    for (name, expected) in [
+    let graph = dependencies();
+    let expected = [
         ("core", ""),
         ("sandbox", ""),
+        ("net", "config core"),
         ("config", "core"),
         ("store", "core"),
-        ("gate", "config core store"),
-        ("executor", "config core sandbox"),
+        ("secrets", "config core"),
+        ("gate", "config core net secrets store"),
+        ("server", "config core gate net secrets"),
+        ("executor", "config core net sandbox secrets"),
+        ("package", "config core executor"),
+        ("service", "config core executor gate net secrets server store"),
+    ];
+    assert_eq!(graph.len(), expected.len() + 1, "each crate but the binary has its line here");
+    for (name, expected) in expected {
+        let ours: Vec<_> = graph[name].iter().filter(|it| graph.contains_key(*it)).cloned().collect();
+        assert_eq!(ours.join(" "), expected, "{name}");
+    }
+    for (name, barred) in [
+        ("core", "tokio reqwest rusqlite"),
+        ("config", "reqwest rustls secrecy"),
+        ("server", "wasmtime"),
+        ("executor", "rusqlite tokio-postgres"),
+        ("sandbox", "reqwest secrecy"),
     ] {
-        let manifest = read(format!("host/{name}/Cargo.toml"));
-        assert_eq!(ours.captures_iter(&manifest).map(|it| it[1].to_owned()).collect::<Vec<_>>().join(" "), expected);
+        let reached = reachable(&graph, name);
+        assert_eq!(barred.split(' ').find(|it| reached.contains(*it)), None, "{name}");
     }
 }
 
@@ -70,6 +119,7 @@ fn the_settings_in_the_docs_are_valid() {
 
 /// Those parts that need no download, on too little data to measure anything.
 #[test]
+#[ignore = "needs the tools that ./tests/run installs"]
 fn the_benchmarks_run() {
     let mut bench = tools::python("bench/run.py");
     bench.args([env!("CARGO_BIN_EXE_actiond"), "approval", "waiting", "inbox", "--quick"]);

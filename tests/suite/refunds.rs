@@ -45,6 +45,7 @@ async fn an_approved_refund_sends_exactly_what_was_shown() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn refunds_work_against_an_independent_stripe_mock() {
     let mock = tools::Server::start(tools::node("stripe-mock.js"));
     let unused = Upstream::ok();

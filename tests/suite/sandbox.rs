@@ -80,7 +80,7 @@ async fn a_redirect_is_not_followed() {
     let gate = site.probe("probe", PAY).serve().await;
     for door in DOORS {
         let ended = gate.run("probe", steps([pay(door)])).await;
-        assert_has(&ended, json!({ "state": "unknown", "result": [{ "status": 307 }], "writes": { "in_doubt": 1 } }));
+        assert_has(&ended, json!({ "state": "failed", "result": [{ "status": 307 }], "writes": { "refused": 1 } }));
     }
     assert_eq!((api.seen().len(), elsewhere.connections()), (2, 0));
 }

@@ -214,11 +214,9 @@ async fn the_executor_confines_itself_and_says_what_it_got() {
 }
 
 #[tokio::test]
+#[ignore = "needs root, to act as two users"]
 async fn as_two_users_the_gate_reads_no_credential_and_the_executor_cannot_open_the_store_or_sign() {
-    if !rustix::process::geteuid().is_root() {
-        assert!(std::env::var_os("CI").is_none(), "this test needs root, to act as two users");
-        return eprintln!("skipped: only root can act as two users");
-    }
+    assert!(rustix::process::geteuid().is_root(), "only root can act as two users");
     const USERS: [u32; 2] = [54321, 54322];
     let (api, shared) = (Upstream::stripe(), Site::empty());
     let site = Site::with_refunds(&api);

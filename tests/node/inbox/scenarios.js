@@ -48,6 +48,29 @@ await play({
     await sees(page, "Approver token");
   },
 
+  async typing() {
+    const page = await logIn("lead", paths[0]);
+    const posts = [];
+    page.on("request", (request) => request.method() === "POST" && /approve|deny/.test(request.url()) && posts.push(request.url()));
+    for (const text of ["not a valid claim", "a refund\n", "not valid\n", "and\n", "na\n", "d \n", "ok\na\n"]) {
+      for (const delay of [10, 450]) {
+        await page.goto(given.url + paths[0]);
+        await page.keyboard.press("Escape");
+        await page.keyboard.type(text, { delay });
+        await page.waitForLoadState("networkidle");
+        assert.deepEqual(posts, [], `after typing ${JSON.stringify(text)}`);
+      }
+    }
+    await sees(page, "Keys are off");
+
+    await page.goto(given.url + paths[1]);
+    await page.getByLabel("Note to the agent").fill("On purpose");
+    await page.locator("h1").click();
+    await page.keyboard.press("a");
+    await page.keyboard.press("Enter");
+    await sees(page, "200, accepted");
+  },
+
   async edit() {
     const page = await logIn("lead", paths[0], { viewport: PHONE, javaScriptEnabled: false });
     await page.getByLabel(/^Note/).fill("Only one was damaged");

@@ -12,6 +12,7 @@ use crate::support::store::Postgres;
 use crate::support::*;
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn across_gates_there_is_one_proposal_one_decision_one_write_and_one_notification() {
     let ((_postgres, api, site), receiver) = (refund_site(), Upstream::ok());
     add_webhook(&site, "hook", &receiver, "");
@@ -37,6 +38,7 @@ async fn across_gates_there_is_one_proposal_one_decision_one_write_and_one_notif
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn a_budget_is_exact_and_a_pause_holds_across_gates() {
     let (_postgres, api, site) = refund_site();
     let budget = "[[budget]]\nname = 'cap'\naction = '*'\nwindow = '1h'\nmax = 10\ndecision = 'escalate'";
@@ -59,6 +61,7 @@ async fn a_budget_is_exact_and_a_pause_holds_across_gates() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn the_breaker_counts_refusals_on_every_gate() {
     let (_postgres, api, site) = refund_site();
     let gates: [_; 3] = gates(site.append("policy.toml", "[breaker]\nin_a_row = 3")).await;
@@ -74,6 +77,7 @@ async fn the_breaker_counts_refusals_on_every_gate() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn a_gate_that_starts_or_has_another_catalog_leaves_the_others_runs_alone() {
     let (postgres, api) = (Postgres::start(), Upstream::start(|_| Reply::ok().held()));
     let site = Site::new(&api);

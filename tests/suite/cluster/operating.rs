@@ -12,6 +12,7 @@ use crate::support::store::Postgres;
 use crate::support::*;
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn migrate_moves_everything_once_and_the_chain_goes_on() {
     let (postgres, api) = (Postgres::start(), Upstream::stripe());
     let site = Site::with_refunds(&api);
@@ -46,6 +47,7 @@ async fn migrate_moves_everything_once_and_the_chain_goes_on() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn the_password_comes_from_the_secrets_folder_and_goes_only_over_verified_tls() {
     let (postgres, site, host) = (Postgres::start(), Site::new(&Upstream::ok()), own_address());
     let identity = rcgen::generate_simple_self_signed([host.clone()]).unwrap();
@@ -82,6 +84,7 @@ async fn the_password_comes_from_the_secrets_folder_and_goes_only_over_verified_
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn after_a_restore_what_had_not_ended_is_unknown_and_does_not_run_again() {
     let (postgres, api, site) = refund_site();
     assert_says(site.run(&["store", "restored"]).failure(), "it is empty");
@@ -104,6 +107,7 @@ async fn after_a_restore_what_had_not_ended_is_unknown_and_does_not_run_again() 
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn the_example_cluster_starts_serves_and_stops() {
     let (site, host) = (Site::empty(), own_address());
     let mut command = Command::new(repository().join("examples/cluster/run"));

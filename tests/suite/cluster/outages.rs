@@ -16,6 +16,7 @@ use crate::support::store::Postgres;
 use crate::support::*;
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn while_the_database_is_away_gates_answer_503_and_they_recover_by_themselves() {
     let (postgres, api, site) = refund_site();
     let gate = site.serve().await;
@@ -81,6 +82,7 @@ async fn carry(mut near: TcpStream, mut far: UnixStream, mishap: Arc<Mishap>) ->
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn a_lost_commit_is_not_called_a_failure_and_a_stalled_gate_is_cut_off() {
     let (postgres, api, site) = refund_site();
     let sound = site.serve().await;
@@ -106,6 +108,7 @@ async fn a_lost_commit_is_not_called_a_failure_and_a_stalled_gate_is_cut_off() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn with_every_notification_lost_a_wait_is_still_woken_by_another_gates_decision() {
     let (postgres, _api, site) = refund_site();
     relay(&postgres, &site).await.mute.store(true, Ordering::Relaxed);
@@ -121,6 +124,7 @@ async fn with_every_notification_lost_a_wait_is_still_woken_by_another_gates_dec
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn of_several_hosts_a_gate_uses_the_one_that_takes_writes() {
     let ((postgres, api, site), standby) = (refund_site(), Postgres::start());
     standby.sql("ALTER DATABASE actiond SET default_transaction_read_only = on");
@@ -147,6 +151,7 @@ async fn balance(listener: TcpListener, targets: Vec<String>) {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn under_load_no_kill_or_database_crash_loses_repeats_or_overspends() {
     const CAP: usize = 15;
     let (postgres, (api, site)) = (Postgres::start(), site_under_load());

@@ -79,41 +79,49 @@ async fn rust() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn javascript() {
     from_nothing_to_a_live_gate("js", TSC).await;
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn typescript() {
     from_nothing_to_a_live_gate("ts", TSC).await;
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn python() {
     from_nothing_to_a_live_gate("python", MYPY).await;
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn c() {
     from_nothing_to_a_live_gate("c", CC).await;
 }
 
 #[test]
+#[ignore = "needs the tools that ./tests/run installs"]
 fn the_javascript_example() {
     example("gitlab-retry-js", TSC);
 }
 
 #[test]
+#[ignore = "needs the tools that ./tests/run installs"]
 fn the_typescript_example() {
     example("linear-issue-ts", TSC);
 }
 
 #[test]
+#[ignore = "needs the tools that ./tests/run installs"]
 fn the_python_example() {
     example("kubernetes-scale-python", MYPY);
 }
 
 #[test]
+#[ignore = "needs the tools that ./tests/run installs"]
 fn the_c_example() {
     example("home-assistant-switch-c", CC);
 }

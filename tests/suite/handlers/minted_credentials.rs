@@ -36,6 +36,7 @@ fn assert_hidden(secret: &str, ended: &Value, gate: &Gate) {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn oauth2_tokens_come_from_a_real_provider_and_are_cached_scrubbed_and_replaced_after_a_401() {
     for (method, option) in [("client_secret_basic", ""), ("client_secret_post", ", credentials_in_body = true")] {
         let client = json!({
@@ -88,6 +89,7 @@ async fn an_expired_token_is_replaced_and_an_issuers_outage_is_retried() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn a_github_app_trades_a_signed_jwt_for_a_token_that_no_handler_sees() {
     const TOKEN: &str = "ghs_12_installation.token";
     let key = json_of(&Output::of(&mut tools::node("rsa-key.js"), "").success());
@@ -118,6 +120,7 @@ async fn a_github_app_trades_a_signed_jwt_for_a_token_that_no_handler_sees() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn sigv4_signatures_satisfy_an_independent_signer() {
     const SESSION: &str = "session/token+value=";
     for service in ["s3", "execute-api"] {

@@ -24,6 +24,7 @@ fn amounts(api: &Upstream) -> Vec<String> {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn a_person_logs_in_sees_the_queue_grow_approves_by_keyboard_and_denies() {
     let api = Upstream::stripe();
     let site = Site::with_refunds(&api);
@@ -35,6 +36,20 @@ async fn a_person_logs_in_sees_the_queue_grow_approves_by_keyboard_and_denies() 
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
+async fn no_run_of_ordinary_typing_decides_anything() {
+    let api = Upstream::stripe();
+    let site = Site::with_refunds(&api);
+    let gate = site.serve().await;
+    let (first, second) = (gate.propose(REFUND, refund(7500)).await, gate.propose(REFUND, refund(8000)).await);
+    run(scene("typing", &gate, &[&first, &second]));
+    assert_eq!(gate.show(&first).await["reviews"], json!([]));
+    assert_has(&gate.ended(&second).await, json!({ "reviews": [{ "note": "On purpose" }] }));
+    assert_eq!(amounts(&api), ["8000"]);
+}
+
+#[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn an_edit_on_a_phone_without_scripts_is_checked_shown_as_a_diff_and_then_sent() {
     let api = Upstream::stripe();
     let site = Site::with_refunds(&api);
@@ -50,6 +65,7 @@ async fn an_edit_on_a_phone_without_scripts_is_checked_shown_as_a_diff_and_then_
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn a_quorum_is_completed_and_those_who_lose_a_race_are_told() {
     let api = Upstream::stripe();
     let site = Site::with_refunds(&api);
@@ -62,6 +78,7 @@ async fn a_quorum_is_completed_and_those_who_lose_a_race_are_told() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn markup_in_every_field_is_shown_whole_as_text_and_an_edit_leaves_other_fields_exact() {
     const MARKUP: &str = "\"'></textarea></title><img src=x onerror=alert(1)><script>alert(1)</script>";
     const MANIFEST: &str = "action = 'mail'\ndescription = 'Mail'\neffect = 'irreversible'\n\
@@ -92,6 +109,7 @@ async fn markup_in_every_field_is_shown_whole_as_text_and_an_edit_leaves_other_f
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn single_sign_on_admits_by_group_and_counts_each_person_once() {
     const CLIENT_SECRET: &str = "a client secret/with+punctuation";
     let api = Upstream::stripe();
@@ -149,6 +167,7 @@ async fn single_sign_on_admits_by_group_and_counts_each_person_once() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn links_forms_and_login_work_under_a_sub_path_behind_a_proxy_that_rewrites_host() {
     let api = Upstream::stripe();
     let site = Site::with_refunds(&api);
@@ -169,6 +188,7 @@ async fn links_forms_and_login_work_under_a_sub_path_behind_a_proxy_that_rewrite
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn a_search_carries_on_by_itself_through_a_long_history() {
     let site = Site::with_refunds(&Upstream::stripe());
     let gate = site.serve().await;
@@ -178,6 +198,7 @@ async fn a_search_carries_on_by_itself_through_a_long_history() {
 }
 
 #[test]
+#[ignore = "needs the tools that ./tests/run installs"]
 fn the_web_demo_can_be_worked_through_and_every_page_is_accessible() {
     let site = Site::empty();
     let mut command = site.command(&["demo", "--web"]);

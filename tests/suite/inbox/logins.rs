@@ -119,6 +119,7 @@ async fn a_login_written_straight_into_the_store_does_not_count() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn a_login_and_its_end_hold_on_every_gate() {
     let (postgres, site) = (store::Postgres::start(), Site::new(&Upstream::ok()));
     let (first, second) = (site.on_postgres(postgres.folder()).serve().await, site.serve().await);

@@ -1,6 +1,7 @@
 //! The inbox.
 
 mod browser;
+mod edits;
 mod lists;
 mod logins;
 mod sign_on;
@@ -37,6 +38,12 @@ impl<'a> Visit<'a> {
 
     async fn form_key(&self) -> String {
         self.find("/", r#"name="form_key" value="(\w+)""#).await.remove(0)
+    }
+
+    async fn approve(&self, proposal: &Value) -> Answer {
+        let (key, path) = (self.form_key().await, format!("/proposals/{}/approve", id(proposal)));
+        Answer::to(self.post(&path, &[("form_key", &key), ("intent_hash", proposal["intent_hash"].as_str().unwrap())]))
+            .await
     }
 
     fn post(&self, path: &str, fields: &[(&str, &str)]) -> reqwest::RequestBuilder {

@@ -28,6 +28,7 @@ fn mails(site: &Site) -> Vec<Value> {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn mail_arrives_over_both_kinds_of_tls_and_fetching_its_links_decides_nothing() {
     for mode in ["starttls", "tls"] {
         let api = Upstream::stripe();
@@ -59,6 +60,7 @@ async fn mail_arrives_over_both_kinds_of_tls_and_fetching_its_links_decides_noth
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn an_agents_text_stays_text_and_one_bad_address_holds_up_no_other() {
     let site = Site::new(&Upstream::ok());
     site.install_probe("note", "reversible", "summary = '{{ params.title }}'");
@@ -82,6 +84,7 @@ async fn an_agents_text_stays_text_and_one_bad_address_holds_up_no_other() {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn no_mail_goes_without_trusted_tls_and_the_right_password() {
     let (site, other) = (Site::new(&Upstream::ok()), Site::empty());
     let (server, without_tls) = (smtp(&site, "starttls"), smtp(&other, "plain"));

@@ -24,6 +24,7 @@ fn types(receiver: &Upstream, route: &str) -> Vec<String> {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn the_reference_library_verifies_a_webhook_under_each_key_and_no_altered_one() {
     let (site, receiver) = (Site::with_refunds(&Upstream::stripe()), Upstream::ok());
     add_webhook(&site, "hook", &receiver, "");

@@ -6,7 +6,7 @@ use super::{json_of, rewrite_chain};
 use crate::refunds::{REFUND, refund};
 use crate::support::*;
 
-/// A running gate whose chain has ten entries, and a checkpoint of them in `checkpoints`.
+/// A running gate whose chain has eleven entries, and a checkpoint of them in `checkpoints`.
 async fn history() -> (Site, Gate) {
     let site = Site::with_refunds(&Upstream::stripe());
     let gate = site.serve().await;
@@ -26,31 +26,34 @@ async fn history() -> (Site, Gate) {
 #[tokio::test]
 async fn verify_finds_an_edited_removed_or_reordered_entry() {
     let (site, _gate) = history().await;
-    assert_has(&json_of(&site, &["audit", "verify"]), json!({ "ok": true, "entries": 10, "vouched_through": null }));
+    assert_has(&json_of(&site, &["audit", "verify"]), json!({ "ok": true, "entries": 11, "vouched_through": null }));
     site.run(&["backup", "sound.db"]).success();
-    let swap = "UPDATE audit SET seq = -seq WHERE seq IN (2, 3); UPDATE audit SET seq = 5 + seq WHERE seq < 0";
+    let swap = "UPDATE audit SET seq = -seq WHERE seq IN (3, 4); UPDATE audit SET seq = 7 + seq WHERE seq < 0";
     for (damage, expected) in [
-        ("UPDATE audit SET entry = replace(entry, 'lead', 'deputy')", "entry 2: it does not match its hash"),
-        ("UPDATE audit SET content = replace(content, '7500', '75')", "entry 1: its content does not match"),
-        ("UPDATE audit SET content = NULL WHERE seq = 4", "entry 4: its content is gone"),
-        ("UPDATE audit SET content = '{}' WHERE seq = 3", "entry 3: its content does not match"),
-        ("DELETE FROM audit WHERE seq = 1", "entry 1: entry 2 stands in its place"),
-        ("DELETE FROM audit WHERE seq = 5", "entry 5: entry 6 stands in its place"),
-        (swap, "entry 2: entry 3 stands in its place"),
+        (
+            "UPDATE audit SET entry = replace(entry, 'lead', 'deputy') WHERE seq > 1",
+            "entry 3: it does not match its hash",
+        ),
+        ("UPDATE audit SET content = replace(content, '7500', '75')", "entry 2: its content does not match"),
+        ("UPDATE audit SET content = NULL WHERE seq = 5", "entry 5: its content is gone"),
+        ("UPDATE audit SET content = '{}' WHERE seq = 4", "entry 4: its content does not match"),
+        ("DELETE FROM audit WHERE seq = 2", "entry 2: entry 3 stands in its place"),
+        ("DELETE FROM audit WHERE seq = 6", "entry 6: entry 7 stands in its place"),
+        (swap, "entry 3: entry 4 stands in its place"),
     ] {
         std::fs::copy(site.path("sound.db"), site.path("damaged.db")).unwrap();
         rusqlite::Connection::open(site.path("damaged.db")).unwrap().execute_batch(damage).unwrap();
         assert_says(site.run(&["audit", "verify", "damaged.db"]).failure(), expected);
     }
 
-    let entry: String = site.store().query_row("SELECT entry FROM audit WHERE seq = 2", [], |row| row.get(0)).unwrap();
+    let entry: String = site.store().query_row("SELECT entry FROM audit WHERE seq = 3", [], |row| row.get(0)).unwrap();
     let forged = entry.replace("lead", "deputy");
-    let update = "UPDATE audit SET entry = ?1, hash = ?2 WHERE seq = 2";
+    let update = "UPDATE audit SET entry = ?1, hash = ?2 WHERE seq = 3";
     site.store().execute(update, (&forged, Digest::of(&forged).to_string())).unwrap();
-    assert_says(site.run(&["audit", "verify", "--json"]).failure(), "\"broken_at\": 3");
+    assert_says(site.run(&["audit", "verify", "--json"]).failure(), "\"broken_at\": 4");
     assert_says(site.run(&["audit", "trace", "pi_123"]).failure(), "does not follow");
     let export = site.run(&["audit", "export"]);
-    assert_eq!((export.code, export.stdout.lines().count(), export.stdout.contains("signature")), (1, 10, false));
+    assert_eq!((export.code, export.stdout.lines().count(), export.stdout.contains("signature")), (1, 11, false));
 }
 
 #[tokio::test]
@@ -61,16 +64,16 @@ async fn a_checkpoint_shows_a_cut_off_tail_and_a_chain_written_afresh() {
     Answer::to(gate.as_reviewer("bot", "GET /v1/audit/checkpoint")).await.problem(401, "unauthorized");
     site.write("checkpoints", format!("\u{feff}{}{fetched:#}", site.read("checkpoints")).replace('\n', "\r\n"));
     let verify = ["audit", "verify", "--checkpoint", "checkpoints"];
-    assert_eq!(json_of(&site, &verify)["vouched_through"], 11);
+    assert_eq!(json_of(&site, &verify)["vouched_through"], 12);
 
-    site.sql("DELETE FROM audit WHERE seq = 11", &[]);
+    site.sql("DELETE FROM audit WHERE seq = 12", &[]);
     assert_says(site.run(&["audit", "verify"]).success(), "cut-off tail");
     assert_says(site.run(&verify).failure(), "the tail was cut off");
     gate.propose(REFUND, refund(9200)).await;
-    assert_says(site.run(&verify).failure(), "entry 11: it is not what the checkpoint");
+    assert_says(site.run(&verify).failure(), "entry 12: it is not what the checkpoint");
     rewrite_chain(&site, |entry| entry["actor"] = "approver:deputy".into());
     site.run(&["audit", "verify"]).success();
-    assert_says(site.run(&verify).failure(), "entry 10: it is not what the checkpoint");
+    assert_says(site.run(&verify).failure(), "entry 11: it is not what the checkpoint");
 
     let mut forged = fetched;
     forged["hash"] = json_of(&site, &["audit", "verify"])["head"]["hash"].take();
@@ -84,31 +87,48 @@ async fn an_export_verifies_offline_however_it_was_saved() {
     let export = site.run(&["audit", "export"]).success();
     assert!(!export.contains(['\u{202e}', '\u{9b}']));
     let lines: Vec<Value> = export.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_has(&lines[0], json!({ "entry": { "seq": 1, "event": "proposed" }, "content": { "params": refund(7500) } }));
+    assert_has(&lines[1], json!({ "entry": { "seq": 2, "event": "proposed" }, "content": { "params": refund(7500) } }));
 
     let auditor = Site::empty();
     let utf16: Vec<_> = format!("\u{feff}{export}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let respelt: String = lines.iter().map(|line| format!("{line}\n").replace("\"seq\":", "\"seq\": ")).collect();
     for bytes in [format!("\u{feff}{export}\n").replace('\n', "\r\n").into(), utf16, respelt.into()] {
         let verified = json_of(auditor.write("export", bytes), &["audit", "verify", "export"]);
-        assert_has(&verified, json!({ "entries": 10, "vouched_through": null }));
+        assert_has(&verified, json!({ "entries": 11, "vouched_through": null }));
     }
     assert_says(auditor.run(&["audit", "trace", "re_1", "export"]).success(), "approver:lead");
     let held = ["audit", "verify", "export", "--checkpoint", "checkpoints"];
     assert_says(auditor.write("checkpoints", site.read("checkpoints")).run(&held).failure(), "without the key");
-    assert_eq!(json_of(&auditor, &[&held[..], &["--skip-signatures"]].concat())["vouched_through"], 10);
+    assert_eq!(json_of(&auditor, &[&held[..], &["--skip-signatures"]].concat())["vouched_through"], 11);
 
-    assert_eq!(json_of(site.write("export", &export), &["audit", "verify", "export"])["vouched_through"], 10);
+    assert_eq!(json_of(site.write("export", &export), &["audit", "verify", "export"])["vouched_through"], 11);
     let without = |at: usize| export.replace(export.lines().nth(at).unwrap(), "");
     for (damaged, expected) in [
-        (export.replace("7500", "75"), "entry 1: its content does not match"),
-        (export.replace("\"amount\":7500", "\"amount\":1,\"amount\":7500"), "entry 1: its content does not match"),
+        (export.replace("7500", "75"), "entry 2: its content does not match"),
+        (export.replace("\"amount\":7500", "\"amount\":1,\"amount\":7500"), "entry 2: its content does not match"),
         (without(0), "entries 1 to 1 are missing"),
-        (without(9), "entries were removed"),
-        (export[..export.len() - 20].into(), "export:11 is not a line"),
+        (without(10), "entries were removed"),
+        (export[..export.len() - 20].into(), "export:12 is not a line"),
         (String::new(), "is empty"),
     ] {
         assert_says(site.write("export", damaged).run(&["audit", "verify", "export"]).failure(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_large_id_in_an_answer_is_recorded_exactly_and_can_be_traced() {
+    const IDS: [&str; 3] = ["1234567890123456789", "-9007199254740993", "123456789012345678901234567"];
+    let body = format!(r#"{{"id":{},"more":[{},{}],"small":7}}"#, IDS[0], IDS[1], IDS[2]);
+    let site = Site::new(&Upstream::start(move |_| Reply::Whole(201, Vec::new(), body.clone().into())));
+    let gate = site.allowed_without_code("make", &egress("POST /things", "")).serve().await;
+    let ended = gate.run("make", json!({})).await;
+    assert_eq!(ended["result"]["body"]["id"], 1234567890123456789_u64);
+    let export = site.run(&["audit", "export"]).success();
+    site.write("export", &export).run(&["audit", "verify", "export"]).success();
+    for large in IDS {
+        assert_says(&export, large);
+        assert_says(&ended["result"], large);
+        assert_says(site.run(&["audit", "trace", "--", large]).success(), id(&ended));
     }
 }
 
@@ -117,19 +137,19 @@ async fn an_export_can_be_added_to() {
     let (site, gate) = history().await;
     let first = site.run(&["audit", "export"]).success();
     gate.propose(REFUND, refund(9100)).await;
-    let second = site.run(&["audit", "export", "--after", "10"]).success();
+    let second = site.run(&["audit", "export", "--after", "11"]).success();
     let whole = json_of(site.write("export", format!("{first}{second}")), &["audit", "verify", "export"]);
-    assert_has(&whole, json!({ "entries": 11, "vouched_through": 11 }));
-    let part = ["audit", "verify", "export", "--after", "10", "--checkpoint", "checkpoints"];
+    assert_has(&whole, json!({ "entries": 12, "vouched_through": 12 }));
+    let part = ["audit", "verify", "export", "--after", "11", "--checkpoint", "checkpoints"];
     assert_eq!(json_of(site.write("export", second), &part)["entries"], 1);
-    assert_says(site.run(&["audit", "export", "--after", "12"]).failure(), "ends at entry 11");
+    assert_says(site.run(&["audit", "export", "--after", "13"]).failure(), "ends at entry 12");
 
-    let since_checkpoint = ["audit", "verify", "--after", "10", "--checkpoint", "checkpoints"];
-    site.sql("DELETE FROM audit WHERE seq = 11", &[]);
-    assert_eq!(json_of(&site, &since_checkpoint)["vouched_through"], 10);
+    let since_checkpoint = ["audit", "verify", "--after", "11", "--checkpoint", "checkpoints"];
+    site.sql("DELETE FROM audit WHERE seq = 12", &[]);
+    assert_eq!(json_of(&site, &since_checkpoint)["vouched_through"], 11);
     rewrite_chain(&site, |entry| entry["actor"] = "approver:deputy".into());
-    assert_says(site.run(&since_checkpoint).failure(), "entry 10: it is not what the checkpoint");
-    site.sql("DELETE FROM audit WHERE seq > 8", &[]);
+    assert_says(site.run(&since_checkpoint).failure(), "entry 11: it is not what the checkpoint");
+    site.sql("DELETE FROM audit WHERE seq > 9", &[]);
     assert_says(site.run(&since_checkpoint).failure(), "the tail was cut off");
 }
 
@@ -208,12 +228,12 @@ async fn an_auditor_with_only_the_public_key_can_check_an_exports_checkpoint() {
     let (site, _gate) = history().await;
     site.run(&["key", "add"]).success();
     site.promote_last_key();
-    assert_eq!(json_of(&site, &["audit", "verify", "--checkpoint", "checkpoints"])["vouched_through"], 10);
+    assert_eq!(json_of(&site, &["audit", "verify", "--checkpoint", "checkpoints"])["vouched_through"], 11);
 
     let auditor = Site::empty();
     auditor.write("export", site.run(&["audit", "export"]).success());
     auditor.write("secrets/grant_public_key", site.run(&["key", "public"]).success());
-    assert_eq!(json_of(&auditor, &["audit", "verify", "export"])["vouched_through"], 10);
+    assert_eq!(json_of(&auditor, &["audit", "verify", "export"])["vouched_through"], 11);
     let stranger = Site::new(&Upstream::ok());
     assert_says(
         stranger.write("export", auditor.read("export")).run(&["audit", "verify", "export"]).failure(),

@@ -2,6 +2,7 @@
 
 mod audit;
 mod backup;
+mod configuration;
 mod monitoring;
 mod retention;
 

@@ -21,6 +21,7 @@ fn sample(metrics: &str, series: &str) -> f64 {
 }
 
 #[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
 async fn metrics_count_what_happened_pass_promtool_and_hold_all_that_the_alerts_use() {
     let (api, receiver) = (Upstream::ok(), Upstream::start(|_| Reply::json(410, json!({}))));
     let site = Site::new(&api);
@@ -74,6 +75,7 @@ async fn metrics_count_what_happened_pass_promtool_and_hold_all_that_the_alerts_
 }
 
 #[test]
+#[ignore = "needs the tools that ./tests/run installs"]
 fn each_example_alert_is_silent_on_a_healthy_gate_and_fires_on_its_fault() {
     promtool(&["check", "config", "--syntax-only", "prometheus.yml"], "");
     promtool(&["check", "rules", "alerts.yml"], "");

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub use serde_json::{Value, json};
 
 pub use self::gate::{Answer, Gate, id};
-pub use self::site::{Output, SECRET, Site};
+pub use self::site::{Output, SECRET, Site, egress, no_code};
 pub use self::upstream::{Reply, Upstream};
 
 /// Only a hung test ever waits this long.

@@ -108,6 +108,11 @@ impl Site {
         )
     }
 
+    /// Installs an action with no code that policy allows.
+    pub fn allowed_without_code(&self, action: &str, rest: &str) -> &Self {
+        self.write(&format!("handlers/{action}.toml"), no_code(action, rest)).rule(action, action, "allow", "")
+    }
+
     /// The binary, in this folder, with none of the developer's own settings.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_actiond"));
@@ -160,4 +165,18 @@ impl Output {
         assert!((1..=3).contains(&self.code), "exit {}: {}{}", self.code, self.stdout, self.stderr);
         self.stdout + &self.stderr
     }
+}
+
+/// A manifest with no code that takes any parameters. `rest` holds further keys, then tables.
+pub fn no_code(action: &str, rest: &str) -> String {
+    format!(
+        "action = '{action}'\ndescription = 'Sends its rules'\neffect = 'irreversible'\n\
+         component = 'builtin:request'\nparams.type = 'object'\n{rest}"
+    )
+}
+
+/// An egress rule for upstream `api`. `line` is a method and a path.
+pub fn egress(line: &str, rest: &str) -> String {
+    let (method, path) = line.split_once(' ').unwrap();
+    format!("[[egress]]\nupstream = 'api'\nmethod = '{method}'\npath = \"{path}\"\n{rest}\n")
 }

@@ -157,6 +157,11 @@ impl Upstream {
         self.seen().into_iter().filter(|seen| seen.method != "GET").collect()
     }
 
+    /// Each request's method and path, in order.
+    pub fn lines(&self) -> Vec<String> {
+        self.seen().iter().map(|seen| format!("{} {}", seen.method, seen.path)).collect()
+    }
+
     pub fn connections(&self) -> usize {
         self.shared.connections.load(Ordering::Relaxed)
     }

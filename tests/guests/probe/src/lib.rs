@@ -27,6 +27,9 @@ impl Guest for Probe {
         let params: Value = serde_json::from_str(&call.params).unwrap();
         let mut seen = Vec::new();
         for step in params["steps"].as_array().into_iter().flatten() {
+            if step["attempt"].as_u64().is_some_and(|only| only != u64::from(call.attempt)) {
+                continue;
+            }
             let text = |key: &str| step[key].as_str().unwrap_or_default().to_owned();
             let size = step["size"].as_u64().unwrap_or_default() as usize;
             seen.push(match text("do").as_str() {

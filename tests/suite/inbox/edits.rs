@@ -1,0 +1,51 @@
+//! An edit that the gate would not take is kept, or is plainly dropped.
+
+use super::Visit;
+use crate::refunds::{REFUND, refund};
+use crate::support::*;
+
+/// Approves with the amount lowered to $80, and returns the page that results.
+async fn lower(visit: &Visit<'_>, proposal: &Value) -> String {
+    let (key, params) = (visit.form_key().await, refund(8000).to_string());
+    let hash = proposal["intent_hash"].as_str().unwrap();
+    let fields = [("form_key", &*key), ("intent_hash", hash), ("params", &params), ("note", "Lowered to $80")];
+    let answer = Answer::to(visit.post(&format!("/proposals/{}/approve", id(proposal)), &fields)).await;
+    answer.expect(409).as_str().unwrap().to_owned()
+}
+
+/// Presses Approve on the page, with whatever its form holds.
+async fn press_approve(visit: &Visit<'_>, proposal: &Value, page: &str) {
+    let form = page.split("<form").find(|form| form.contains("class=\"approve\"")).unwrap();
+    let hidden = regex::Regex::new(r#"type="hidden" name="(\w+)" value="([^"]*)""#).unwrap();
+    let fields: Vec<_> =
+        hidden.captures_iter(form).map(|it| (it[1].to_owned(), it[2].replace("&quot;", "\""))).collect();
+    let fields: Vec<_> = fields.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+    Answer::to(visit.post(&format!("/proposals/{}/approve", id(proposal)), &fields)).await.expect(303);
+}
+
+#[tokio::test]
+async fn an_edit_that_meets_a_pause_is_kept() {
+    let api = Upstream::stripe();
+    let site = Site::with_refunds(&api);
+    let gate = site.serve().await;
+    let (proposal, visit) = (gate.propose(REFUND, refund(12000)).await, Visit::start(&gate, "lead").await);
+    gate.cli(&site, "deputy", &["pause"]).success();
+    let page = lower(&visit, &proposal).await;
+    assert_says(&page, "paused");
+    gate.cli(&site, "deputy", &["resume"]).success();
+    press_approve(&visit, &proposal, &page).await;
+    gate.ended(&proposal).await;
+    assert_eq!(api.writes()[0].form()["amount"], "8000");
+}
+
+#[tokio::test]
+async fn an_edit_that_cannot_be_kept_is_plainly_dropped_along_with_its_note() {
+    let site = Site::with_refunds(&Upstream::stripe());
+    let gate = site.append("policy.toml", "quorum = 2").serve().await;
+    let (proposal, visit) = (gate.propose(REFUND, refund(12000)).await, Visit::start(&gate, "lead").await);
+    let other_edit = json!({ "intent_hash": proposal["intent_hash"], "params": refund(11000) });
+    gate.review("deputy", &proposal, "approve", other_edit).await.expect(200);
+    let page = lower(&visit, &proposal).await;
+    assert_says(&page, "Your edit was dropped");
+    assert!(!page.contains("Lowered to $80</textarea>"));
+}
