@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::path::Path;
 
+use actiond_core::source::{Fault, Source};
+use toml_edit::{DocumentMut, Item, Table, TomlError, Value};
+
 use crate::files;
 use crate::loader::{read_settings, root_of};
 use crate::settings::Settings;
-use actiond_core::source::{Fault, Source};
-use toml_edit::{DocumentMut, Item, Table, TomlError, Value};
 
 #[derive(Debug, thiserror::Error)]
 pub enum EditError {

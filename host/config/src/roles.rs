@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use actiond_core::address::is_loopback;
 use actiond_core::digest::Digest;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;

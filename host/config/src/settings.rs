@@ -5,12 +5,11 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use actiond_core::authority;
 use actiond_core::digest::Digest;
-use actiond_core::glob;
 use actiond_core::people::{Caller, NamedApprover, People, Person, Reviewer, SignOn, folded};
 use actiond_core::units::{Size, Span};
 use actiond_core::upstream::Upstream;
+use actiond_core::{authority, glob};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;

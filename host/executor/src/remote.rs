@@ -6,9 +6,7 @@ use std::time::Duration;
 use actiond_config::roles::ExecutorSettings;
 use actiond_core::work::{Claim, Claimed, GateLink, Handed, Interruption, Lease, LinkError, Report};
 use actiond_net::{NetError, client_builder};
-use actiond_secrets::ExecutorSecrets;
-use actiond_secrets::ExposeSecret;
-use actiond_secrets::SecretError;
+use actiond_secrets::{ExecutorSecrets, ExposeSecret, SecretError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actiond_config::Snapshot;
+use actiond_core::authority::WorkVerifier;
 use actiond_core::digest::Digest;
 use actiond_core::keys::VerifyingKey;
 use actiond_core::outcome::{ErrorCode, Failure};
 use actiond_core::units::Timestamp;
 use actiond_core::work::{Claim, Claimed, GateLink, Handed, LinkError, Report, Run, Work};
 use actiond_sandbox::Sandbox;
-use actiond_secrets::ExecutorSecrets;
-use actiond_secrets::SecretError;
+use actiond_secrets::{ExecutorSecrets, SecretError};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -21,7 +21,6 @@ use crate::leases::{LeaseEnd, Leases};
 use crate::runnable::{self, Runnable};
 use crate::runner::run_handler;
 use crate::wire::Wire;
-use actiond_core::authority::WorkVerifier;
 
 const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(500);
 

@@ -8,8 +8,7 @@ use actiond_core::proposal::Proposal;
 use actiond_core::text::excerpt;
 use actiond_core::units::Span;
 use actiond_net::{NetError, read_success};
-use actiond_secrets::ExposeSecret;
-use actiond_secrets::SecretError;
+use actiond_secrets::{ExposeSecret, SecretError};
 use serde_json::json;
 
 use crate::Gate;

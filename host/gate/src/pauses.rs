@@ -5,8 +5,7 @@ use std::sync::Arc;
 use actiond_core::pause::{Pause, PauseScope};
 use actiond_core::text::suggestion;
 
-use crate::Reviewer;
-use crate::{Code, Gate, Refusal};
+use crate::{Code, Gate, Refusal, Reviewer};
 
 impl Gate {
     pub async fn pauses(&self) -> Result<Vec<Pause>, Refusal> {

@@ -8,8 +8,7 @@ use actiond_core::audit::{Actor, Event, Record};
 use actiond_core::authority::{Eligibility, eligibility};
 use actiond_core::lifecycle::Command;
 use actiond_core::proposal::State;
-use actiond_store::Filter;
-use actiond_store::Tx;
+use actiond_store::{Filter, Tx};
 
 use crate::views::{Reloaded, Voided};
 use crate::{Code, Gate, Refusal};

@@ -5,9 +5,8 @@ use std::time::Duration;
 use actiond_core::proposal::Proposal;
 use actiond_store::Ending;
 
-use crate::Caller;
 use crate::views::ProposalView;
-use crate::{Gate, Refusal};
+use crate::{Caller, Gate, Refusal};
 
 /// A proposal as it stood once its ending was being listened for.
 pub struct Proposed {

@@ -7,7 +7,6 @@ use actiond_config::files;
 use actiond_config::settings::Limits;
 use actiond_core::action::Action;
 use actiond_core::manifest::Component;
-
 use actiond_core::proposal::{self, Proposal};
 use actiond_core::source::{Fault, Source};
 use actiond_executor::{Handler, Sandbox, run_handler};

@@ -12,7 +12,6 @@ use actiond_core::text::close_suggestion;
 use actiond_core::units::Size;
 use actiond_core::upstream::Upstream;
 use actiond_executor::{Handler, Sandbox, load_handler};
-
 use serde::Deserialize;
 
 use crate::bundled::{self, Bundled};

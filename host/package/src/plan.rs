@@ -13,7 +13,6 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::installed::Installed;
-
 use crate::upgrade;
 
 #[derive(Default, Serialize)]

@@ -25,10 +25,9 @@ pub use self::egress::{Egress, Request, Response, SendError};
 pub use self::error::{Cause, LoadError};
 pub use self::invocation::{Failure, Invocation, Upstream};
 pub use self::limits::Limits;
-use self::wit::Linked;
-
 pub use self::run::{Ending, Run};
 use self::runtime::Runtime;
+use self::wit::Linked;
 
 pub struct Sandbox {
     /// Absent where its address space cannot be had.

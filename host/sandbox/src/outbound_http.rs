@@ -8,7 +8,6 @@ use tokio::sync::mpsc;
 use wasmtime_wasi_http::{Error as WasiError, RequestOptions, WasiBody, WasiHttpHooks};
 
 use crate::limits::{HEADER_BYTES, Halt, HeldBodies, Limits, REQUEST_LINE_BYTES};
-
 use crate::{Egress, Request, Response, SendError};
 
 /// What `blocking-write-and-flush` writes at most.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use actiond_core::text::explain_serde;
+use actiond_gate::{Code, Refusal, requests};
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use bytes::Bytes;
 use http::request::Parts;
@@ -13,7 +14,6 @@ use serde::de::DeserializeOwned;
 use crate::Server;
 use crate::connections::Activity;
 use crate::problem::{Answer, Rejection};
-use actiond_gate::{Code, Refusal, requests};
 
 /// The `{id}` of a route.
 pub(crate) struct Id(pub String);

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use actiond_config::settings::{OauthSettings, Settings, is_person};
+use actiond_gate::{Caller, Code, Refusal};
 use axum::Json;
 use axum::extract::State;
 use http::HeaderValue;
@@ -14,7 +15,6 @@ use serde_json::{Value, json};
 use crate::Server;
 use crate::issuer_keys::well_known;
 use crate::problem::Answer;
-use actiond_gate::{Caller, Code, Refusal};
 
 fn invalid(why: &str) -> Refusal {
     Refusal::new(Code::Unauthorized, format!("the access token is refused: {why}"))

@@ -2,14 +2,13 @@
 
 use actiond_core::params::FieldError;
 use actiond_core::proposal::State;
+use actiond_core::refusal::Refused;
+use actiond_gate::{Code, Refusal};
 use axum::response::{IntoResponse, Response};
 use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use actiond_core::refusal::Refused;
-use actiond_gate::{Code, Refusal};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {

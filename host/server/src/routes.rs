@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use actiond_gate::Code;
 use axum::routing::get;
 use axum::{Json, Router};
 
@@ -9,7 +10,6 @@ use crate::api::{agent, executor, review};
 use crate::authenticate::{Agent, Approver};
 use crate::problem::Rejection;
 use crate::{Server, inbox, monitor};
-use actiond_gate::Code;
 
 impl Server {
     pub fn agent_routes(self: &Arc<Self>) -> Router {

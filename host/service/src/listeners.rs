@@ -4,16 +4,16 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::error::{Result, ServiceError};
 use actiond_config::listeners::ListenerSettings;
 use actiond_config::roles::Tls;
-use actiond_secrets::SecretFolder;
-use actiond_secrets::ServerSecrets;
+use actiond_secrets::{SecretFolder, ServerSecrets};
 use actiond_server::connections::Listener;
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use tokio::net::TcpSocket;
+
+use crate::error::{Result, ServiceError};
 
 const BACKLOG: u32 = 4096;
 

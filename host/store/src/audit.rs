@@ -1,8 +1,7 @@
 //! The audit chain. Each entry holds the hash of the one before, so none can be changed, removed or
 //! moved without breaking every later hash.
 
-use actiond_core::audit::Content;
-use actiond_core::audit::{Entry, Head, Record};
+use actiond_core::audit::{Content, Entry, Head, Record};
 use actiond_core::digest::Digest;
 use actiond_core::json::canonical;
 

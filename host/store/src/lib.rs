@@ -43,7 +43,6 @@ use tokio::sync::Semaphore;
 pub use crate::changes::{Changes, Ending, Observer};
 pub use crate::error::{Result, StoreError};
 pub(crate) use crate::error::{corrupt, unavailable};
-
 pub use crate::in_flight::Queue;
 pub use crate::listings::{Backlog, Found, Search};
 pub use crate::proposals::Filter;

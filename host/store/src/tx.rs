@@ -10,7 +10,6 @@ use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 
 use crate::Result;
-
 use crate::changes::{Changes, Saved};
 use crate::sql::Connection;
 

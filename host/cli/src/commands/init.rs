@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use actiond_config::edit;
-use actiond_config::files;
 use actiond_config::loader::root_of;
+use actiond_config::{edit, files};
 use actiond_core::address::check_url;
 use actiond_package::bundled::REFUND;
 use actiond_package::install::install;

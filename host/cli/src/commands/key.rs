@@ -3,8 +3,7 @@
 use actiond_config::loader::read_settings;
 use actiond_core::keys::{self, ED25519_PREFIX, SigningKey};
 use actiond_core::text::suggestion;
-use actiond_secrets::ExposeSecret;
-use actiond_secrets::{GRANT_KEY, GRANT_PUBLIC_KEY, SecretFolder, SecretString, random_key};
+use actiond_secrets::{ExposeSecret, GRANT_KEY, GRANT_PUBLIC_KEY, SecretFolder, SecretString, random_key};
 use anyhow::{Context, ensure};
 use serde_json::json;
 

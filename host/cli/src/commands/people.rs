@@ -2,18 +2,15 @@
 
 use std::path::Path;
 
-use actiond_config::Installation;
-use actiond_config::edit;
 use actiond_config::loader::{check_policy, read_settings};
+use actiond_config::{Installation, edit};
 use actiond_core::digest::Digest;
 use actiond_core::people::folded;
-use actiond_core::text::close_suggestion;
-use actiond_core::text::{Inert, suggestion};
+use actiond_core::text::{Inert, close_suggestion, suggestion};
 use actiond_secrets::random_key;
 use anyhow::bail;
 use serde_json::json;
-use toml_edit::DocumentMut;
-use toml_edit::{Array, Item, Table, value};
+use toml_edit::{Array, DocumentMut, Item, Table, value};
 
 use crate::global::Global;
 use crate::terminal;

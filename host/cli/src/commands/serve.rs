@@ -4,14 +4,13 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 
 use actiond_config::Installation;
+use actiond_core::audit::Actor;
 use actiond_secrets::SecretFolder;
+use actiond_service::{ExecutorService, Service, confine};
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, Signal as SignalNumber, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-
-use actiond_core::audit::Actor;
-use actiond_service::{ExecutorService, Service, confine};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;

@@ -3,16 +3,15 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
-use actiond_config::Installation;
-use actiond_config::edit;
+use actiond_config::{Installation, edit};
 use actiond_gate::views::{ProposalDetail, ProposalView};
 use actiond_secrets::{SecretFolder, SecretString, random_key};
+use actiond_service::Service;
 use serde_json::{Value, json};
 
 use super::payments::Payments;
 use crate::client::Client;
 use crate::commands::{init, people};
-use actiond_service::Service;
 
 pub const APPROVER: &str = "finance-lead";
 

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::error::Mismatch;
-use crate::expr::Reader;
-use crate::expr::{ExprError, Types, Vars};
+use crate::expr::{ExprError, Reader, Types, Vars};
 use crate::source::Fault;
 use crate::template::Template;
 

@@ -5,9 +5,7 @@ use std::time::{Duration, Instant};
 use actiond_core::percent;
 use actiond_core::units::{Size, Timestamp};
 use actiond_core::upstream::{Auth, Id, Upstream};
-use actiond_secrets::SecretString;
-
-use actiond_secrets::ExposeSecret;
+use actiond_secrets::{ExposeSecret, SecretString};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde_json::{Value, json};

@@ -12,8 +12,7 @@ use std::time::Instant;
 
 use actiond_core::percent;
 use actiond_core::upstream::{Auth, Upstream};
-use actiond_secrets::ExposeSecret;
-use actiond_secrets::{ExecutorSecrets, SecretString};
+use actiond_secrets::{ExecutorSecrets, ExposeSecret, SecretString};
 
 use self::error::CredentialError;
 pub(crate) use self::outgoing::Outgoing;

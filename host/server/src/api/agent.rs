@@ -4,6 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actiond_core::proposal::State as ProposalState;
+use actiond_gate::requests::{self, Propose};
+use actiond_gate::views::{ActionList, ActionView, ProposalView};
+use actiond_gate::{Caller, Code, Proposed, Refusal};
+use aide::axum::ApiRouter;
+use aide::axum::routing::{get_with, post_with};
+use aide::openapi::{Parameter, ReferenceOr};
+use aide::transform::TransformOperation;
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::response::IntoResponse;
@@ -12,21 +19,13 @@ use http::StatusCode;
 use http::header::LOCATION;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::description::{Routes, document, named, text_parameter};
 use crate::Server;
 use crate::authenticate::Agent;
 use crate::extract::{Id, Query, read_body};
 use crate::problem::Answer;
-use actiond_gate::Proposed;
-use actiond_gate::requests::{self, Propose};
-use actiond_gate::views::{ActionList, ActionView, ProposalView};
-use actiond_gate::{Caller, Code, Refusal};
-use aide::axum::ApiRouter;
-use aide::axum::routing::{get_with, post_with};
-use aide::openapi::{Parameter, ReferenceOr};
-use aide::transform::TransformOperation;
-use serde_json::Value;
 
 const LONGEST_WAIT_SECONDS: f64 = 60.0;
 

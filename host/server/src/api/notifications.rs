@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use aide::axum::ApiRouter;
+use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
@@ -13,8 +15,6 @@ use crate::authenticate::Approver;
 use crate::extract::Strict;
 use crate::notify::status::{Retried, RouteList, Tested};
 use crate::problem::Answer;
-use aide::axum::ApiRouter;
-use aide::axum::routing::{get_with, post_with};
 
 pub(super) fn routes() -> Routes {
     ApiRouter::new()

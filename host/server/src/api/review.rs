@@ -2,26 +2,26 @@
 
 use std::sync::Arc;
 
+use actiond_core::audit::Checkpoint;
 use actiond_core::policy::Explanation;
 use actiond_gate::queries::Filter;
-use axum::Json;
-use axum::extract::State;
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use super::description::{Routes, document, named};
-use crate::Server;
-use crate::authenticate::Approver;
-use crate::extract::{Id, Query, Strict};
-use crate::problem::Answer;
-use actiond_core::audit::Checkpoint;
 use actiond_gate::requests::{Approve, Deny, MarkIncident, Pausing, Preview, Resolve, Resuming, check_label};
 use actiond_gate::stats::{Period, Stats};
 use actiond_gate::views::{ActionStatusList, PauseList, ProposalDetail, ProposalPage, Reloaded};
 use actiond_gate::{Code, Refusal};
 use aide::axum::ApiRouter;
 use aide::axum::routing::{delete_with, get_with, post_with};
+use axum::Json;
+use axum::extract::State;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::Value;
+
+use super::description::{Routes, document, named};
+use crate::Server;
+use crate::authenticate::Approver;
+use crate::extract::{Id, Query, Strict};
+use crate::problem::Answer;
 
 const USUAL_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 200;

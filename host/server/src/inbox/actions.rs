@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use actiond_core::pause::PauseScope;
+use actiond_gate::views::Status;
 use axum::extract::State;
 use maud::html;
 
@@ -13,7 +14,6 @@ use super::widgets::{Tone, badge, effect_badge, empty, heading, notice};
 use super::{pauses, permits};
 use crate::Server;
 use crate::problem::Answer;
-use actiond_gate::views::Status;
 
 pub(super) async fn show(State(server): State<Arc<Server>>, visitor: Visitor) -> Answer {
     let paused = server.gate.pauses().await?;

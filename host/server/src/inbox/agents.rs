@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use actiond_core::pause::PauseScope;
+use actiond_gate::stats::Period;
 use axum::extract::State;
 use maud::html;
 
@@ -13,7 +14,6 @@ use super::visitor::Visitor;
 use super::widgets::{Tone, badge, empty, figure, heading, names, number};
 use crate::Server;
 use crate::problem::Answer;
-use actiond_gate::stats::Period;
 
 pub(super) async fn show(State(server): State<Arc<Server>>, visitor: Visitor) -> Answer {
     let snapshot = server.gate.snapshot();

@@ -3,13 +3,13 @@
 use std::sync::LazyLock;
 
 use actiond_core::digest::Digest;
+use actiond_gate::{Code, Refusal};
 use axum::extract::Path;
 use axum::response::IntoResponse;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 
 use super::site::Site;
 use crate::problem::Answer;
-use actiond_gate::{Code, Refusal};
 
 const STYLE: &str = concat!(include_str!("assets/base.css"), include_str!("assets/pages.css"));
 const FILES: [(&str, &str, &str); 3] = [

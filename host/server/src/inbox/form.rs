@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use actiond_core::digest::Digest;
+use actiond_gate::{Code, Refusal};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use maud::{Markup, html};
 
@@ -12,7 +13,6 @@ use super::visitor::Visitor;
 use crate::Server;
 use crate::extract::read_body_within;
 use crate::problem::{Answer, Rejection};
-use actiond_gate::{Code, Refusal};
 
 const KEY_FIELD: &str = "form_key";
 /// Percent-encoding can treble the parameters in an edit, and a note comes with them.

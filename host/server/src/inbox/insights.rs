@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use actiond_gate::stats::{Funnel, Period, Stats};
 use axum::extract::State;
 use maud::{Markup, html};
 
@@ -14,7 +15,6 @@ use super::widgets::{Tone, badge, card, distance, figure, heading, names, notice
 use crate::Server;
 use crate::extract::Query;
 use crate::problem::Answer;
-use actiond_gate::stats::{Funnel, Period, Stats};
 
 const PERIODS: [usize; 3] = [7, 30, 90];
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::text::excerpt;
 use actiond_gate::queries::{Found, Measure, Search};
+use actiond_gate::{Code, Refusal};
 use axum::extract::State as Shared;
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -14,11 +15,9 @@ use super::text::inert;
 use super::visitor::Visitor;
 use super::widgets::{Tone, badge, distance, effect_badge, empty, heading, names, number, state_badge};
 use super::{notifications, pauses};
+use crate::Server;
 use crate::extract::Query;
 use crate::problem::Answer;
-
-use crate::Server;
-use actiond_gate::{Code, Refusal};
 
 const PAGE: usize = 50;
 /// How many unknown outcomes the queue shows above what is pending.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use actiond_core::people::Person;
 use axum::extract::State;
 use axum::response::Response;
 use http::StatusCode;
@@ -10,14 +11,12 @@ use serde::Deserialize;
 
 use super::form::{Fields, Submission, hidden};
 use super::layout;
-use super::site::Site;
-use super::site::with_query;
+use super::site::{Site, with_query};
 use super::visitor::log_in;
 use super::widgets::{Tone, notice};
 use crate::Server;
 use crate::extract::Query;
 use crate::problem::Answer;
-use actiond_core::people::Person;
 
 #[derive(Deserialize)]
 pub(super) struct Onward {

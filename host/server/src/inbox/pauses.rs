@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use actiond_core::intent::Intent;
 use actiond_core::pause::{Pause, PauseScope};
+use actiond_gate::{Code, Refusal};
 use axum::extract::State;
 use maud::{Markup, html};
 
@@ -13,7 +14,6 @@ use super::visitor::Visitor;
 use super::widgets::{Tone, distance, notice};
 use crate::Server;
 use crate::problem::Answer;
-use actiond_gate::{Code, Refusal};
 
 pub(super) async fn pause(State(server): State<Arc<Server>>, Submission(visitor, fields): Submission) -> Answer {
     let scope = scope(&fields)?;

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use actiond_gate::{Code, Refusal};
 use axum::response::{IntoResponse, Redirect, Response};
 use cookie::{Cookie, SameSite};
 use http::header::{COOKIE, HOST, ORIGIN, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, Uri};
 
 use crate::Server;
-use actiond_gate::{Code, Refusal};
 
 #[derive(Clone)]
 pub(super) struct Site {

@@ -3,20 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::problem::Rejection;
 use actiond_core::digest::Digest;
 use actiond_core::people::Person;
-use actiond_gate::LoggedIn;
 use actiond_gate::queries::Backlog;
+use actiond_gate::{Code, LoggedIn, Refusal, Reviewer};
 use axum::extract::FromRequestParts;
 use http::request::Parts;
 use serde_json::json;
 
 use super::site::Site;
-use crate::problem::Answer;
-
 use crate::Server;
-use actiond_gate::{Code, Refusal, Reviewer};
+use crate::problem::{Answer, Rejection};
 
 const COOKIE: &str = "login";
 

@@ -1,10 +1,14 @@
 //! Answering tool calls, in words from which a model can tell what happened and correct itself.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use actiond_config::settings::ToolStyle;
 use actiond_core::proposal::State;
 use actiond_core::text::{excerpt, suggestion};
+use actiond_gate::requests::{self, Propose};
+use actiond_gate::views::ProposalView;
+use actiond_gate::{Caller, Code, Refusal};
 use rmcp::ErrorData;
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde::Deserialize;
@@ -13,11 +17,6 @@ use serde_json::{Map, Value, json};
 use super::tools::{self, CHECK, PROPOSE};
 use crate::Server;
 use crate::problem::Problem;
-use actiond_gate::Caller;
-use actiond_gate::requests::{self, Propose};
-use actiond_gate::views::ProposalView;
-use actiond_gate::{Code, Refusal};
-use std::sync::Arc;
 
 /// Well inside the minute after which common clients give up.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);

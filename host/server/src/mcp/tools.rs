@@ -7,11 +7,11 @@ use actiond_config::settings::ToolStyle;
 use actiond_core::action::Action;
 use actiond_core::digest::Digest;
 use actiond_core::manifest::Effect;
+use actiond_gate::Caller;
 use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
 use super::plain_schema::plain;
-use actiond_gate::Caller;
 
 pub(super) const PROPOSE: &str = "propose_action";
 pub(super) const CHECK: &str = "check_proposal";

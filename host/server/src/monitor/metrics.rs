@@ -3,12 +3,12 @@
 use actiond_core::units::Timestamp;
 use actiond_gate::monitoring::{Gauges, WAITS};
 use actiond_gate::queries::Measure;
+use actiond_gate::views::Status;
 use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 
 use super::exposition::Exposition;
 use crate::Server;
 use crate::notify::status::RouteStatus;
-use actiond_gate::views::Status;
 
 const STAGES: [(&str, Measure); 11] = [
     ("allowed", Measure::Allowed),

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use actiond_config::notify::Route;
+use actiond_gate::Refusal;
 use actiond_net::{NetError, client_builder};
 use actiond_secrets::SecretError;
 use http::StatusCode;
 use http::header::RETRY_AFTER;
-
-use actiond_gate::Refusal;
 
 /// For one attempt, from start to end.
 pub(super) const PATIENCE: Duration = Duration::from_secs(15);

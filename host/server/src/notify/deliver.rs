@@ -6,15 +6,14 @@ use std::time::Duration;
 use actiond_config::notify::Route;
 use actiond_core::text::{Inert, excerpt};
 use actiond_core::units::Timestamp;
-use actiond_gate::outbox::{DeliveryResult, Notice};
+use actiond_gate::Refusal;
+use actiond_gate::outbox::{DeliveryResult, Notice, POLL};
 use tokio_util::sync::CancellationToken;
 
 use super::channel::{PATIENCE, Sent, Undelivered};
 use super::message::Notification;
 use super::{email, slack, webhook};
 use crate::Server;
-use actiond_gate::Refusal;
-use actiond_gate::outbox::POLL;
 
 /// Outlasts any attempt, so that no other gate sends the same notice meanwhile.
 const LEASE: Duration = PATIENCE.saturating_mul(2);

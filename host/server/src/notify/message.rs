@@ -5,7 +5,6 @@ use actiond_core::proposal::{ReviewKind, State};
 use actiond_core::text::Inert;
 use actiond_core::units::Span;
 use actiond_gate::outbox::Notice;
-
 use actiond_gate::views::ProposalDetail;
 
 /// A notice, with its proposal as it stands now.

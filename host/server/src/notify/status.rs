@@ -3,15 +3,14 @@
 use actiond_config::notify::Route;
 use actiond_core::text::suggestion;
 use actiond_core::units::Timestamp;
-use actiond_gate::outbox::Notice;
-use actiond_gate::outbox::RouteState;
+use actiond_gate::outbox::{Notice, RouteState};
+use actiond_gate::{Code, Refusal, Reviewer};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::check::check_route;
 use crate::Server;
-use actiond_gate::{Code, Refusal, Reviewer};
 
 /// Of each kind, for each route.
 const FAILURES_SHOWN: usize = 10;

@@ -2,9 +2,7 @@
 
 use actiond_config::notify::{Route, Topic, Webhook};
 use actiond_core::units::Timestamp;
-use actiond_secrets::ServerSecrets;
-
-use actiond_secrets::SecretError;
+use actiond_secrets::{SecretError, ServerSecrets};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, KeyInit, Mac};

@@ -8,7 +8,6 @@ use actiond_core::audit::{Actor, Event, Record};
 
 use super::session::Session;
 use super::{Postgres, Server};
-
 use crate::sql::{Cell, Connection, Database, Param, Row, params};
 use crate::sqlite::{Sqlite, read_row};
 use crate::{Result, StoreError, Tx, corrupt, unavailable};

@@ -2,7 +2,6 @@
 
 use super::session::{Session, VERSION, VERSION_TABLE};
 use crate::sql::Connection;
-
 use crate::{Result, StoreError, corrupt};
 
 /// A test holds their tables to SQLite's. Text is `COLLATE "C"`, so that ids are paged in byte order.

@@ -5,6 +5,7 @@ mod one_commit;
 
 use std::time::Duration;
 
+use actiond_core::audit::{Actor, Event, Record};
 use actiond_core::authority::SignedGrant;
 use actiond_core::digest::Digest;
 use actiond_core::policy::Amount;
@@ -12,7 +13,6 @@ use actiond_core::policy::Amount;
 pub(crate) use self::on_postgres::server;
 use self::one_commit::*;
 use crate::*;
-use actiond_core::audit::{Actor, Event, Record};
 
 fn store() -> (Store, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();

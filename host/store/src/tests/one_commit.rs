@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 
+use actiond_core::audit::{Actor, Event, Record};
 use actiond_core::digest::Digest;
 use actiond_core::pause::{Pause, PauseScope};
 use actiond_core::proposal::{Proposal, State};
@@ -9,7 +10,6 @@ use futures_util::future::{join, join_all};
 use serde_json::json;
 
 use crate::*;
-use actiond_core::audit::{Actor, Event, Record};
 
 type Change = fn(&mut Tx) -> Result<()>;
 

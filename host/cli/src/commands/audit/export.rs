@@ -3,8 +3,7 @@
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
 
-use actiond_core::audit::Checkpoint;
-use actiond_core::audit::Entry;
+use actiond_core::audit::{Checkpoint, Entry};
 use actiond_core::digest::Digest;
 use actiond_core::json;
 use actiond_core::units::Timestamp;

@@ -4,8 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use actiond_config::files;
-use actiond_core::audit::Checkpoint;
-use actiond_core::audit::Entry;
+use actiond_core::audit::{Checkpoint, Entry};
 use actiond_core::keys::VerifyingKey;
 use actiond_store::audit::Link;
 use actiond_store::inspect::Inspection;

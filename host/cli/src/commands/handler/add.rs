@@ -14,8 +14,7 @@ use anyhow::bail;
 
 use super::progress;
 use crate::global::Global;
-use crate::render;
-use crate::terminal;
+use crate::{render, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,8 +10,7 @@ mod test;
 
 use actiond_config::Installation;
 use actiond_gate::views::ActionStatusList;
-use actiond_package::Package;
-use actiond_package::bundled;
+use actiond_package::{Package, bundled};
 use serde_json::json;
 
 use crate::client::{Client, Listener};

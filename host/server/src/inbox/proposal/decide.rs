@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use actiond_core::proposal::Proposal;
+use actiond_gate::Refusal;
+use actiond_gate::requests::{self, Approve, Deny, Resolve};
 use axum::extract::State;
 
 use super::edit;
@@ -12,8 +14,6 @@ use crate::extract::Id;
 use crate::inbox::form::{Fields, Submission};
 use crate::inbox::visitor::Visitor;
 use crate::problem::Answer;
-use actiond_gate::Refusal;
-use actiond_gate::requests::{self, Approve, Deny, Resolve};
 
 pub(in crate::inbox) async fn approve(State(server): State<Arc<Server>>, Id(id): Id, form: Submission) -> Answer {
     let Submission(visitor, fields) = form;

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use actiond_core::action::Action;
 use actiond_core::digest::Digest;
 use actiond_core::json;
+use actiond_core::lifecycle::editable;
 use actiond_core::params::FieldError;
 use actiond_core::proposal::Proposal;
+use actiond_gate::{Code, Refusal};
 use axum::extract::State as Shared;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
@@ -23,10 +25,7 @@ use crate::inbox::permits;
 use crate::inbox::text::{has_hidden, inert, json_text};
 use crate::inbox::visitor::Visitor;
 use crate::inbox::widgets::{Tone, approvers, card, heading, notice, sentence};
-use crate::problem::Answer;
-use crate::problem::status_of;
-use actiond_core::lifecycle::editable;
-use actiond_gate::{Code, Refusal};
+use crate::problem::{Answer, status_of};
 
 struct Editor {
     proposal: Proposal,

@@ -2,25 +2,25 @@
 
 use std::sync::Arc;
 
-use super::{diff, panel, params, timeline};
-use crate::inbox::widgets::untrusted;
+use actiond_core::outcome::ErrorCode;
 use actiond_core::proposal::{Proposal, ReviewKind, State};
+use actiond_gate::Refusal;
 use actiond_gate::queries::Search;
+use actiond_gate::views::ProposalDetail;
 use axum::extract::State as Shared;
 use axum::response::IntoResponse;
 use maud::{Markup, html};
 
+use super::{diff, panel, params, timeline};
 use crate::Server;
 use crate::extract::Id;
 use crate::inbox::text::{self, inert, marked};
 use crate::inbox::visitor::Visitor;
-use crate::inbox::widgets::{Tone, badge, card, distance, effect_badge, moment, notice, sentence, state_badge};
+use crate::inbox::widgets::{
+    Tone, badge, card, distance, effect_badge, moment, notice, sentence, state_badge, untrusted,
+};
 use crate::inbox::{pauses, permits};
-use crate::problem::Answer;
-use crate::problem::status_of;
-use actiond_core::outcome::ErrorCode;
-use actiond_gate::Refusal;
-use actiond_gate::views::ProposalDetail;
+use crate::problem::{Answer, status_of};
 
 /// A decision that the gate would not take, and the note that came with it.
 pub(super) struct RefusedDecision<'a> {

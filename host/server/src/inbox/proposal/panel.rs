@@ -2,15 +2,14 @@
 
 use actiond_config::Snapshot;
 use actiond_core::proposal::{Proposal, State};
+use actiond_core::refusal::Refused;
+use actiond_gate::views::{Progress, ProposalDetail, success};
 use maud::{Markup, html};
 
 use crate::inbox::form::{hidden, note_box};
 use crate::inbox::text::inert;
 use crate::inbox::visitor::Visitor;
 use crate::inbox::widgets::{Tone, approvers, names, notice, sentence};
-use actiond_core::refusal::Refused;
-use actiond_gate::views::success;
-use actiond_gate::views::{Progress, ProposalDetail};
 
 pub(super) fn card(
     visitor: &Visitor,

@@ -2,14 +2,12 @@
 
 use actiond_core::audit::{Actor, Content, Entry, Event};
 use actiond_core::outcome::{Attempt, Call, WriteStatus};
-use actiond_core::proposal::Proposal;
-use actiond_core::proposal::State;
+use actiond_core::proposal::{Proposal, State};
 use maud::{Markup, html};
 
 use crate::inbox::permits::request_line;
 use crate::inbox::text::inert;
-use crate::inbox::widgets::untrusted;
-use crate::inbox::widgets::{Tone, badge, moment};
+use crate::inbox::widgets::{Tone, badge, moment, untrusted};
 
 pub(super) fn card(proposal: &Proposal, entries: &[(Entry, Content)]) -> Markup {
     html! {

@@ -2,11 +2,11 @@
 
 use actiond_config::settings::{Settings, is_person};
 use actiond_config::sso::Sso;
+use actiond_core::people::{Person, folded};
 use serde_json::Value;
 
 use crate::oauth::{aliases, claim};
 use crate::sign_on_error::SsoError;
-use actiond_core::people::{Person, folded};
 
 pub(super) fn person(settings: &Settings, sso: &Sso, claims: &Value) -> Result<Person, SsoError> {
     let name = claim(claims, &sso.name_claim).and_then(Value::as_str).filter(|name| is_person(name));

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use actiond_config::sso::Sso;
 use actiond_core::digest::Digest;
+use actiond_gate::{Code, Refusal};
 use actiond_secrets::random_key;
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect, Response};
@@ -27,7 +28,6 @@ use crate::extract::Query;
 use crate::inbox::site::Site;
 use crate::problem::Answer;
 use crate::sign_on_error::SsoError;
-use actiond_gate::{Code, Refusal};
 
 const COOKIE: &str = "sso";
 /// How long a person may take at the provider.

@@ -2,9 +2,7 @@
 
 use actiond_config::notify::{Route, Slack};
 use actiond_net::read_body;
-use actiond_secrets::ExposeSecret;
-use actiond_secrets::SecretError;
-use actiond_secrets::{SecretString, ServerSecrets};
+use actiond_secrets::{ExposeSecret, SecretError, SecretString, ServerSecrets};
 use http::header::CONTENT_TYPE;
 use serde_json::Value;
 

@@ -1,10 +1,10 @@
 //! A message as Block Kit. All but the gate's own words is `plain_text`, so nothing in it can mention
 //! anyone, link anywhere or style itself.
 
+use actiond_gate::views::ProposalView;
 use serde_json::{Value, json};
 
 use crate::notify::message::Message;
-use actiond_gate::views::ProposalView;
 
 pub(super) const APPROVE: &str = "actiond_approve";
 pub(super) const DENY: &str = "actiond_deny";

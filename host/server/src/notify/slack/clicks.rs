@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use actiond_config::notify::Route;
-use actiond_core::text::Inert;
-use serde_json::{Value, json};
-
-use super::api::Api;
-use super::card::receipt;
-use super::card::{APPROVE, DENY, short_section};
-use crate::Server;
-use crate::notify::channel::{PATIENCE, Undelivered};
 use actiond_core::people::Person;
+use actiond_core::text::Inert;
 use actiond_gate::outbox::POLL;
 use actiond_gate::requests::{Approve, Deny};
 use actiond_gate::{Code, Refusal, Reviewer};
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::card::{APPROVE, DENY, receipt, short_section};
+use crate::Server;
+use crate::notify::channel::{PATIENCE, Undelivered};
 
 /// A card can be clicked a moment before the store knows where it is.
 const LOOKS_FOR_A_CARD: usize = 10;

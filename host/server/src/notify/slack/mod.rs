@@ -7,6 +7,7 @@ mod clicks;
 mod socket;
 
 use actiond_config::notify::{Route, Slack, Topic};
+use actiond_gate::outbox::CARD_UPDATE;
 use actiond_secrets::ServerSecrets;
 use serde_json::{Value, json};
 
@@ -15,7 +16,6 @@ pub(super) use self::api::check_tokens;
 use self::card::{Card, receipt};
 use super::channel::{Sent, Undelivered};
 use super::message::{HISTORY, Notification};
-use actiond_gate::outbox::CARD_UPDATE;
 
 pub(super) async fn send(
     route: &Route,
