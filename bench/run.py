@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures a release binary on loopback, and prints the tables of docs/performance.md."""
+"""Measures a `dist` binary on loopback, and prints the tables of docs/performance.md."""
 
 import argparse
 import os
@@ -31,7 +31,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path, help="such as target/release/actiond")
+    parser.add_argument("binary", type=Path, help="such as target/dist/actiond")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; the default is all")
     parser.add_argument("--beside", type=Path, metavar="BINARY", help="another build, which joins the throughput part")
     parser.add_argument("--quick", action="store_true", help="short runs on little data, which show only that it works")
@@ -42,7 +42,7 @@ def main() -> None:
         parser.error(f"there is no part {', '.join(unknown)}; choose from {', '.join(PARTS)}")
     for binary in filter(None, [args.binary, args.beside]):
         if not (binary.is_file() and os.access(binary, os.X_OK)):
-            parser.error(f"{binary} is not a program; `cargo build --release` makes target/release/actiond")
+            parser.error(f"{binary} is not a program; `cargo build --profile dist` makes target/dist/actiond")
     beside = args.beside and args.beside.resolve()
     for part in args.parts or PARTS:
         print(f"\n## {part}\n", flush=True)
