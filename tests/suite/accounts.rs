@@ -40,11 +40,11 @@ async fn a_proposal_from_before_accounts_were_recorded_survives_and_is_held_to_i
     let (kept, voided) = (gate.propose("post", json!({ "n": 1 })).await, gate.propose("post", json!({ "n": 2 })).await);
     drop(gate);
     for proposal in [&kept, &voided] {
-        let text = site.sql_value("SELECT record FROM proposals WHERE id = ?1", &[id(proposal)]);
-        let mut record: Value = serde_json::from_str(&text).unwrap();
+        let mut record = site.record(id(proposal));
         record["action"].as_object_mut().unwrap().remove("accounts");
-        site.sql("UPDATE proposals SET record = ?2 WHERE id = ?1", &[id(proposal), &record.to_string()]);
+        site.set_record(id(proposal), &record);
     }
+    site.sql("DELETE FROM marks", &[]);
     let gate = site.serve().await;
     gate.approve("lead", &kept).await.expect(200);
     gate.approve("deputy", &kept).await.expect(200);

@@ -68,9 +68,7 @@ async fn a_reflected_credential_reaches_no_handler_log_or_store() {
         }
         assert!(ended["result"][2]["error"].is_string());
     }
-    let stored = ["state/actiond.db", "state/actiond.db-wal"].map(|file| std::fs::read(site.path(file)).unwrap());
-    let everything = gate.log() + &String::from_utf8_lossy(&stored.concat());
-    assert!(everything.contains("[redacted]") && !everything.contains("jWDar"));
+    assert!(site.has_on_disk("[redacted]") && !site.has_on_disk("jWDar") && !gate.log().contains("jWDar"));
 }
 
 #[tokio::test]

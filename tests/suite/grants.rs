@@ -38,19 +38,28 @@ async fn an_edited_shortened_or_borrowed_grant_runs_nothing() {
     let queue = Queue::stalled("").await;
     let honest = queue.queue(99).await;
     let edits = [
-        "UPDATE grants SET token = replace(token, '\"attempt\":1', '\"attempt\":2') WHERE proposal_id = ?1",
-        "UPDATE grants SET token = substr(token, 1, length(token) - 2) WHERE proposal_id = ?1",
-        "UPDATE grants SET token = '' WHERE proposal_id = ?1",
-        "UPDATE grants SET token = (SELECT token FROM grants ORDER BY id LIMIT 1 OFFSET 1) WHERE proposal_id = ?1",
-        "UPDATE proposals SET record = replace(record, '\"number\":', '\"number\":1000') WHERE id = ?1",
-        "UPDATE proposals SET record = replace(record, '\"agent\":\"bot', '\"agent\":\"rival') WHERE id = ?1",
-        "DELETE FROM grants WHERE proposal_id = ?1",
+        "grant_token = replace(grant_token, '\"attempt\":1', '\"attempt\":2')",
+        "grant_token = substr(grant_token, 1, length(grant_token) - 2)",
+        "grant_token = ''",
+        "grant_token = (SELECT grant_token FROM open_proposals ORDER BY id LIMIT 1 OFFSET 1)",
+        "grant_token = NULL",
+        "record = replace(record, '\"number\":', '\"number\":1000')",
     ];
     let mut edited = Vec::new();
     for (number, edit) in edits.into_iter().enumerate() {
         edited.push(queue.queue(number).await);
-        assert_eq!(queue.site.sql(&format!("{edit} RETURNING id"), &[id(&edited[number])]).len(), 1);
+        assert_eq!(
+            queue
+                .site
+                .sql(&format!("UPDATE open_proposals SET {edit} WHERE id = ?1 RETURNING id"), &[id(&edited[number])])
+                .len(),
+            1
+        );
     }
+    edited.push(queue.queue(9).await);
+    let reassign =
+        "UPDATE open_proposals SET agent = 'rival', record = replace(record, '\"agent\":\"bot', '\"agent\":\"rival')";
+    queue.site.sql(&format!("{reassign} WHERE id = ?1"), &[id(edited.last().unwrap())]);
     queue.api.release();
     for proposal in &edited {
         assert_eq!(queue.gate.ended(proposal).await["error"]["code"], "grant_invalid");
@@ -62,14 +71,12 @@ async fn an_edited_shortened_or_borrowed_grant_runs_nothing() {
 async fn a_spent_grant_runs_nothing_even_if_the_ledger_is_rolled_back() {
     let queue = Queue::stalled("").await;
     let proposal = queue.queue(0).await;
-    let read = "SELECT record FROM proposals WHERE id = ?1";
-    let approved = queue.site.sql_value(read, &[id(&proposal)]);
+    let approved = queue.site.record(id(&proposal));
+    let token = queue.site.sql_value("SELECT grant_token FROM open_proposals WHERE id = ?1", &[id(&proposal)]);
     queue.api.release();
     assert_eq!(queue.gate.ended(&proposal).await["state"], "succeeded");
-    for ledger in ["SELECT 1", "UPDATE grants SET spent_at = NULL"] {
-        queue.site.sql(ledger, &[]);
-        let rewind = "UPDATE proposals SET state = 'approved', record = ?2 WHERE id = ?1";
-        queue.site.sql(rewind, &[id(&proposal), &approved]);
+    for is_spent in [true, false] {
+        queue.site.plant(&approved, &token, is_spent);
         assert_eq!(queue.gate.ended(&proposal).await["error"]["code"], "grant_invalid");
     }
     eventually("both refusals in the log", async || (queue.reasons() == ["replayed", "replayed"]).then_some(())).await;
@@ -110,10 +117,9 @@ async fn an_approval_that_was_cancelled_in_time_still_counts_after_its_grant_wou
     let proposal = gate.propose("reviewed", steps([pay("send")])).await;
     gate.approve("lead", &proposal).await.expect(200);
     Answer::to(gate.as_agent("bot", &format!("POST /v1/proposals/{}/cancel", id(&proposal)))).await.expect(200);
-    let read = "SELECT record FROM proposals WHERE id = ?1";
-    let mut record: Value = serde_json::from_str(&site.sql_value(read, &[id(&proposal)])).unwrap();
+    let mut record = site.record(id(&proposal));
     record["grant"]["expires_at"] = record["updated_at"].clone();
-    site.sql("UPDATE proposals SET record = ?2 WHERE id = ?1", &[id(&proposal), &record.to_string()]);
+    site.set_record(id(&proposal), &record);
     gate.review("lead", &proposal, "incident", json!({ "note": "A near miss" })).await.expect(200);
     let stats = Answer::to(gate.as_reviewer("auditor", "GET /v1/stats")).await.expect(200);
     assert_has(&stats["funnel"], json!({ "approved": 1, "lapsed": 0, "incidents": 1 }));

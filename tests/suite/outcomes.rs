@@ -83,8 +83,10 @@ async fn an_idempotent_write_is_tried_again_under_the_same_key_until_a_2xx_clear
     assert_has(&ended, json!({ "state": "succeeded", "error": null, "writes": { "accepted": 1, "in_doubt": 0 } }));
     let keys: Vec<_> = api.seen().iter().map(|seen| seen.header("idempotency-key").to_owned()).collect();
     assert_eq!(keys, vec![format!("{}-0-0", id(&ended)); 2]);
-    let grants = "SELECT count(spent_at), count(DISTINCT expires_at) FROM grants";
-    assert_eq!(site.sql(grants, &[]), [["2", "1"]]);
+    let record = site.record(id(&ended));
+    let time = |value: &Value| serde_json::from_value::<actiond_core::units::Timestamp>(value.clone()).unwrap().0;
+    // The second grant was signed at least half a second after the first, and keeps its expiry.
+    assert!(time(&record["grant"]["expires_at"]) - time(&record["grant"]["not_before"]) <= 300_000 - 500);
 }
 
 #[tokio::test]

@@ -89,10 +89,9 @@ async fn an_approval_written_into_the_store_does_not_count() {
     let gate = site.append("policy.toml", "quorum = 2").serve().await;
     let (real, forged) = (gate.propose(REFUND, refund(7500)).await, gate.propose(REFUND, refund(7600)).await);
     gate.approve("lead", &real).await.expect(200);
-    let read = |proposal| site.sql_value("SELECT record FROM proposals WHERE id = ?1", &[id(proposal)]);
-    let [donor, mut record] = [&real, &forged].map(|proposal| serde_json::from_str::<Value>(&read(proposal)).unwrap());
+    let [donor, mut record] = [&real, &forged].map(|proposal| site.record(id(proposal)));
     record["reviews"] = donor["reviews"].clone();
-    site.sql("UPDATE proposals SET record = ?2 WHERE id = ?1", &[id(&forged), &record.to_string()]);
+    site.set_record(id(&forged), &record);
     assert_has(
         &gate.approve("deputy", &forged).await.expect(200),
         json!({ "state": "pending", "approvals": [{ "approved_by": ["deputy"] }] }),

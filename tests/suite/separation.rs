@@ -51,7 +51,7 @@ async fn only_the_claimant_reports_and_a_late_report_settles_an_unknown() {
     api.has_writes(1).await;
     executor.signal(Signal::STOP);
 
-    let grant = site.sql_value("SELECT id FROM grants", &[]);
+    let grant = site.record(id(&proposal))["grant"]["id"].clone();
     let lease = json!({ "proposal_id": id(&proposal), "grant_id": grant });
     let run = json!({ "ending": { "Err": { "code": "rejected", "message": "" } }, "calls": [], "exhausted": false, "logs": "" });
     let post = |token: &str, route, body: Value| {

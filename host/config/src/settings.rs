@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use actiond_core::digest::Digest;
 use actiond_core::people::{Caller, NamedApprover, People, Person, Reviewer, SignOn, folded};
+use actiond_core::room::RunLimits;
 use actiond_core::units::{Size, Span};
 use actiond_core::upstream::Upstream;
 use actiond_core::{authority, glob};
@@ -72,6 +73,12 @@ pub struct GateSettings {
     pub history_window: Span,
     /// For each agent.
     pub proposals_per_second: NonZeroUsize,
+    /// Each agent's other requests, such as reading a proposal.
+    pub polls_per_second: NonZeroUsize,
+    /// What each agent sends, and the large values that it reads back.
+    pub bytes_per_second: Size,
+    /// The JSON values in what each agent sends.
+    pub values_per_second: NonZeroUsize,
     pub pending_per_agent: NonZeroUsize,
     /// Allowed proposals of one agent that may wait for an executor.
     pub queued_per_agent: NonZeroUsize,
@@ -116,6 +123,9 @@ impl Default for GateSettings {
             lease: Span::seconds(15),
             history_window: Span::seconds(3600),
             proposals_per_second: count(200),
+            polls_per_second: count(1000),
+            bytes_per_second: Size::mib(8),
+            values_per_second: count(100_000),
             pending_per_agent: count(1000),
             queued_per_agent: count(1000),
             retention: None,
@@ -171,6 +181,10 @@ pub struct Limits {
     pub runs: NonZeroUsize,
     /// Runs of one action in flight on one executor.
     pub runs_per_action: NonZeroUsize,
+    /// Runs that use one upstream. The default is `runs_per_action`, and half of the rest of `runs`.
+    pub runs_per_upstream: Option<NonZeroUsize>,
+    /// Runs of one agent. The default is `runs_per_action`, and three quarters of the rest of `runs`.
+    pub runs_per_agent: Option<NonZeroUsize>,
 }
 
 impl Default for Limits {
@@ -188,11 +202,25 @@ impl Default for Limits {
             backlog: count(1024),
             runs: count(128),
             runs_per_action: count(32),
+            runs_per_upstream: None,
+            runs_per_agent: None,
         }
     }
 }
 
 impl Limits {
+    pub fn run_limits(&self) -> RunLimits {
+        let runs = self.runs.get();
+        let runs_per_action = self.runs_per_action.get();
+        let or = |set: Option<NonZeroUsize>, share: usize| set.map_or(share.max(runs_per_action), NonZeroUsize::get);
+        RunLimits {
+            runs,
+            runs_per_action,
+            runs_per_upstream: or(self.runs_per_upstream, runs / 2),
+            runs_per_agent: or(self.runs_per_agent, runs - runs / 4),
+        }
+    }
+
     /// `connections`, or less if the process may not open that many files for each listener.
     pub fn connection_limit(&self) -> usize {
         let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);

@@ -27,6 +27,7 @@ pub mod policy;
 pub mod proposal;
 mod prune;
 pub mod refusal;
+pub mod room;
 pub mod scope;
 pub mod sent;
 pub mod source;

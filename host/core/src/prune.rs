@@ -1,14 +1,34 @@
-//! What retention takes out of a proposal's record.
+//! What is taken out of a proposal's record: by retention, or at once if it is blocked.
 
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::outcome::Failure;
 use crate::policy::DecisionKind;
 use crate::proposal::Proposal;
+use crate::text::excerpt;
 
 const REMOVED: &str = "(removed by retention)";
 
+/// The most bytes of JSON that are kept of each part of a proposal that is blocked as it is made.
+const MOST_KEPT: usize = 16 << 10;
+const EXCERPT_CHARACTERS: usize = 1000;
+
 impl Proposal {
+    /// A refusal must cost the store little, however much was sent. The intent's hash still names all of it.
+    pub(crate) fn drop_large_parts(&mut self) {
+        if is_large(&self.intent.params) {
+            self.intent.params = Value::Null;
+        }
+        keep_first_items(&mut self.origin.evidence);
+        keep_first_items(&mut self.flags);
+        for text in [&mut self.summary, &mut self.intent.target].into_iter().chain(&mut self.origin.reason) {
+            if is_large(text) {
+                *text = excerpt(text, EXCERPT_CHARACTERS).into();
+            }
+        }
+    }
+
     /// No proposal is made with null parameters.
     pub fn is_pruned(&self) -> bool {
         self.intent.params.is_null()
@@ -42,6 +62,20 @@ impl Proposal {
             }
         }
     }
+}
+
+fn size(value: &impl Serialize) -> usize {
+    serde_json::to_string(value).map_or(usize::MAX, |text| text.len())
+}
+
+fn is_large(value: &impl Serialize) -> bool {
+    size(value) > MOST_KEPT
+}
+
+fn keep_first_items(items: &mut Vec<impl Serialize>) {
+    let mut room = MOST_KEPT;
+    let fitting = items.iter().map_while(|item| room.checked_sub(size(item)).map(|left| room = left)).count();
+    items.truncate(fitting);
 }
 
 fn prune_failure(failure: &mut Failure) {

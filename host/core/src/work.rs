@@ -1,7 +1,6 @@
 //! All that an executor sees of the gate: claim, heartbeat and report.
 
 use std::collections::BTreeMap;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -12,28 +11,18 @@ use crate::action::Action;
 use crate::digest::Digest;
 use crate::intent::Intent;
 use crate::outcome::{Call, Failure};
+use crate::room::Room;
 use crate::sent::WriteRecord;
 
-/// A link speaks for one executor; the gate knows which.
+/// What an executor tells the gate of its runs. A link speaks for one executor; the gate knows which.
 #[async_trait::async_trait]
 pub trait GateLink: Send + Sync {
-    /// Spends grants and hands over their work. A caller that drops this call midway loses that
-    /// work, unless it asked for no slots.
-    async fn claim(&self, claim: Claim) -> Result<Claimed, LinkError>;
-
-    /// Waits a while for work newer than [`Claim::after`], or for `interruption`. `None` says to claim
-    /// again. A link that cannot lose an answer may instead fill the claim's slots, in the very
-    /// transaction that approves the work; so this call must not be dropped midway.
-    async fn wait(&self, claim: Claim, interruption: Interruption<'_>) -> Result<Option<Handed>, LinkError>;
-
     /// Renews leases, and returns the grant ids of those that still hold.
     async fn heartbeat(&self, held: Vec<Lease>) -> Result<Vec<String>, LinkError>;
 
     /// Safe to repeat.
     async fn report(&self, report: Report) -> Result<(), LinkError>;
 }
-
-pub type Interruption<'a> = Pin<&'a mut (dyn Future<Output = ()> + Send)>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
@@ -44,18 +33,17 @@ pub enum LinkError {
     Refused(String),
 }
 
+/// By action digest.
+pub type Offers = Arc<BTreeMap<Digest, Offer>>;
+
+/// How an executor in another process asks for work.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Claim {
-    /// By action digest.
-    pub offers: Arc<BTreeMap<Digest, Offer>>,
+    pub offers: Offers,
     /// The ids of the keys whose grants it can verify.
     pub keys: Vec<String>,
-    /// How many runs the executor can start.
-    pub slots: usize,
-    /// How many runs of one action it takes at once.
-    pub per_action: usize,
-    /// Its runs in flight, by action digest.
-    pub running: BTreeMap<Digest, usize>,
+    #[serde(flatten)]
+    pub room: Room,
     /// The last [`Claimed::cursor`]. With it, a claim for no slots waits a while for newer work.
     pub after: Option<u64>,
 }
@@ -89,14 +77,20 @@ pub enum Readiness {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Claimed {
     pub work: Vec<Work>,
-    /// Moves on whenever there may be new work.
+    /// Work that is newer than this may not have been seen.
     pub cursor: u64,
+    /// No work was left for want of room, so the end of a run is no reason to claim again.
+    #[serde(default)]
+    pub took_all: bool,
 }
 
+/// Work for the executor in the gate's own process, which need not ask for it.
 pub struct Handed {
-    pub work: Vec<Work>,
-    /// No later than the start of its leases.
+    pub work: Work,
+    /// No later than the start of its lease.
     pub since: Instant,
+    /// The gate counts the run against the executor's limits until this is dropped.
+    pub seat: Box<dyn Send>,
 }
 
 /// One attempt. The executor trusts none of it until the grant verifies.

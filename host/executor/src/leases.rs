@@ -1,14 +1,13 @@
 //! The runs that this executor holds. Once a lease lapses the gate may give the work to another
 //! executor, so a write is sent only while its lease is live.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use actiond_core::digest::Digest;
 use actiond_core::work::{GateLink, Lease, Work};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 
 /// The shortest lease is a second, so none lapses between two looks.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -17,13 +16,10 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 pub(crate) struct Leases {
     held: Mutex<HashMap<String, Held>>,
     taken: Notify,
-    releases: watch::Sender<()>,
 }
 
 struct Held {
     lease: Lease,
-    /// `None` once the run is over, and only its report remains.
-    action: Option<Digest>,
     length: Duration,
     lease_end: LeaseEnd,
 }
@@ -41,10 +37,10 @@ impl LeaseEnd {
 pub(crate) struct Release<'a>(&'a Leases, &'a str);
 
 impl Leases {
-    pub fn hold(&self, work: &Work, action: Digest, since: Instant) -> LeaseEnd {
+    pub fn hold(&self, work: &Work, since: Instant) -> LeaseEnd {
         let length = Duration::from_millis(work.lease_ms);
         let lease_end = LeaseEnd(Arc::new(Mutex::new(since + length)));
-        let held = Held { lease: work.lease.clone(), action: Some(action), length, lease_end: lease_end.clone() };
+        let held = Held { lease: work.lease.clone(), length, lease_end: lease_end.clone() };
         self.held.lock().insert(work.lease.grant_id.clone(), held);
         self.taken.notify_one();
         lease_end
@@ -52,28 +48,6 @@ impl Leases {
 
     pub fn release_on_drop<'a>(&'a self, grant_id: &'a str) -> Release<'a> {
         Release(self, grant_id)
-    }
-
-    /// Frees a run's room while its lease stays held, so that the next claim can share its report's flush.
-    pub fn make_room(&self, grant_id: &str) {
-        if self.held.lock().get_mut(grant_id).and_then(|held| held.action.take()).is_some() {
-            self.releases.send_replace(());
-        }
-    }
-
-    pub fn releases(&self) -> watch::Receiver<()> {
-        self.releases.subscribe()
-    }
-
-    /// Runs in flight, by action digest.
-    pub fn running(&self) -> BTreeMap<Digest, usize> {
-        let mut running = BTreeMap::new();
-        self.held
-            .lock()
-            .values()
-            .flat_map(|held| held.action)
-            .for_each(|action| *running.entry(action).or_default() += 1);
-        running
     }
 
     /// Renews each lease once a third of it has passed. Most runs end long before that.
@@ -101,7 +75,6 @@ impl Leases {
 
 impl Drop for Release<'_> {
     fn drop(&mut self) {
-        self.0.make_room(self.1);
         self.0.held.lock().remove(self.1);
     }
 }

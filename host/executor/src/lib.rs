@@ -4,6 +4,7 @@
 //! A request travels from the sandbox through [`guard`] (scope, lease, record) to [`wire`]
 //! (credential, network, scrubbing).
 
+mod claims;
 mod credential;
 mod decode;
 mod dial;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use actiond_config::roles::ExecutorSettings;
-use actiond_core::work::{Claim, Claimed, GateLink, Handed, Interruption, Lease, LinkError, Report};
+use actiond_core::work::{Claim, Claimed, GateLink, Lease, LinkError, Report};
 use actiond_net::{NetError, client_builder};
 use actiond_secrets::{ExecutorSecrets, ExposeSecret, SecretError};
 use serde::Serialize;
@@ -66,22 +66,16 @@ impl RemoteGate {
             _ => Err(LinkError::Unavailable(why)),
         }
     }
+
+    /// Spends grants and hands over their work. A caller that drops this call midway loses that
+    /// work, unless it asked for no slots.
+    pub(crate) async fn claim(&self, claim: &Claim) -> Result<Claimed, LinkError> {
+        self.call("claim", claim, PATIENCE).await
+    }
 }
 
 #[async_trait::async_trait]
 impl GateLink for RemoteGate {
-    async fn claim(&self, claim: Claim) -> Result<Claimed, LinkError> {
-        self.call("claim", &claim, PATIENCE).await
-    }
-
-    /// Asks for no slots: work sent to an executor that has frozen or been cut off would end `unknown`.
-    async fn wait(&self, claim: Claim, interruption: Interruption<'_>) -> Result<Option<Handed>, LinkError> {
-        tokio::select! {
-            waited = self.claim(Claim { slots: 0, ..claim }) => waited.map(|_| None),
-            () = interruption => Ok(None),
-        }
-    }
-
     async fn heartbeat(&self, held: Vec<Lease>) -> Result<Vec<String>, LinkError> {
         self.call("heartbeat", &held, HEARTBEAT_PATIENCE).await
     }

@@ -1,134 +1,128 @@
 //! Handing approved proposals to executors.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actiond_core::action::Action;
 use actiond_core::lifecycle::{Command, Reply};
-use actiond_core::proposal::State;
 use actiond_core::units::Timestamp;
-use actiond_core::work::{Claim, Handed, Lease, Offer, Readiness, Report, Work};
-use actiond_store::Queue;
+use actiond_core::work::{Claim, Offer, Offers, Readiness, Work};
+use actiond_store::{Inquiry, Queue, Standing, Stored};
+use futures_util::future::join_all;
 
-use crate::step::Step;
 use crate::{Gate, Refusal};
 
-/// Bounds one transaction.
-const MOST_PER_STEP: usize = 256;
+/// How many proposals of a changed action are ended at once.
+const MOST_STALE: usize = 64;
 /// Longer than an idle executor waits between claims.
 const TIME_FOR_OTHER_GATES: Duration = Duration::from_secs(5);
+/// A notice from another gate can be lost, so the queues are also looked at this often.
+pub(crate) const LONGEST_WATCH: Duration = Duration::from_secs(3);
+const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(500);
 
-impl Gate {
-    /// It goes ahead of queued proposals, or else each claim would start a burst of runs after a long pause.
-    pub(crate) async fn claim(self: &Arc<Self>, executor: String, claim: Claim) -> Result<Vec<Work>, Refusal> {
-        self.urgent_step(move |step| step.claim(&executor, claim)).await
-    }
-
-    /// Claims in the commit that next approves something, unless `give_up` comes first.
-    pub(crate) async fn claim_new_work(
-        self: &Arc<Self>,
-        executor: String,
-        claim: Claim,
-        give_up: impl Future<Output = ()>,
-    ) -> Result<Option<Handed>, Refusal> {
-        let gate = self.clone();
-        let hand = move |step: &mut Step| Ok(Handed { work: step.claim(&executor, claim)?, since: step.tx.begun() });
-        let handed = self.store.write_with_new_work(move |tx| gate.take_step(tx, hand), give_up).await;
-        handed.map(|taken| self.after_commit(taken?)).transpose()
-    }
-
-    /// Renews leases, and returns the grant ids of those that still hold.
-    pub async fn heartbeat(self: &Arc<Self>, executor: String, held: Vec<Lease>) -> Result<Vec<String>, Refusal> {
-        self.step(move |step| {
-            let mut renewed = Vec::new();
-            for lease in held {
-                let Some(proposal) = step.tx.proposal(&lease.proposal_id)? else { continue };
-                let command = Command::RenewLease { executor: executor.clone(), grant_id: lease.grant_id.clone() };
-                if let (_, Reply::LeaseRenewed) = step.apply(proposal, command)? {
-                    renewed.push(lease.grant_id);
-                }
-            }
-            Ok(renewed)
-        })
-        .await
-    }
-
-    pub async fn report(self: &Arc<Self>, executor: String, Report { lease, run }: Report) -> Result<(), Refusal> {
-        self.step(move |step| {
-            let proposal = step.find(&lease.proposal_id)?;
-            step.apply(proposal, Command::Report { executor, grant_id: lease.grant_id, run: run.into() }).map(drop)
-        })
-        .await
-    }
+/// A queue that an executor can serve, and the room that has been set aside for it.
+struct Served<Seat> {
+    queue: Queue,
+    action: Arc<Action>,
+    ready_by: Timestamp,
+    seats: Vec<Seat>,
 }
 
-impl Step<'_, '_> {
-    fn claim(&mut self, executor: &str, mut claim: Claim) -> Result<Vec<Work>, Refusal> {
-        // The key may have been replaced while the claim waited, and the executor would refuse its grants.
-        if !claim.keys.contains(&self.gate.key.id()) {
-            return Ok(Vec::new());
+impl Gate {
+    /// Spends grants for an executor in another process. Also says whether it took all the work that it could run.
+    pub(crate) async fn claim(self: &Arc<Self>, executor: &str, claim: Claim) -> Result<(Vec<Work>, bool), Refusal> {
+        let Claim { offers, mut room, .. } = claim;
+        let mut served = self.served_by(&offers).await?;
+        let has_backlog = self.share_out(&mut served, &mut |action, agent| {
+            let is_repeatable = offers.get(&action.digest).filter(|_| room.fits(action, agent))?.repeatable;
+            room.add(action, agent);
+            Some(Command::Claim { executor: executor.into(), is_repeatable })
+        });
+        let claims =
+            self.take(served).await?.into_iter().map(|(stored, standing, claim)| self.apply(stored, claim, standing));
+        // The store has logged any fault, and what was claimed beside it must still be handed over.
+        let work = join_all(claims).await.into_iter().filter_map(|changed| match changed.ok()?.outcome {
+            Ok(Reply::Work(work)) => Some(*work),
+            _ => None,
+        });
+        Ok((work.collect(), !has_backlog))
+    }
+
+    /// Gives stored work to the executor in this process, for as long as it is polled.
+    pub(crate) async fn keep_dispatching(self: &Arc<Self>) {
+        loop {
+            // The cursor is read first, so that work approved meanwhile is not slept through.
+            let cursor = self.store.wakeups().cursor();
+            if self.dispatch().await.is_err() {
+                tokio::time::sleep(PAUSE_AFTER_FAULT).await;
+                continue;
+            }
+            tokio::select! {
+                _ = tokio::time::timeout(LONGEST_WATCH, self.store.wakeups().work_after(cursor)) => {}
+                () = self.local.wake.notified() => {}
+            }
         }
-        let mut queues = self.tx.queues()?;
-        let mut work = Vec::new();
-        // Queues take turns, so that neither a noisy agent nor a slow upstream starves the rest.
-        self.gate.executors.put_in_turn(&mut queues);
-        while !queues.is_empty() && claim.slots > 0 {
-            let share = (claim.slots.min(claim.per_action) / queues.len()).max(1);
-            for queue in std::mem::take(&mut queues) {
-                if self.serve(&queue, share, executor, &mut claim, &mut work)? {
-                    queues.push(queue);
+    }
+
+    async fn dispatch(self: &Arc<Self>) -> Result<(), Refusal> {
+        let mut served = self.served_by(&self.local.offers()).await?;
+        self.local.seat_backlog(|take_seat| ((), self.share_out(&mut served, take_seat)));
+        for (stored, standing, seat) in self.take(served).await? {
+            let gate = self.clone();
+            // Each has its own task, so that one which is costly to judge delays no other.
+            tokio::spawn(async move {
+                let since = Instant::now();
+                if let Ok(Ok(Reply::Work(work))) = gate.apply(stored, seat.claim(), standing).await.map(|it| it.outcome)
+                {
+                    seat.start(*work, since);
                 }
-            }
+            });
         }
-        Ok(work)
+        Ok(())
     }
 
-    /// What this gate cannot have run, it ends only if it has waited since this time. Another gate may
-    /// have a different catalog, or hear from a better executor.
-    fn left_by_other_gates(&self) -> Option<Timestamp> {
-        self.gate.store.is_shared().then(|| self.tx.now() - TIME_FOR_OTHER_GATES)
-    }
-
-    /// Starts up to `share` of a queue's proposals, and says whether it may have more to give.
-    fn serve(
-        &mut self,
-        queue: &Queue,
-        share: usize,
-        executor: &str,
-        claim: &mut Claim,
-        work: &mut Vec<Work>,
-    ) -> Result<bool, Refusal> {
-        // No executor will offer an action that has changed, so its proposals are ended here.
-        let Some(action) = self.snapshot.catalog.actions.values().find(|action| action.digest == queue.digest) else {
-            let mut stale = self.tx.approved(queue, Timestamp(i64::MAX), MOST_PER_STEP)?;
-            stale.retain(|proposal| self.left_by_other_gates().is_none_or(|since| proposal.updated_at <= since));
-            for proposal in stale {
-                self.apply(proposal, Command::EndIfIneligible)?;
-                self.gate.store.changes().offer_work();
-            }
-            return Ok(false);
-        };
-        let Some(offer) = claim.offers.get(&queue.digest).filter(|offer| self.should_take(action, offer)) else {
-            return Ok(false);
-        };
-        let running = claim.running.entry(queue.digest).or_default();
-        let now = self.tx.now();
-        let room = claim.per_action.saturating_sub(*running).min(claim.slots).min(share);
-        let ready_by = self.left_by_other_gates().filter(|_| offer.readiness != Readiness::Ready).unwrap_or(now);
-        let mut ready = self.tx.approved(queue, ready_by, room)?;
-        // An edited row can be listed as approved without being so, and it would be served for ever.
-        ready.retain(|proposal| proposal.state == State::Approved);
-        let may_have_more = ready.len() == share;
-        for proposal in ready {
-            let command = Command::Claim { executor: executor.into(), is_repeatable: offer.repeatable };
-            if let (_, Reply::Work(started)) = self.apply(proposal, command)? {
-                work.push(*started);
-                *running += 1;
-                claim.slots -= 1;
-                self.gate.executors.note_turn(queue);
+    /// The queues whose actions are among `offers`. No executor will offer an action that has changed, so
+    /// its proposals are ended here.
+    async fn served_by<Seat>(self: &Arc<Self>, offers: &Offers) -> Result<Vec<Served<Seat>>, Refusal> {
+        let queues = self.store.queues().await?;
+        let snapshot = self.snapshot();
+        let now = self.now();
+        // What this gate cannot have run, it ends only if it has waited since this time. Another gate may
+        // have a different catalog, or hear from a better executor.
+        let left_by_other_gates = if self.store.is_shared() { now - TIME_FOR_OTHER_GATES } else { now };
+        let mut served = Vec::new();
+        for queue in queues {
+            let Some(action) = snapshot.action(&queue.action).filter(|action| action.digest == queue.digest) else {
+                self.end_stale(&queue, left_by_other_gates).await?;
+                continue;
+            };
+            let Some(offer) = offers.get(&queue.digest).filter(|offer| self.should_take(action, offer)) else {
+                continue;
+            };
+            let ready_by = if offer.readiness == Readiness::Ready { now } else { left_by_other_gates };
+            if queue.length > 0 && queue.ready_since <= ready_by {
+                served.push(Served { queue, action: action.clone(), ready_by, seats: Vec::new() });
             }
         }
-        Ok(may_have_more)
+        Ok(served)
+    }
+
+    /// Ends those that have waited since `since`, or whose retry is not yet due.
+    async fn end_stale(self: &Arc<Self>, queue: &Queue, since: Timestamp) -> Result<(), Refusal> {
+        let ready_by = if queue.length == 0 { Timestamp(i64::MAX) } else { since };
+        if queue.ready_since > ready_by {
+            return Ok(());
+        }
+        let mut stale = self.store.take(queue, ready_by, MOST_STALE).await?;
+        stale.retain(|stored| stored.proposal.updated_at <= since);
+        for stored in stale {
+            let gate = self.clone();
+            tokio::spawn(async move {
+                _ = gate.apply(stored, Command::EndIfIneligible, None).await;
+                gate.store.offer_work();
+            });
+        }
+        Ok(())
     }
 
     /// An executor that cannot run an action is given it only when none can, so that the proposal
@@ -138,7 +132,53 @@ impl Step<'_, '_> {
             _ if !offer.is_for(action) => false,
             Readiness::Ready => true,
             Readiness::Compiling => false,
-            Readiness::Refused(_) => matches!(self.gate.executors.readiness(action), Readiness::Refused(_)),
+            Readiness::Refused(_) => matches!(self.executors.readiness(action), Readiness::Refused(_)),
         }
+    }
+
+    /// Queues take turns, so that neither a noisy agent nor a slow upstream starves the rest. Returns whether
+    /// any work is left for want of room.
+    fn share_out<Seat>(
+        &self,
+        served: &mut [Served<Seat>],
+        take_seat: &mut dyn FnMut(&Arc<Action>, &str) -> Option<Seat>,
+    ) -> bool {
+        self.executors.put_in_turn(served, |served| &served.queue);
+        let mut wanting: Vec<_> = served.iter_mut().collect();
+        let mut has_backlog = false;
+        while !wanting.is_empty() {
+            wanting.retain_mut(|served| {
+                let Some(seat) = take_seat(&served.action, &served.queue.agent) else {
+                    has_backlog = true;
+                    return false;
+                };
+                served.seats.push(seat);
+                self.executors.note_turn(&served.queue);
+                served.seats.len() < served.queue.length
+            });
+        }
+        has_backlog
+    }
+
+    /// A proposal for each seat, as far as other gates have left any.
+    async fn take<Seat>(&self, served: Vec<Served<Seat>>) -> Result<Vec<(Stored, Option<Standing>, Seat)>, Refusal> {
+        // Unless policy reads the history of each session, one standing serves a whole queue.
+        let is_shared = !self.snapshot().policy.reads_history();
+        let take = async |Served { queue, ready_by, seats, .. }: Served<Seat>| {
+            let standing = async {
+                if !is_shared {
+                    return Ok(None);
+                }
+                self.store.standing(Inquiry::about(&queue.agent, None, &queue.action)).await.map(Some)
+            };
+            let (taken, standing) = tokio::try_join!(self.store.take(&queue, ready_by, seats.len()), standing)?;
+            // An edited row can stand in a queue that is not its own.
+            let is_in_queue =
+                |it: &Stored| it.proposal.intent.agent == queue.agent && it.proposal.intent.action == queue.action;
+            let taken = taken.into_iter().filter(is_in_queue).zip(seats);
+            Ok::<Vec<_>, Refusal>(taken.map(|(stored, seat)| (stored, standing.clone(), seat)).collect())
+        };
+        let taken = futures_util::future::try_join_all(served.into_iter().filter(|it| !it.seats.is_empty()).map(take));
+        Ok(taken.await?.into_iter().flatten().collect())
     }
 }

@@ -11,13 +11,17 @@ use actiond_net::NetError;
 use actiond_secrets::{GateSecrets, SecretError};
 use actiond_store::Store;
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use crate::computing::Turns;
 use crate::live_executors::LiveExecutors;
+use crate::local_executor::LocalExecutor;
 use crate::outbound::Clients;
 use crate::rate::Rates;
+use crate::running::Running;
+use crate::shares::Shares;
 
 pub struct Gate {
     pub(crate) installation: Arc<Installation>,
@@ -25,13 +29,18 @@ pub struct Gate {
     pub(crate) key: SigningKey,
     pub(crate) secrets: GateSecrets,
     pub(crate) rates: Rates,
+    pub(crate) turns: Turns,
     pub(crate) executors: LiveExecutors,
-    /// The last configuration that is known to be on record.
-    pub(crate) recorded: Mutex<Weak<Configuration>>,
+    pub(crate) local: Arc<LocalExecutor>,
+    pub(crate) running: Running,
+    /// The last configuration that is known to be on record, and its number there.
+    pub(crate) recorded: Mutex<(Weak<Configuration>, i64)>,
+    /// Held while one is put on record, so that an older one cannot follow a newer.
+    pub(crate) recording: tokio::sync::Mutex<()>,
     /// Waits hold a connection each, so they may take only most of them.
-    pub(crate) waits: Semaphore,
+    pub(crate) waits: Shares,
     /// Proposals that are waiting for the store.
-    pub(crate) backlog: Semaphore,
+    pub(crate) backlog: Shares,
     pub(crate) stopping: CancellationToken,
     clients: Clients,
 }
@@ -51,13 +60,24 @@ impl Gate {
             key: secrets.signing_key()?,
             secrets,
             rates: Rates::default(),
+            turns: Turns::default(),
+            local: Arc::default(),
+            running: Running::default(),
+            recording: Default::default(),
             executors: LiveExecutors::default(),
             recorded: Mutex::default(),
-            waits: Semaphore::new(limits.connection_limit() * 4 / 5),
-            backlog: Semaphore::new(limits.backlog.get().min(1 << 20)),
+            waits: Shares::new(limits.connection_limit() * 4 / 5),
+            backlog: Shares::new(limits.backlog.get()),
             stopping,
             clients: Clients::default(),
         }))
+    }
+
+    /// For a clean stop, once every task has ended. A SQLite store's one file is then whole.
+    pub async fn finish(&self) {
+        if let Err(error) = self.store.finish().await {
+            tracing::warn!(%error, "the store was not tidied; keep any side files with it");
+        }
     }
 
     /// The settings, policy and actions that are in effect.

@@ -4,12 +4,17 @@
 //! code and never reads an upstream's credential. The rules are in `actiond_core::lifecycle`, and this
 //! crate stores what they decide.
 
+mod admission;
 mod advisor;
+mod change;
+mod computing;
+mod configurations;
 mod deadlines;
 mod dispatch;
 mod engine;
 mod executors;
 mod live_executors;
+mod local_executor;
 mod logins;
 pub mod monitoring;
 mod outbound;
@@ -23,11 +28,13 @@ mod reload;
 pub mod requests;
 mod retention;
 mod reviews;
+mod running;
+mod shares;
 mod start;
 pub mod stats;
-mod step;
 pub mod views;
 mod watch;
+mod weight;
 
 pub use actiond_core::people::{Caller, Reviewer};
 pub use actiond_core::refusal::Code;

@@ -1,12 +1,11 @@
 //! What each executor has lately offered, and whose turn it is.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use actiond_core::action::Action;
 use actiond_core::digest::Digest;
-use actiond_core::work::{Offer, Readiness};
+use actiond_core::work::{Offers, Readiness};
 use actiond_store::Queue;
 use parking_lot::Mutex;
 
@@ -15,21 +14,19 @@ pub(crate) const LOCAL_EXECUTOR: &str = "local";
 
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(10);
 
-type Offers = Arc<BTreeMap<Digest, Offer>>;
-
 #[derive(Default)]
 pub(crate) struct LiveExecutors {
     offers: Mutex<HashMap<String, (Instant, Offers)>>,
     /// When each waiting queue was last served.
-    turns: Mutex<HashMap<Queue, Instant>>,
+    turns: Mutex<HashMap<(String, Digest), Instant>>,
 }
 
 impl LiveExecutors {
     /// Puts the queue that has waited longest for its turn first.
-    pub fn put_in_turn(&self, queues: &mut [Queue]) {
+    pub fn put_in_turn<T>(&self, items: &mut [T], queue: impl Fn(&T) -> &Queue) {
         let mut turns = self.turns.lock();
-        *turns = queues.iter().filter_map(|queue| turns.remove_entry(queue)).collect();
-        queues.sort_by_key(|queue| turns.get(queue).copied());
+        turns.retain(|_, served| served.elapsed() < FORGOTTEN_AFTER * 6);
+        items.sort_by_cached_key(|item| turns.get(&key(queue(item))).copied());
     }
 
     pub fn note_offers(&self, executor: &str, offers: Offers) {
@@ -37,7 +34,7 @@ impl LiveExecutors {
     }
 
     pub fn note_turn(&self, queue: &Queue) {
-        self.turns.lock().insert(queue.clone(), Instant::now());
+        self.turns.lock().insert(key(queue), Instant::now());
     }
 
     /// The best that any live executor offers.
@@ -57,6 +54,10 @@ impl LiveExecutors {
             ),
         }
     }
+}
+
+fn key(queue: &Queue) -> (String, Digest) {
+    (queue.agent.clone(), queue.digest)
 }
 
 fn is_local(executor: &str) -> bool {

@@ -5,7 +5,7 @@ use actiond_core::digest::Digest;
 use actiond_core::login::Login;
 use actiond_core::people::Person;
 use actiond_secrets::random_key;
-use actiond_store::{Backlog, Reader, Tx};
+use actiond_store::Backlog;
 use serde_json::json;
 
 use crate::{Code, Gate, Refusal, Reviewer};
@@ -30,24 +30,22 @@ impl Gate {
         let expires_at = self.now() + settings.gate.login_ttl.0;
         let login = json!(Login::new(person, cookie, expires_at, &settings.people, &self.key)).to_string();
         let record = Record::new(reviewer.actor(), Event::LoggedIn { sso: reviewer.sso, groups: reviewer.groups });
-        self.store.write(move |tx| tx.insert_login(cookie, &login, expires_at).and_then(|()| tx.audit(record))).await?;
+        self.store.log_in(cookie, login, expires_at, record).await?;
         Ok(secret)
     }
 
     /// `cookie` is the hash of the secret that [`Gate::log_in`] gave.
     pub async fn logged_in(&self, cookie: Digest) -> Result<Option<LoggedIn>, Refusal> {
-        let read = move |reader: &mut Reader| {
-            let Some(login) = reader.login(cookie)? else { return Ok(None) };
-            Ok(Some((login, reader.backlog()?, reader.audit_head()?.map_or(0, |head| head.seq))))
-        };
-        let Some((login, backlog, revision)) = self.store.read(read).await? else { return Ok(None) };
+        let Some(login) = self.store.login(cookie).await? else { return Ok(None) };
         let Ok(login) = serde_json::from_str::<Login>(&login) else { return Ok(None) };
         let reviewer = login.verify(cookie, &self.snapshot().settings.people, &self.verifying_key(), self.now());
-        Ok(reviewer.map(|reviewer| LoggedIn { reviewer, backlog, revision }))
+        let Some(reviewer) = reviewer else { return Ok(None) };
+        let revision = self.store.audit_head().await?.map_or(0, |head| head.seq);
+        Ok(Some(LoggedIn { reviewer, backlog: self.store.backlog().await?, revision }))
     }
 
     pub async fn log_out(&self, reviewer: &Reviewer, cookie: Digest) -> Result<(), Refusal> {
         let record = Record::new(reviewer.actor(), Event::LoggedOut);
-        Ok(self.store.write(move |tx: &mut Tx| tx.delete_login(cookie).and_then(|()| tx.audit(record))).await?)
+        Ok(self.store.log_out(cookie, record).await?)
     }
 }

@@ -1,155 +1,156 @@
 //! What an agent can do: propose, and cancel.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use actiond_config::settings::AdvisorSettings;
 use actiond_core::audit::{Actor, Content, Event, Record};
 use actiond_core::digest::Digest;
 use actiond_core::lifecycle::{self, Advice, Command, Reply, Submission};
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::refusal::Refused;
+use actiond_store::{Basis, Change, Inquiry, Repeat, Standing, StoreError};
 
+use crate::change::{Case, MOST_TRIES, detached, inquiry, new_id};
 use crate::requests::Propose;
-use crate::step::{Step, new_id};
-use crate::watch::{Proposed, owned_by};
+use crate::watch::{Proposed, check_owner};
+use crate::weight::Weight;
 use crate::{Caller, Code, Gate, Refusal};
 
 /// Who asked for what, and how a repeat of it is recognised.
 struct Asked {
     caller: Caller,
     action: String,
-    key: Option<String>,
-    request_hash: Digest,
-}
-
-enum Submitted {
-    Stored(Proposed),
-    NeedsAdvice(Proposal, Box<AdvisorSettings>),
+    /// The idempotency key, and the hash of the request that came with it.
+    key: Option<(String, Digest)>,
+    draft: Result<Arc<Proposal>, Refused>,
+    is_large: bool,
 }
 
 impl Gate {
-    /// Counts one request against the agent's rate. A server calls it before it even reads the body.
-    pub fn admit(&self, caller: &Caller) -> Result<(), Refusal> {
-        let rate = self.snapshot().settings.gate.proposals_per_second;
-        if self.rates.admit(&caller.agent, rate, Instant::now()) {
-            return Ok(());
-        }
-        let detail = format!("the limit `proposals_per_second` of {rate} is reached; slow down");
-        Err(Refusal::new(Code::RateLimited, detail).retry_after(Duration::from_secs(1)))
-    }
-
     /// Returns the new proposal, or the earlier one that this repeats.
     pub async fn propose(self: &Arc<Self>, caller: Caller, request: Propose) -> Result<Proposed, Refusal> {
-        let _room = self.backlog.try_acquire().map_err(|_| {
+        let room = self.backlog.take(&caller.agent).ok_or_else(|| {
             let detail = "the gate is overloaded, at its `backlog` limit; nothing was stored, so try again shortly";
             Refusal::new(Code::Unavailable, detail).retry_after(Duration::from_secs(1))
         })?;
-        let Propose { action, params, target, reason, evidence, session, idempotency_key } = request;
-        let evidence = evidence.unwrap_or_default();
-        let submission = Submission { action, params, target, reason, evidence, session, idempotency_key };
-        let asked = Arc::new(Asked {
-            caller,
-            action: submission.action.clone(),
-            key: submission.idempotency_key.clone(),
-            request_hash: submission.request_hash(),
-        });
-        // Validation is done here, so that the one writer is not kept waiting on it.
-        let mut draft = lifecycle::draft(new_id(), &asked.caller, submission, self.snapshot().rules());
-        let mut advice = Advice::NotYetAsked;
-        loop {
-            let asked = asked.clone();
-            match self.step(move |step| step.submit(&asked, draft, advice)).await? {
-                Submitted::Stored(proposed) => return Ok(proposed),
-                // The advisor is asked between two steps, so that no transaction waits on the network.
-                Submitted::NeedsAdvice(proposal, advisor) => {
-                    advice = self.consult(&advisor, &proposal).await;
-                    draft = Ok(proposal);
-                }
+        let gate = self.clone();
+        detached(async move {
+            let _room = room;
+            let asked = gate.draft(caller, request).await?;
+            let outcome = gate.submit(&asked).await;
+            if let Some(refusal) = outcome.as_ref().err().filter(|refusal| !refusal.is_fault()) {
+                let event = Event::ProposalRefused { action: asked.action, code: refusal.code };
+                let content = Content { why: Some(refusal.brief()), ..Content::default() };
+                let record = Record::new(Actor::Agent(asked.caller.agent.clone()), event).with(content);
+                gate.store.commit(Change::recording(record, gate.now())?.for_agent(asked.caller.agent)).await?;
             }
-        }
-    }
-
-    pub async fn cancel(self: &Arc<Self>, caller: Caller, id: String) -> Result<Proposal, Refusal> {
-        self.step(move |step| {
-            let proposal = owned_by(&caller, step.find(&id)?)?;
-            Ok(step.apply(proposal, Command::Cancel)?.0)
+            outcome
         })
         .await
     }
-}
 
-impl Step<'_, '_> {
-    fn submit(
-        &mut self,
-        asked: &Asked,
-        draft: Result<Proposal, Refused>,
-        advice: Advice,
-    ) -> Result<Submitted, Refusal> {
-        let outcome = self.decide(asked, draft, advice);
-        if let Some(refusal) = outcome.as_ref().err().filter(|refusal| !refusal.is_fault()) {
-            let event = Event::ProposalRefused { action: asked.action.clone(), code: refusal.code };
-            let content = Content { why: Some(refusal.detail.clone()), ..Content::default() };
-            self.tx.audit(Record::new(Actor::Agent(asked.caller.agent.clone()), event).with(content))?;
-        }
-        outcome
-    }
-
-    fn decide(
-        &mut self,
-        asked: &Asked,
-        draft: Result<Proposal, Refused>,
-        advice: Advice,
-    ) -> Result<Submitted, Refusal> {
-        let intent_hash = draft.as_ref().ok().map(|draft| draft.intent_hash);
-        let earlier = match (&asked.key, intent_hash) {
-            (Some(key), _) => self.earlier_with_key(asked, key, intent_hash)?,
-            (None, Some(hash)) => self.earlier_with_intent(hash)?,
-            (None, None) => None,
-        };
-        if let Some(earlier) = earlier {
-            return Ok(self.stored(earlier));
-        }
-        let advisor = self.snapshot.settings.advisor.as_ref().filter(|advisor| advisor.covers(&asked.action));
-        let advice = if advisor.is_some() { advice } else { Advice::NoObjection };
-        Ok(match (self.apply(draft?, Command::Submit { advice })?, advisor) {
-            ((draft, Reply::NeedsAdvice), Some(advisor)) => Submitted::NeedsAdvice(draft, advisor.clone().into()),
-            ((proposal, _), _) => self.stored(proposal),
+    pub async fn cancel(self: &Arc<Self>, caller: Caller, id: String) -> Result<Arc<Proposal>, Refusal> {
+        let gate = self.clone();
+        detached(async move {
+            let outline = gate.outline(&id).await?;
+            check_owner(&caller, &outline.proposal)?;
+            let stored = gate.complete_for_agent(outline).await?;
+            Ok(gate.apply(stored, Command::Cancel, None).await?.or_refusal()?.0)
         })
+        .await
     }
 
-    /// It listens from within the step, so it cannot miss the ending and need not read the proposal again.
-    fn stored(&self, proposal: Proposal) -> Submitted {
-        Submitted::Stored(Proposed { ending: self.gate.store.changes().ending_of(&proposal.id), proposal })
-    }
-
-    fn earlier_with_key(
-        &mut self,
-        asked: &Asked,
-        key: &str,
-        intent_hash: Option<Digest>,
-    ) -> Result<Option<Proposal>, Refusal> {
-        let caller = &asked.caller;
-        let Some(earlier) = self.tx.proposal_with_key(&caller.agent, caller.user.as_deref(), key)? else {
-            return Ok(None);
+    async fn draft(&self, caller: Caller, request: Propose) -> Result<Asked, Refusal> {
+        let Propose { action, params, target, reason, evidence, session, idempotency_key } = request;
+        let evidence = evidence.unwrap_or_default();
+        let texts = evidence.iter().flat_map(|it| [&it.source, &it.text]).chain(&reason).chain(&target);
+        let weight = texts.fold(Weight::of(&params), |sum, text| sum + Weight { bytes: text.len(), values: 1 });
+        let is_large = weight.is_large();
+        let submission = Submission { action, params, target, reason, evidence, session, idempotency_key };
+        let snapshot = self.snapshot();
+        let agent = caller.agent.clone();
+        let draft = move || Asked {
+            action: submission.action.clone(),
+            key: submission.idempotency_key.clone().map(|key| (key, submission.request_hash())),
+            draft: lifecycle::draft(new_id(), &caller, submission, snapshot.rules()).map(Arc::new),
+            caller,
+            is_large,
         };
-        if earlier.origin.request_hash != asked.request_hash && Some(earlier.origin.intent_hash) != intent_hash {
-            return Err(Refusal::about(Refused::IdempotencyConflict, &earlier));
-        }
-        Ok(Some(earlier))
+        self.compute(&agent, is_large, draft).await
     }
 
-    fn earlier_with_intent(&mut self, hash: Digest) -> Result<Option<Proposal>, Refusal> {
-        let is_open = |proposal: &Proposal| !proposal.state.has_ended() || proposal.state == State::Unknown;
-        while let Some(earlier) = self.tx.open_proposal_with_intent(hash)?.filter(is_open) {
-            // One that could never be approved must not stand in the way of one that could.
+    async fn submit(self: &Arc<Self>, asked: &Asked) -> Result<Proposed, Refusal> {
+        let mut advice = Advice::NotYetAsked;
+        for _ in 0..MOST_TRIES {
+            let snapshot = self.recorded_snapshot().await?;
+            let standing = self.standing_of(asked, &snapshot).await?;
+            if let Some(id) = &standing.earlier {
+                match self.earlier(asked, id).await? {
+                    Some(earlier) => return Ok(earlier),
+                    None => continue,
+                }
+            }
+            let proposal = asked.draft.clone()?;
+            let advisor = snapshot.settings.advisor.clone().filter(|advisor| advisor.covers(&asked.action));
             let command =
-                if earlier.state == State::Pending { Command::EndIfIneligible } else { Command::MeetDeadline };
-            let (earlier, _) = self.apply(earlier, command)?;
-            if is_open(&earlier) {
-                return Ok(Some(earlier));
+                Command::Submit { advice: if advisor.is_some() { advice.clone() } else { Advice::NoObjection } };
+            // It listens before the commit, so it cannot miss the ending and need not read the proposal again.
+            let ending = self.store.wakeups().ending_of(&proposal.id);
+            let is_large = asked.is_large;
+            let case = Case {
+                proposal,
+                basis: Basis::default(),
+                standing: Some(standing),
+                command: command.into(),
+                snapshot,
+                is_large,
+            };
+            let Some(changed) = Box::pin(self.try_case(case)).await? else { continue };
+            match (changed.or_refusal()?, advisor) {
+                ((draft, Reply::NeedsAdvice), Some(advisor)) => advice = self.consult(&advisor, &draft).await,
+                ((proposal, _), _) => return Ok(Proposed { proposal, ending, is_large }),
             }
         }
-        Ok(None)
+        Err(StoreError::Conflict.into())
+    }
+
+    /// Even an invalid request is looked for by its key, since the action may have changed after the first.
+    async fn standing_of(&self, asked: &Asked, snapshot: &actiond_config::Snapshot) -> Result<Standing, Refusal> {
+        let by_key = asked.key.as_ref().map(|(key, _)| Repeat::Key(key));
+        let inquiry = match &asked.draft {
+            Ok(draft) => {
+                Inquiry { repeat: by_key.or(Some(Repeat::Intent(draft.intent_hash))), ..inquiry(draft, snapshot) }
+            }
+            Err(_) => Inquiry {
+                repeat: by_key,
+                ..Inquiry::about(&asked.caller.agent, asked.caller.user.as_deref(), &asked.action)
+            },
+        };
+        Ok(self.store.standing(inquiry).await?)
+    }
+
+    /// `None` if it turns out to have ended, and so stands in the way of nothing.
+    async fn earlier(self: &Arc<Self>, asked: &Asked, id: &str) -> Result<Option<Proposed>, Refusal> {
+        let ending = self.store.wakeups().ending_of(id);
+        let earlier = self.outline(id).await?;
+        check_owner(&asked.caller, &earlier.proposal)?;
+        let origin = &earlier.proposal.origin;
+        if let Some((_, request_hash)) = asked.key
+            && origin.request_hash != request_hash
+            && !asked.draft.as_ref().is_ok_and(|draft| draft.intent_hash == origin.intent_hash)
+        {
+            return Err(Refusal::about(Refused::IdempotencyConflict, &earlier.proposal));
+        }
+        let earlier = self.complete_for_agent(earlier).await?;
+        let is_large = earlier.basis.has_large_values();
+        if asked.key.is_some() {
+            return Ok(Some(Proposed { proposal: earlier.proposal.into(), ending, is_large }));
+        }
+        // One that could never be approved must not stand in the way of one that could.
+        let command =
+            if earlier.proposal.state == State::Pending { Command::EndIfIneligible } else { Command::MeetDeadline };
+        let (proposal, _) = self.apply(earlier, command, None).await?.or_refusal()?;
+        let is_open = !proposal.state.has_ended() || proposal.state == State::Unknown;
+        Ok(is_open.then_some(Proposed { proposal, ending, is_large }))
     }
 }

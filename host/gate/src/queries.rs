@@ -1,31 +1,55 @@
-//! Reading proposals and actions. Whoever calls these must have checked that a reviewer is asking.
+//! Reading proposals and actions. Whoever calls the public methods must have checked that a reviewer is asking.
+
+use std::sync::Arc;
 
 use actiond_core::audit::{Content, Entry};
 use actiond_core::authority::{Progress, progress};
 use actiond_core::proposal::Proposal;
+use actiond_store::Stored;
 pub use actiond_store::{Backlog, Filter, Found, Measure, Search};
 
+use crate::computing::PEOPLE;
 use crate::views::{ActionStatusList, ProposalDetail};
+use crate::weight::Weight;
 use crate::{Gate, Refusal};
 
 impl Gate {
     pub async fn find(&self, id: &str) -> Result<Proposal, Refusal> {
-        let id = uuid::Uuid::try_parse(id).map_err(|_| Refusal::no_such_proposal())?.to_string();
-        self.store.read(move |reader| reader.proposal(&id)).await?.ok_or_else(Refusal::no_such_proposal)
+        Ok(self.complete(PEOPLE, self.outline(id).await?).await?.proposal)
     }
 
-    pub async fn list(&self, filter: Filter) -> Result<Vec<Proposal>, Refusal> {
-        Ok(self.store.read(move |reader| reader.proposals(&filter)).await?)
+    /// A [`crate::views::ProposalPage`], as JSON. It is written one proposal at a time, since a parsed value takes
+    /// many times the memory of its text. With `brief`, large values are left unread, and stand-ins are shown.
+    pub async fn list(self: &Arc<Self>, filter: Filter, brief: bool) -> Result<Vec<u8>, Refusal> {
+        let limit = filter.limit;
+        let mut outlines = self.store.proposals(&Filter { limit: limit + 1, ..filter }).await?;
+        let has_more = outlines.len() > limit;
+        outlines.truncate(limit);
+        let next = outlines.last().filter(|_| has_more).map(|last| last.proposal.id.clone());
+        let mut page = br#"{"proposals":["#.to_vec();
+        for (at, mut stored) in outlines.into_iter().enumerate() {
+            if !brief {
+                stored = self.complete(PEOPLE, stored).await?;
+            }
+            if at > 0 {
+                page.push(b',');
+            }
+            let gate = self.clone();
+            let is_large = stored.basis.has_large_values() && !brief;
+            let write = move || serde_json::to_writer(&mut page, &gate.detail(stored.proposal)).map(|()| page);
+            page = self.compute(PEOPLE, is_large, write).await?.map_err(Refusal::internal)?;
+        }
+        page.extend(format!(r#"],"next":{}}}"#, serde_json::json!(next)).bytes());
+        Ok(page)
     }
 
     pub async fn search(&self, search: Search) -> Result<Found, Refusal> {
-        Ok(self.store.read(move |reader| reader.search(&search)).await?)
+        Ok(self.store.search(&search).await?)
     }
 
-    /// The proposal's entries in the audit chain. Content that retention has removed is empty.
+    /// The proposal's entries in the audit chain. Their content lacks large values, and what retention has removed.
     pub async fn timeline(&self, id: String) -> Result<Vec<(Entry, Content)>, Refusal> {
-        let links = self.store.read(move |reader| reader.audit_of(&id)).await?;
-        links.iter().map(|link| Ok((link.parse()?, link.parse_content()))).collect()
+        self.store.audit_of(&id).await?.iter().map(|link| Ok((link.parse()?, link.parse_content()))).collect()
     }
 
     pub fn detail(&self, proposal: Proposal) -> ProposalDetail {
@@ -38,5 +62,37 @@ impl Gate {
 
     pub fn action_statuses(&self) -> ActionStatusList {
         ActionStatusList::of(&self.snapshot().catalog, |action| self.executors.readiness(action))
+    }
+
+    /// The proposal without its large values.
+    pub(crate) async fn outline(&self, id: &str) -> Result<Stored, Refusal> {
+        let id = uuid::Uuid::try_parse(id).map_err(|_| Refusal::no_such_proposal())?.to_string();
+        self.store.proposal(&id).await?.ok_or_else(Refusal::no_such_proposal)
+    }
+
+    /// Gives an outline its large values. `payer` is whose turn is taken to parse them.
+    pub(crate) async fn complete(&self, payer: &str, outline: Stored) -> Result<Stored, Refusal> {
+        self.complete_and_weigh(payer, outline, drop).await
+    }
+
+    /// As [`Gate::complete`], for an agent that asked to see it, and whose rate therefore counts its bytes.
+    pub(crate) async fn complete_for_agent(&self, outline: Stored) -> Result<Stored, Refusal> {
+        let agent = outline.proposal.intent.agent.clone();
+        self.complete_and_weigh(&agent, outline, |weight| self.charge(&agent, weight)).await
+    }
+
+    async fn complete_and_weigh(
+        &self,
+        payer: &str,
+        outline: Stored,
+        note: impl FnOnce(Weight),
+    ) -> Result<Stored, Refusal> {
+        if !outline.basis.is_outline() {
+            return Ok(outline);
+        }
+        let unparsed = self.store.large_values(outline).await?;
+        let weight = Weight::of_bytes(unparsed.size());
+        note(weight);
+        Ok(self.compute(payer, weight.is_large(), move || unparsed.parse()).await??)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use actiond_core::lifecycle::LifecycleError;
 use actiond_core::params::FieldError;
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::refusal::{Code, Refused};
@@ -55,11 +54,16 @@ impl Refusal {
         Self { subject: is_conflict.then(|| subject.into()), ..refused.into() }
     }
 
+    /// As much of the detail as goes on record.
+    pub(crate) fn brief(&self) -> String {
+        actiond_core::text::excerpt(&self.detail, 2000).into()
+    }
+
     pub fn retry_after(self, wait: Duration) -> Self {
         Self { retry_after: Some(wait), ..self }
     }
 
-    /// A fault of the gate's own, after which nothing of the transaction may be kept.
+    /// A fault of the gate's own, rather than an answer to the request.
     pub fn is_fault(&self) -> bool {
         matches!(self.code, Code::Unavailable | Code::Internal)
     }
@@ -79,19 +83,10 @@ impl From<Refused> for Refusal {
     }
 }
 
-impl From<LifecycleError> for Refusal {
-    fn from(error: LifecycleError) -> Self {
-        match error {
-            LifecycleError::Records(error) => StoreError::from(error).into(),
-            LifecycleError::IllegalTransition { .. } => Self::internal(error),
-        }
-    }
-}
-
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Unavailable(_) => {
+            StoreError::Unavailable(_) | StoreError::Conflict => {
                 Self::new(Code::Unavailable, format!("{error}; try again shortly")).retry_after(Duration::from_secs(1))
             }
             StoreError::InDoubt(_) => {

@@ -100,17 +100,30 @@ impl Propose {
         }
         let advice = if has_other_keys { "; an action's own parameters go in `params`" } else { "" };
         let mut request: Self = typed(body).map_err(|why| Refusal::new(why.code, format!("{why}{advice}")))?;
-        request.params = match request.params {
-            Value::Null => Map::new().into(),
-            // Some model clients send the whole object as one string.
-            Value::String(text) if text.trim_start().starts_with('{') => parse(text.as_bytes(), nesting - 1)?,
-            params => params,
-        };
+        unwrap_params(&mut request.params, nesting)?;
+        if request.params.is_null() {
+            request.params = Map::new().into();
+        }
         check_label("action", Some(&request.action))?;
         check_label("session", request.session.as_deref())?;
         check_label("idempotency_key", request.idempotency_key.as_deref())?;
         Ok(request)
     }
+}
+
+/// Some model clients send the whole object as one string.
+pub fn unwrap_params(params: &mut Value, nesting: usize) -> Result<(), Refusal> {
+    if let Some(text) = params.as_str().filter(|text| text.trim_start().starts_with('{')) {
+        *params = parse(text.as_bytes(), nesting - 1)?;
+    }
+    Ok(())
+}
+
+/// As [`parse`], and with the parameters unwrapped, so that their values can be counted.
+pub fn parse_proposal(body: &[u8], nesting: usize) -> Result<Value, Refusal> {
+    let mut body = parse(body, nesting)?;
+    body.get_mut("params").map_or(Ok(()), |params| unwrap_params(params, nesting))?;
+    Ok(body)
 }
 
 pub fn check_label(field: &str, label: Option<&str>) -> Result<(), Refusal> {

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use actiond_core::authority;
+use actiond_config::Snapshot;
+use actiond_core::authority::{self, RecordsError};
 use actiond_core::lifecycle::{self, Command};
 use actiond_core::policy::Explanation;
 use actiond_core::proposal::Proposal;
-use actiond_store::Reader;
+use actiond_store::{Standing, StoreError};
 use serde_json::Value;
 
+use crate::change::{detached, inquiry};
+use crate::computing::PEOPLE;
 use crate::requests::{Approve, Deny, Resolve};
 use crate::{Code, Gate, Refusal, Reviewer};
 
@@ -47,20 +50,21 @@ impl Gate {
     }
 
     async fn review(self: &Arc<Self>, id: String, command: Command) -> Result<Proposal, Refusal> {
-        self.step(move |step| {
-            let proposal = step.find(&id)?;
-            Ok(step.apply(proposal, command)?.0)
+        let gate = self.clone();
+        detached(async move {
+            let stored = gate.complete(PEOPLE, gate.outline(&id).await?).await?;
+            Ok(Arc::unwrap_or_clone(gate.apply(stored, command, None).await?.or_refusal()?.0))
         })
         .await
     }
 
     /// The proposal as an edit would leave it, with what policy would then ask for. Nothing is stored.
     pub async fn preview_edit(&self, proposal: Proposal, params: Value) -> Result<Proposal, Refusal> {
-        let snapshot = self.snapshot();
         let now = self.now();
-        let preview =
-            move |reader: &mut Reader| Ok(lifecycle::preview_edit(proposal, params, snapshot.rules(), reader, now)?);
-        Ok(self.store.read(preview).await??)
+        let preview = move |proposal: &Proposal, snapshot: &Snapshot, standing: &mut Standing| {
+            lifecycle::preview_edit(proposal.clone(), params.clone(), snapshot.rules(), standing, now)
+        };
+        Ok(self.ask_policy(proposal, self.snapshot(), preview).await??)
     }
 
     /// What each rule would say if this were proposed now.
@@ -71,8 +75,28 @@ impl Gate {
         let Some(action) = snapshot.action(&proposal.intent.action).cloned() else {
             return Err(Refusal::new(Code::WrongState, "its action is not installed, so no rule is asked"));
         };
-        let explain =
-            move |reader: &mut Reader| Ok(authority::explain(&proposal, &action, snapshot.rules(), reader, now)?);
-        Ok(self.store.read(explain).await?)
+        let explain = move |proposal: &Proposal, snapshot: &Snapshot, standing: &mut Standing| {
+            authority::explain(proposal, &action, snapshot.rules(), standing, now)
+        };
+        self.ask_policy(proposal, snapshot, explain).await
+    }
+
+    /// Runs `ask` with the agent's standing, and again for each budget total that it finds missing.
+    pub(crate) async fn ask_policy<T: Send + 'static>(
+        &self,
+        proposal: Proposal,
+        snapshot: Arc<Snapshot>,
+        ask: impl Fn(&Proposal, &Snapshot, &mut Standing) -> Result<T, RecordsError> + Send + Sync + 'static,
+    ) -> Result<T, Refusal> {
+        let mut standing = self.store.standing(inquiry(&proposal, &snapshot)).await?;
+        let ask = Arc::new(move |mut standing: Standing| ask(&proposal, &snapshot, &mut standing));
+        loop {
+            let ask = ask.clone();
+            let known = standing.clone();
+            match self.compute(PEOPLE, true, move || ask(known)).await?.map_err(StoreError::from) {
+                Err(StoreError::TotalNotRead(account)) => self.store.read_total(&mut standing, account).await?,
+                answer => return Ok(answer?),
+            }
+        }
     }
 }

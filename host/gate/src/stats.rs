@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use actiond_core::proposal::State;
 use actiond_core::units::Timestamp;
-use actiond_store::{Filter, Measure, Reader, Tally, WAITS};
+use actiond_store::{Measure, Store, Tally, WAITS};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -129,22 +128,21 @@ impl Stats {
         })
     }
 
-    fn read(reader: &mut Reader, days: u32) -> actiond_store::Result<Self> {
+    async fn read(store: &Store, days: u32) -> actiond_store::Result<Self> {
         let first_day = Tally::day_of(Timestamp::now()) + 1 - i64::from(days);
         let bounds = WAITS.map(|bound| bound.as_secs());
         let ranges = [0].into_iter().chain(bounds).zip(bounds.map(Some).into_iter().chain([None]));
-        let oldest = reader.proposals(&Filter { states: vec![State::Pending], limit: 1, ..Filter::default() })?;
         let mut stats = Self {
             since: Tally::start_of(first_day),
             by_day: vec![Funnel::default(); days as usize],
             time_to_decide: ranges
                 .map(|(from_seconds, under_seconds)| Wait { from_seconds, under_seconds, count: 0 })
                 .collect(),
-            pending: reader.backlog()?.pending,
-            oldest_pending_at: oldest.first().map(|proposal| proposal.created_at),
+            pending: store.backlog().await?.pending,
+            oldest_pending_at: store.oldest_pending_at().await?,
             ..Self::default()
         };
-        for tally in reader.tallies_since(first_day)? {
+        for tally in store.tallies_since(first_day).await? {
             // A day ahead of this clock is left for when it comes.
             let Some(day) = stats.by_day.get_mut((tally.day - first_day) as usize) else { continue };
             day.add(&tally);
@@ -171,6 +169,6 @@ impl Gate {
         if !(1..=MOST_DAYS).contains(&days) {
             return Err(Refusal::new(Code::InvalidRequest, format!("`days` is from 1 to {MOST_DAYS}")));
         }
-        Ok(self.store.read(move |reader| Stats::read(reader, days)).await?)
+        Ok(Stats::read(&self.store, days).await?)
     }
 }

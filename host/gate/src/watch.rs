@@ -1,52 +1,110 @@
 //! Waiting for a proposal to end.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use actiond_core::proposal::Proposal;
-use actiond_store::Ending;
+use actiond_store::{Ending, Stored};
 
 use crate::views::ProposalView;
+use crate::weight::Weight;
 use crate::{Caller, Gate, Refusal};
 
 /// A proposal as it stood once its ending was being listened for.
 pub struct Proposed {
-    pub proposal: Proposal,
+    pub proposal: Arc<Proposal>,
     pub(crate) ending: Ending,
+    pub(crate) is_large: bool,
 }
 
 /// Someone else's proposal is refused as though it did not exist.
-pub(crate) fn owned_by(caller: &Caller, proposal: Proposal) -> Result<Proposal, Refusal> {
+pub(crate) fn check_owner(caller: &Caller, proposal: &Proposal) -> Result<(), Refusal> {
     if proposal.intent.agent != caller.agent || proposal.intent.user != caller.user {
         return Err(Refusal::no_such_proposal());
     }
-    Ok(proposal)
+    Ok(())
+}
+
+/// How a wait ended.
+enum Waited {
+    /// The agent has its share of waits already, and so simply gets its answer early.
+    NotAtAll,
+    For(Arc<Proposal>),
+    /// The proposal has to be read again.
+    AWhile,
 }
 
 impl Gate {
     /// The caller's own proposal, as soon as it has ended or `patience` has run out.
     pub async fn watch(&self, caller: &Caller, id: &str, patience: Duration) -> Result<ProposalView, Refusal> {
-        let ending = self.store.changes().ending_of(id);
-        let proposal = owned_by(caller, self.find(id).await?)?;
-        Ok(self.follow(Proposed { proposal, ending }, patience).await)
+        self.admit_poll(caller)?;
+        let ending = self.store.wakeups().ending_of(id);
+        let outline = Box::new(Box::pin(self.outline(id)).await?);
+        check_owner(caller, &outline.proposal)?;
+        if outline.basis.has_large_values() {
+            self.admit_weight(&caller.agent)?;
+        }
+        let waited = if outline.proposal.state.has_ended() {
+            Waited::NotAtAll
+        } else {
+            self.wait(&caller.agent, ending, patience).await
+        };
+        let answer = async {
+            match self.view_after(waited, id).await {
+                Some(view) => Ok(view),
+                None => self.view_of_outline(*outline).await,
+            }
+        };
+        Box::pin(answer).await
     }
 
     /// The proposal is stored whatever happens here, so a fault while waiting must not look like a
     /// refusal. The caller then gets what was last known.
-    pub fn follow(&self, proposed: Proposed, patience: Duration) -> impl Future<Output = ProposalView> {
+    pub async fn follow(&self, Proposed { proposal, ending, is_large }: Proposed, patience: Duration) -> ProposalView {
         // Thousands may wait at once, so each keeps only the view, without the evidence.
-        let view = Box::new(ProposalView::of(&proposed.proposal));
-        let mut ending = proposed.ending;
-        async move {
-            if view.state.has_ended() || patience.is_zero() {
-                return *view;
-            }
-            // With too many waiting already, the caller simply gets its answer early.
-            let Ok(_turn) = self.waits.try_acquire() else { return *view };
-            match tokio::time::timeout(patience, self.stopping.run_until_cancelled(ending.wait())).await {
-                Ok(Some(Some(ended))) => return ProposalView::of(&ended),
-                _ => drop(ending),
-            }
-            Box::pin(self.find(&view.proposal_id)).await.map_or(*view, |proposal| ProposalView::of(&proposal))
+        let mut view = Box::new(ProposalView::of(&proposal));
+        drop(proposal);
+        if view.state.has_ended() || patience.is_zero() {
+            return *view;
         }
+        if is_large {
+            view.intent.params.take();
+            view.proposed_params = None;
+        }
+        let waited = match self.wait(&view.intent.agent, ending, patience).await {
+            Waited::NotAtAll if is_large => Waited::AWhile,
+            waited => waited,
+        };
+        Box::pin(self.view_after(waited, &view.proposal_id)).await.unwrap_or(*view)
+    }
+
+    async fn wait(&self, agent: &str, mut ending: Ending, patience: Duration) -> Waited {
+        let Some(_share) = self.waits.take(agent).filter(|_| !patience.is_zero()) else { return Waited::NotAtAll };
+        match tokio::time::timeout(patience, self.stopping.run_until_cancelled(ending.wait())).await {
+            Ok(Some(Some(ended))) => Waited::For(ended),
+            _ => Waited::AWhile,
+        }
+    }
+
+    /// `None` if nothing newer is known.
+    async fn view_after(&self, waited: Waited, id: &str) -> Option<ProposalView> {
+        match waited {
+            Waited::NotAtAll => None,
+            Waited::For(ended) => {
+                let weight = ended.result.iter().fold(Weight::of(&ended.intent.params), |sum, it| sum + Weight::of(it));
+                self.view(ended, weight.is_large()).await.ok()
+            }
+            Waited::AWhile => self.view_of_outline(self.outline(id).await.ok()?).await.ok(),
+        }
+    }
+
+    async fn view_of_outline(&self, outline: Stored) -> Result<ProposalView, Refusal> {
+        let Stored { proposal, basis } = self.complete_for_agent(outline).await?;
+        self.view(proposal.into(), basis.has_large_values()).await
+    }
+
+    async fn view(&self, proposal: Arc<Proposal>, is_large: bool) -> Result<ProposalView, Refusal> {
+        let agent = proposal.intent.agent.clone();
+        self.compute(&agent, is_large, move || ProposalView::of(&proposal)).await
     }
 }

@@ -22,13 +22,13 @@ impl ExecutorService {
         let snapshot = installation.snapshot();
         let key_files = secrets.for_executor();
         key_files.verifying_key()?;
-        let gate = RemoteGate::new(&snapshot.settings.executor, installation.root(), secrets.for_executor())?;
+        let gate = Arc::new(RemoteGate::new(&snapshot.settings.executor, installation.root(), secrets.for_executor())?);
         snapshot.log_changes(None);
         let keys = Box::new(move || key_files.verifying_key());
-        let executor = Executor::new(sandbox::open(installation.root())?, secrets.for_executor(), keys, Arc::new(gate));
+        let executor = Executor::new(sandbox::open(installation.root())?, secrets.for_executor(), keys, gate.clone());
         let stop = CancellationToken::new();
         let tasks = TaskTracker::new();
-        tasks.spawn(executor.serve(installation.subscribe(), stop.clone()));
+        tasks.spawn(executor.claim_from(gate, installation.subscribe(), stop.clone()));
         tasks.spawn(stop.clone().run_until_cancelled_owned(installation.clone().watch_handlers()));
         Ok(Self { stop, tasks })
     }

@@ -46,20 +46,23 @@ impl Service {
         let tasks = TaskTracker::new();
 
         // All that can fail comes before any task starts.
-        let store = store::open(&settings.gate, root, &secrets)?;
+        let store = Box::pin(store::open(&settings.gate, root, &secrets)).await?;
         let gate = Gate::new(installation.clone(), store, secrets.for_gate(), stop.clone())?;
         let listeners = settings.gate.listeners().map(|listener| listeners::open(&listener, root, &secrets));
         let (listeners, addresses): (Vec<_>, Vec<_>) = listeners.collect::<Result<_>>()?;
         let sandbox = with_executor.then(|| sandbox::open(root)).transpose()?;
         snapshot.log_changes(None);
         let server = Server::new(gate.clone(), secrets.for_server(), addresses[1], stop.clone());
-        gate.start(&tasks).await?;
+        Box::pin(gate.start(&tasks)).await?;
 
         if let Some(sandbox) = sandbox {
             let signer = gate.clone();
             let keys = Box::new(move || Ok(signer.verifying_key()));
-            let executor = Executor::new(sandbox, secrets.for_executor(), keys, Arc::new(gate.local_link()));
-            tasks.spawn(executor.serve(installation.subscribe(), stop.clone()));
+            let (link, handed) = gate.local_link(&tasks);
+            let link = Arc::new(link);
+            let executor = Executor::new(sandbox, secrets.for_executor(), keys, link.clone());
+            let offer = move |offers, limits| link.offer(offers, limits);
+            tasks.spawn(executor.take_from(handed, offer, installation.subscribe()));
         }
         tasks.spawn(server.clone().notify());
         let routes = [server.agent_routes(), server.review_routes(), server.executor_routes()];
@@ -75,5 +78,6 @@ impl Service {
         self.stop.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        self.gate.finish().await;
     }
 }

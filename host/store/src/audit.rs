@@ -1,14 +1,16 @@
 //! The audit chain. Each entry holds the hash of the one before, so none can be changed, removed or
 //! moved without breaking every later hash.
 
-use actiond_core::audit::{Content, Entry, Head, Record};
-use actiond_core::digest::Digest;
-use actiond_core::json::canonical;
+use actiond_core::audit::{Content, Entry, Head};
 
-use crate::sql::{Row, params};
-use crate::{Reader, Result, Tx, corrupt};
+use crate::large_values::{self, References};
+use crate::packing::unpack;
+use crate::sql::{Row, Value, statement};
+use crate::{Result, Store, corrupt};
 
-/// An entry exactly as it is stored.
+pub(crate) const HEAD: &str = "SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1";
+
+/// An entry exactly as it was hashed.
 #[derive(Clone, Debug)]
 pub struct Link {
     pub seq: i64,
@@ -27,41 +29,59 @@ impl Link {
         self.content.as_deref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
-    pub(crate) fn from_row(row: &Row) -> Result<Self> {
-        let content = row.optional_text(2).map(String::from);
-        Ok(Self { seq: row.int(0)?, entry: row.text(1)?.into(), content, hash: row.text(3)?.into() })
+    /// The columns are `seq`, `hash`, `entry` and `content`.
+    pub(crate) fn read(row: &Row) -> Result<Self> {
+        let entry = text(row, 2).unwrap_or_default();
+        Ok(Self { seq: row.int(0)?, hash: row.text(1)?.into(), entry, content: text(row, 3) })
+    }
+
+    /// Puts back the large values that its content refers to.
+    pub(crate) fn complete(&mut self, references: Result<References>, values: &[Row]) {
+        if let Some(content) = &mut self.content {
+            let whole = references.and_then(|references| large_values::join_content(content, &references, values));
+            *content = whole.unwrap_or_else(|_| DAMAGED.into());
+        }
     }
 }
 
-impl Reader<'_> {
-    pub fn audit_head(&mut self) -> Result<Option<Head>> {
-        let rows = self.sql.query("SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1", &[])?;
-        rows.first().map(|row| Ok(Head { seq: row.int(0)?, hash: row.text(1)?.parse().map_err(corrupt)? })).transpose()
-    }
+/// Stands for what cannot be read, so that verifying names the entry and an export still holds the rest.
+const DAMAGED: &str = r#""damaged""#;
 
-    pub fn audit_after(&mut self, seq: i64, limit: usize) -> Result<Vec<Link>> {
-        let query = "SELECT seq, entry, content, hash FROM audit WHERE seq > ?1 ORDER BY seq LIMIT ?2";
-        self.sql.query(query, params![seq, limit])?.iter().map(Link::from_row).collect()
-    }
-
-    pub fn audit_of(&mut self, proposal_id: &str) -> Result<Vec<Link>> {
-        let query = "SELECT seq, entry, content, hash FROM audit WHERE proposal_id = ?1 ORDER BY seq";
-        self.sql.query(query, params![proposal_id])?.iter().map(Link::from_row).collect()
+/// A store of 0.1, which can be verified without being migrated, holds plain text.
+fn text(row: &Row, column: usize) -> Option<String> {
+    match row.0.get(column)? {
+        Value::Text(text) => Some(text.clone()),
+        Value::Bytes(frame) => Some(unpack(frame).unwrap_or_else(|_| DAMAGED.into())),
+        _ => None,
     }
 }
 
-impl Tx<'_> {
-    pub fn audit(&mut self, record: Record) -> Result<()> {
-        let head = self.carried.head.map_or_else(|| self.audit_head(), |head| Ok(Some(head)))?;
-        let (entry, content) = record.into_entry(head, self.now());
-        let text = canonical(&entry);
-        let hash = Digest::of(&text);
-        self.sql.defer(
-            "INSERT INTO audit (seq, proposal_id, entry, content, hash) VALUES (?1, ?2, ?3, ?4, ?5)",
-            params![entry.seq, entry.proposal_id.as_deref(), &text, content.as_deref(), &String::from(hash)],
-        )?;
-        self.carried.head = Some(Head { seq: entry.seq, hash });
-        self.effects.entries.push(entry);
-        Ok(())
+pub(crate) fn head(rows: &[Row]) -> Result<Option<Head>> {
+    rows.first().map(|row| Ok(Head { seq: row.int(0)?, hash: row.text(1)?.parse().map_err(corrupt)? })).transpose()
+}
+
+impl Store {
+    /// Where the chain ends. On PostgreSQL, entries of the last moment may have yet to join it.
+    pub async fn audit_head(&self) -> Result<Option<Head>> {
+        head(&self.look_up(statement!(HEAD)).await?)
+    }
+
+    /// Where the chain ends, once it holds every entry that was committed before the call.
+    pub async fn sealed_head(&self) -> Result<Option<Head>> {
+        self.database.seal().await?;
+        self.audit_head().await
+    }
+
+    /// They come without their content.
+    pub async fn audit_after(&self, seq: i64, limit: usize) -> Result<Vec<Link>> {
+        let query = "SELECT seq, hash, entry FROM audit WHERE seq > $1 ORDER BY seq LIMIT $2";
+        self.database.scan(statement!(query, seq, limit)).await?.iter().map(Link::read).collect()
+    }
+
+    /// Their content has `null` in place of each large value.
+    pub async fn audit_of(&self, proposal_id: &str) -> Result<Vec<Link>> {
+        self.database.seal().await?;
+        let query = "SELECT seq, hash, entry, content FROM audit WHERE proposal_id = $1 ORDER BY seq";
+        self.database.scan(statement!(query, proposal_id)).await?.iter().map(Link::read).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! Why the store cannot do what was asked.
 
 use actiond_core::authority::RecordsError;
+use actiond_core::digest::Digest;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -10,6 +11,12 @@ pub enum StoreError {
     /// A commit was sent and not confirmed.
     #[error("the store is unavailable, and the change may or may not have been stored: {0}")]
     InDoubt(String),
+    /// Nothing was stored. Read again, and decide again.
+    #[error("another change came first")]
+    Conflict,
+    /// The decision needs an account that its inquiry did not name. Read that, and decide again.
+    #[error("the total of account {0} was not read")]
+    TotalNotRead(Digest),
     #[error("the store holds something unreadable: {0}")]
     Corrupt(String),
     #[error("{0}")]

@@ -1,27 +1,45 @@
 //! What is in flight, for monitoring.
 
+use actiond_core::pause::Pause;
 use actiond_core::proposal::State;
 use actiond_core::units::Timestamp;
 
-use crate::sql::params;
-use crate::{Reader, Result};
+use crate::sql::{number, statement};
+use crate::{Filter, Result, Store, Tally};
 
-impl Reader<'_> {
-    pub fn count_in(&mut self, state: State) -> Result<i64> {
-        let rows = self.sql.query("SELECT count(*) FROM proposals WHERE state = ?1", params![state.as_str()])?;
-        rows.first().map_or(Ok(0), |row| row.int(0))
-    }
-
-    pub fn oldest_pending_at(&mut self) -> Result<Option<Timestamp>> {
-        self.time("SELECT created_at FROM proposals WHERE state = 'pending' ORDER BY id LIMIT 1")
-    }
-
+/// These hold for every gate that shares the store, and outlast a restart.
+pub struct Gauges {
+    /// One for each agent and action.
+    pub totals: Vec<Tally>,
+    /// How many proposals are in each state that is not final.
+    pub open: Vec<(State, i64)>,
+    pub oldest_pending_at: Option<Timestamp>,
     /// Since when the longest-waiting grant could have been spent.
-    pub fn oldest_grant_at(&mut self) -> Result<Option<Timestamp>> {
-        self.time("SELECT min(not_before) FROM proposals WHERE state = 'approved'")
+    pub oldest_grant_at: Option<Timestamp>,
+    pub pauses: Vec<Pause>,
+    pub audit_entries: i64,
+}
+
+impl Store {
+    pub async fn gauges(&self) -> Result<Gauges> {
+        let mut open = Vec::new();
+        for state in [State::Pending, State::Approved, State::Running, State::Unknown] {
+            let count = statement!("SELECT count(*) FROM proposals WHERE state = $1", state.as_str());
+            open.push((state, number(&self.database.scan(count).await?).unwrap_or(0)));
+        }
+        let oldest_grant = statement!("SELECT min(not_before) FROM open_proposals WHERE state = 'approved'");
+        Ok(Gauges {
+            totals: self.tallies_of_all_time().await?,
+            open,
+            oldest_pending_at: self.oldest_pending_at().await?,
+            oldest_grant_at: number(&self.database.scan(oldest_grant).await?).map(Timestamp),
+            pauses: self.pauses().await?,
+            audit_entries: self.audit_head().await?.map_or(0, |head| head.seq),
+        })
     }
 
-    fn time(&mut self, query: &str) -> Result<Option<Timestamp>> {
-        Ok(self.sql.query(query, &[])?.first().and_then(|row| row.optional_int(0)).map(Timestamp))
+    pub async fn oldest_pending_at(&self) -> Result<Option<Timestamp>> {
+        let oldest = self.proposals(&Filter { states: vec![State::Pending], limit: 1, ..Filter::default() }).await?;
+        Ok(oldest.first().map(|stored| stored.proposal.created_at))
     }
 }

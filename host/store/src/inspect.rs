@@ -2,29 +2,42 @@
 
 use std::path::Path;
 
-use crate::audit::Link;
-use crate::sql::Connection;
+use actiond_core::audit::Head;
+
+use crate::audit::{self, Link};
+use crate::database::Session;
+use crate::sql::{Row, values};
 pub use crate::sqlite::flush_sqlite;
-use crate::{Reader, Result, StoreError, postgres, sqlite};
+use crate::{Result, StoreError, large_values, postgres, sqlite, upgrade};
 
-const PAGE: usize = 256;
+const PAGE: usize = 64;
 
-/// The store as it stood at one moment. It holds up no writer, and changes nothing.
-pub struct Inspection(Box<dyn Connection>);
+/// The store as it stood at one moment. It holds up no writer, and is not migrated.
+pub struct Inspection {
+    session: Box<dyn Session>,
+    version: usize,
+}
 
 impl Inspection {
     pub fn of_sqlite(path: &Path) -> Result<Self> {
-        let mut connection: Box<dyn Connection> = Box::new(sqlite::Session::new(sqlite::open_to_read(path)?));
-        connection.execute("BEGIN", &[])?;
-        Ok(Self(connection))
+        let mut session = Box::new(sqlite::open_to_read(path)?);
+        session.script("BEGIN")?;
+        Ok(Self { version: sqlite::version(&session).map_err(crate::unavailable)?, session })
     }
 
+    /// The chain is first given the entries that have yet to join it.
     pub fn of_postgres(server: postgres::Server) -> Result<Self> {
-        postgres::snapshot(server).map(Self)
+        let (session, version) = postgres::snapshot(server)?;
+        Ok(Self { session: Box::new(session), version })
     }
 
-    pub fn reader(&mut self) -> Reader<'_> {
-        Reader { sql: &mut *self.0 }
+    pub fn audit_head(&mut self) -> Result<Option<Head>> {
+        audit::head(&self.session.query(audit::HEAD, &[])?)
+    }
+
+    /// The first link after entry `after`.
+    pub fn link_after(&mut self, after: i64) -> Result<Option<Link>> {
+        self.page(after, 1)?.first().map(|row| self.link(row)).transpose()
     }
 
     /// Visits each link after entry `after`, in order.
@@ -33,12 +46,26 @@ impl Inspection {
         mut after: i64,
         mut visit: impl FnMut(Link) -> Result<(), E>,
     ) -> Result<(), E> {
-        loop {
-            let page = self.reader().audit_after(after, PAGE)?;
-            let Some(last) = page.last() else { return Ok(()) };
-            after = last.seq;
-            page.into_iter().try_for_each(&mut visit)?;
+        while let page @ [.., last] = &self.page(after, PAGE)?[..] {
+            after = last.int(0)?;
+            page.iter().try_for_each(|row| visit(self.link(row)?))?;
         }
+        Ok(())
+    }
+
+    fn page(&mut self, after: i64, limit: usize) -> Result<Vec<Row>> {
+        let more = if self.version >= upgrade::NEW_TABLES { ", proposal_id, large" } else { "" };
+        let query = format!("SELECT seq, hash, entry, content{more} FROM audit WHERE seq > $1 ORDER BY seq LIMIT $2");
+        self.session.query(&query, &values![after, limit])
+    }
+
+    fn link(&mut self, row: &Row) -> Result<Link> {
+        let mut link = Link::read(row)?;
+        if let Some(large) = row.optional_text(5) {
+            let query = large_values::values_of(row.optional_text(4).unwrap_or_default());
+            link.complete(large_values::from_column(Some(large)), &self.session.query(&query.sql, &query.values)?);
+        }
+        Ok(link)
     }
 }
 

@@ -1,164 +1,181 @@
 //! Durable proposals, grants and the audit chain.
 //!
-//! The interface is whole transactions: a caller hands [`Store::write`] a function over a [`Tx`],
-//! and hears back once its changes are on disk. Queries are written once, against [`sql::Connection`];
-//! a database only has to supply that and its migrations.
+//! A caller reads what it needs, decides with no transaction open, and commits a [`Change`]. The commit
+//! checks only that what the decision rested on still holds, and otherwise gives [`StoreError::Conflict`].
+//! Each database commits and claims in its own SQL. Statements that are the same in both are written once.
 
-mod accounts;
 pub mod audit;
-mod changes;
-
-mod conduct;
+mod change;
 mod configurations;
+mod database;
 mod error;
 mod gauges;
-mod grants;
-mod in_flight;
 pub mod inspect;
-mod listings;
+mod large_values;
 mod logins;
 mod marks;
 pub mod outbox;
+mod packing;
+mod pauses;
 pub mod postgres;
 mod proposals;
+mod queues;
 mod restore;
 mod retention;
+mod revision;
+mod rows;
+mod search;
 mod sql;
 mod sqlite;
+mod standing;
 mod tallies;
 #[cfg(test)]
 mod tests;
-mod transitions;
-mod tx;
+mod upgrade;
 pub mod verify;
-mod writer;
+mod wakeups;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
+use actiond_core::audit::Entry;
+use actiond_core::proposal::State;
 use actiond_core::units::Timestamp;
-use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 
-pub use crate::changes::{Changes, Ending, Observer};
+pub use crate::change::Change;
+use crate::database::Database;
 pub use crate::error::{Result, StoreError};
 pub(crate) use crate::error::{corrupt, unavailable};
-pub use crate::in_flight::Queue;
-pub use crate::listings::{Backlog, Found, Search};
-pub use crate::proposals::Filter;
-use crate::sql::{Connection, Database};
+pub use crate::gauges::Gauges;
+pub use crate::large_values::Unparsed;
+pub use crate::proposals::{Basis, Filter, Stored};
+pub use crate::queues::Queue;
+pub use crate::revision::Revision;
+pub use crate::search::{Backlog, Found, Search};
+use crate::sql::{Row, Statement};
+pub use crate::standing::{Inquiry, Repeat, Standing};
 pub use crate::tallies::{Measure, Tally, WAITS};
-pub use crate::tx::{Reader, Tx};
-use crate::writer::{Turn, Writer};
+pub use crate::wakeups::{Ending, Wakeups};
 
-const READERS: usize = 4;
+/// Hears of each change that is stored, and of each that the store fails to take.
+pub trait Observer: Send + Sync {
+    fn committed(&self, entries: &[Entry], took: Duration);
+    fn failed(&self);
+}
 
-#[derive(Clone)]
-pub struct Store(Arc<Shared>);
-
-struct Shared {
-    writer: Writer,
-    idle_readers: Mutex<Vec<Box<dyn Connection>>>,
-    reader_turns: Arc<Semaphore>,
-    changes: Arc<Changes>,
-    database: Arc<dyn Database>,
+pub struct Store {
+    database: Box<dyn Database>,
+    wakeups: Arc<Wakeups>,
+    observer: OnceLock<Arc<dyn Observer>>,
 }
 
 impl Store {
     /// Opens or creates the file, migrates it, and keeps any other gate out of it.
     pub fn open_sqlite(path: &Path) -> Result<Self> {
-        Self::on(Arc::new(sqlite::Sqlite::open(path)?), Arc::default())
+        Ok(Self::on(Box::new(sqlite::Sqlite::open(path)?), Arc::default()))
     }
 
     /// Connects, and makes or migrates the tables. Any number of gates may do so at once.
-    pub fn open_postgres(server: postgres::Server) -> Result<Self> {
-        let server = Arc::new(server);
-        let changes = Arc::new(Changes::shared());
-        let database = postgres::Postgres::open(server.clone())?;
-        postgres::follow(server, &changes)?;
-        Self::on(Arc::new(database), changes)
+    pub async fn open_postgres(server: postgres::Server) -> Result<Self> {
+        let wakeups = Arc::<Wakeups>::default();
+        Ok(Self::on(Box::new(postgres::Postgres::open(server, wakeups.clone()).await?), wakeups))
     }
 
-    fn on(database: Arc<dyn Database>, changes: Arc<Changes>) -> Result<Self> {
-        Ok(Self(Arc::new(Shared {
-            writer: Writer::start(database.clone(), changes.clone())?,
-            idle_readers: Mutex::default(),
-            reader_turns: Arc::new(Semaphore::new(READERS)),
-            changes,
-            database,
-        })))
+    fn on(database: Box<dyn Database>, wakeups: Arc<Wakeups>) -> Self {
+        Self { database, wakeups, observer: OnceLock::new() }
     }
 
-    /// Runs `change` alone and atomically, and returns once it is durable. If it fails, none of it
-    /// is stored. It runs to its end even if the caller stops waiting.
-    pub async fn write<T, E>(&self, change: impl FnOnce(&mut Tx) -> Result<T, E> + Send + 'static) -> Result<T, E>
-    where
-        T: Send + 'static,
-        E: From<StoreError> + Send + 'static,
-    {
-        self.0.writer.submit(Turn::InOrder, change).await
+    /// Stores all of `change` or none of it, and returns once that is durable.
+    ///
+    /// A caller that stops waiting does not stop the commit, but nobody is then woken by it.
+    pub async fn commit(&self, change: Change) -> Result<()> {
+        self.commit_returning(change).await.map(drop)
     }
 
-    /// Like [`Store::write`], but `change` passes any that are queued, and runs at the end of the next batch to close.
-    pub async fn write_next<T, E>(&self, change: impl FnOnce(&mut Tx) -> Result<T, E> + Send + 'static) -> Result<T, E>
-    where
-        T: Send + 'static,
-        E: From<StoreError> + Send + 'static,
-    {
-        self.0.writer.submit(Turn::EndOfNextCommit, change).await
+    /// Gives the rows of the change's last statement.
+    async fn commit_returning(&self, mut change: Change) -> Result<Vec<Row>> {
+        let news = std::mem::take(&mut change.news);
+        let started = Instant::now();
+        let rows = self.database.commit(change).await.inspect_err(|error| self.note_failure(error))?;
+        if let Some(observer) = self.observer.get() {
+            observer.committed(&news.entries, started.elapsed());
+        }
+        news.entries.iter().for_each(log);
+        if let Some((id, proposal)) = news.ended
+            && !self.wakeups.ended(&id, proposal)
+        {
+            self.database.tell_others_of_ending(id);
+        }
+        if news.has_work {
+            self.offer_work();
+        }
+        Ok(rows)
     }
 
-    /// Like [`Store::write`], but `change` waits for a commit of this gate's that leaves a proposal
-    /// approved, and runs last in it, so that both share one flush. `None` means that it has not run
-    /// and will not, since `give_up` came first.
-    pub async fn write_with_new_work<T, E>(
-        &self,
-        change: impl FnOnce(&mut Tx) -> Result<T, E> + Send + 'static,
-        give_up: impl Future<Output = ()>,
-    ) -> Option<Result<T, E>>
-    where
-        T: Send + 'static,
-        E: From<StoreError> + Send + 'static,
-    {
-        self.0.writer.submit_with_new_work(change, give_up).await
+    fn note_failure(&self, error: &StoreError) {
+        if matches!(error, StoreError::Conflict) {
+            return;
+        }
+        tracing::error!(%error, "a commit failed");
+        if let Some(observer) = self.observer.get() {
+            observer.failed();
+        }
     }
 
-    /// Runs `query` on committed data, without holding up writes.
-    pub async fn read<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&mut Reader) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let turn = self.0.reader_turns.clone().acquire_owned().await.map_err(unavailable)?;
-        let shared = self.0.clone();
-        let task = tokio::task::spawn_blocking(move || {
-            let idle = shared.idle_readers.lock().pop();
-            let mut connection = idle.map_or_else(|| shared.database.connect(false), Ok)?;
-            // A connection that has failed is not kept.
-            let found = query(&mut Reader { sql: &mut *connection })?;
-            shared.idle_readers.lock().push(connection);
-            drop(turn);
-            Ok(found)
-        });
-        task.await.map_err(unavailable)?
+    async fn execute(&self, statement: Statement) -> Result<Vec<Row>> {
+        self.commit_returning(Change { statements: vec![statement], ..Change::default() }).await
+    }
+
+    /// For a query that reads a few rows by an index.
+    async fn look_up(&self, query: Statement) -> Result<Vec<Row>> {
+        Ok(self.database.look_up(&[query]).await?.pop().unwrap_or_default())
+    }
+
+    /// Wakes the executors of every gate.
+    pub fn offer_work(&self) {
+        self.wakeups.offer_work();
+        self.database.tell_others_of_work();
     }
 
     /// Clears old versions of changed rows from the disk. It fails while a reader still needs them.
     pub async fn flush(&self) -> Result<()> {
-        let database = self.0.database.clone();
-        tokio::task::spawn_blocking(move || database.flush()).await.map_err(unavailable)?
+        self.database.flush().await
+    }
+
+    /// For a clean stop: every entry is then in the chain, and a SQLite file is whole by itself.
+    pub async fn finish(&self) -> Result<()> {
+        self.database.seal().await?;
+        self.database.flush().await
     }
 
     /// Whether other gates may be using it too.
     pub fn is_shared(&self) -> bool {
-        self.0.changes.shared
+        self.database.is_shared()
     }
 
-    /// The database's time, closely enough for reads and timers. Changes use [`Tx::now`].
+    /// The database's time, which is what deadlines are measured by.
     pub fn now(&self) -> Timestamp {
-        self.0.database.now()
+        self.wakeups.now()
     }
 
-    pub fn changes(&self) -> &Arc<Changes> {
-        &self.0.changes
+    pub fn wakeups(&self) -> &Arc<Wakeups> {
+        &self.wakeups
+    }
+
+    /// A store has one observer: the first.
+    pub fn observe(&self, observer: Arc<dyn Observer>) {
+        _ = self.observer.set(observer);
+    }
+}
+
+fn log(entry: &Entry) {
+    let Entry { event, actor, proposal_id, .. } = entry;
+    let fact = |key| entry.facts.get(key).and_then(|value| value.as_str());
+    let [state, action, rule, code, reason] = ["state", "action", "rule", "code", "reason"].map(fact);
+    if entry.event().is_refusal() || entry.state() == Some(State::Unknown) {
+        tracing::warn!(proposal_id, actor, state, action, rule, code, reason, "{event}");
+    } else {
+        tracing::info!(proposal_id, actor, state, action, rule, code, reason, "{event}");
     }
 }

@@ -1,26 +1,23 @@
 //! Single numbers, by name.
 
-use crate::sql::params;
-use crate::{Reader, Result, Tx};
+use crate::sql::{Statement, number, statement};
+use crate::{Result, Store};
 
-impl Reader<'_> {
-    /// Zero until it is set.
-    pub(crate) fn mark(&mut self, name: &str) -> Result<i64> {
-        self.sql
-            .query("SELECT value FROM marks WHERE name = ?1", params![name])?
-            .first()
-            .map_or(Ok(0), |row| row.int(0))
-    }
+/// A guard that holds only while the mark is still `from`.
+pub(crate) fn advance(name: &str, from: i64, to: i64) -> Statement {
+    let save = "INSERT INTO marks VALUES ($1, $3) ON CONFLICT (name) DO UPDATE SET value = $3 WHERE marks.value = $2";
+    statement!(save, name, from, to)
 }
 
-impl Tx<'_> {
-    pub(crate) fn set_mark(&mut self, name: &str, value: i64) -> Result<()> {
-        let save = "INSERT INTO marks (name, value) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2";
-        self.sql.execute(save, params![name, value]).map(drop)
+impl Store {
+    /// Zero until it is set.
+    pub(crate) async fn mark(&self, name: &str) -> Result<i64> {
+        Ok(number(&self.look_up(statement!("SELECT value FROM marks WHERE name = $1", name)).await?).unwrap_or(0))
     }
 
     /// Changes something of no consequence, since an empty transaction commits even on a full disk.
-    pub fn probe(&mut self) -> Result<()> {
-        self.set_mark("probed_at", self.now().0)
+    pub async fn probe(&self) -> Result<()> {
+        let save = "INSERT INTO marks VALUES ('probed_at', $1) ON CONFLICT (name) DO UPDATE SET value = $1";
+        self.execute(statement!(save, self.now())).await.map(drop)
     }
 }

@@ -1,13 +1,93 @@
-//! Reading and writing proposals.
-
-use std::sync::Arc;
+//! Reading proposals. Each comes as an outline, which lacks any large values until they are asked for.
 
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
+use serde::Deserialize;
 
-use crate::changes::Saved;
-use crate::sql::{Param, params};
-use crate::{Reader, Result, Tx, corrupt};
+use crate::large_values::{self, References};
+use crate::packing::unpack;
+use crate::sql::{Row, Statement, statement, values};
+use crate::{Result, Store, corrupt};
+
+/// What [`Stored::read`] reads, from `proposals p` and `open_proposals o`. A closed record comes after them.
+pub(crate) const COLUMNS: &str =
+    "p.id, p.version, p.rule, p.measures, p.large, o.distinct_as, o.grant_token, o.grant_spent, o.record";
+
+/// Subqueries rather than joins, so that every plan starts from `proposals`.
+pub(crate) fn select(rest: &str) -> String {
+    let open = |column| format!("(SELECT {column} FROM open_proposals WHERE id = p.id)");
+    let open = ["distinct_as", "grant_token", "grant_spent", "record"].map(open).join(", ");
+    format!(
+        "SELECT p.id, p.version, p.rule, p.measures, p.large, {open},
+            (SELECT record FROM closed_proposals WHERE id = p.id) FROM proposals p {rest}"
+    )
+}
+
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub proposal: Proposal,
+    pub basis: Basis,
+}
+
+/// The row that a proposal was read from, on which a change to it rests. The default is for one that has none yet.
+#[derive(Clone, Debug, Default)]
+pub struct Basis {
+    pub(crate) version: i64,
+    pub(crate) rule: String,
+    pub(crate) measures: i64,
+    pub(crate) large: References,
+    /// The outline as it was read, for as long as the large values have not been put into the proposal.
+    pub(crate) unread: Option<serde_json::Value>,
+    pub(crate) distinct_as: Option<String>,
+    pub(crate) grant_token: Option<String>,
+    pub(crate) is_grant_spent: bool,
+}
+
+impl Basis {
+    pub fn has_large_values(&self) -> bool {
+        !self.large.is_empty()
+    }
+
+    /// Whether the proposal has stand-ins for some of its values, so that policy must not judge it.
+    pub fn is_outline(&self) -> bool {
+        self.unread.is_some()
+    }
+}
+
+impl Stored {
+    pub(crate) fn read(row: &Row) -> Result<Self> {
+        let closed = row.optional_bytes(9).map(unpack).transpose()?;
+        let record = row.optional_text(8).or(closed.as_deref()).ok_or_else(|| corrupt("a proposal has no record"))?;
+        let large = large_values::from_column(row.optional_text(4))?;
+        let unread: Option<serde_json::Value> =
+            (!large.is_empty()).then(|| serde_json::from_str(record)).transpose().map_err(corrupt)?;
+        let proposal = unread.as_ref().map_or_else(|| serde_json::from_str(record), Proposal::deserialize);
+        let proposal = proposal.map_err(corrupt)?;
+        if proposal.id != row.text(0)? {
+            return Err(corrupt("a row holds the record of another proposal"));
+        }
+        let basis = Basis {
+            version: row.int(1)?,
+            rule: row.text(2)?.into(),
+            measures: row.int(3)?,
+            large,
+            unread,
+            distinct_as: row.optional_text(5).map(Into::into),
+            grant_token: row.optional_text(6).map(Into::into),
+            is_grant_spent: row.optional_int(7) != Some(0),
+        };
+        Ok(Self { proposal, basis })
+    }
+
+    /// Leaves out a record that cannot be read, so that one bad row does not stop all the others.
+    pub(crate) fn read_all(rows: &[Row]) -> Vec<Self> {
+        let read = |row: &Row| {
+            let report = |error| tracing::error!(proposal_id = row.optional_text(0), %error, "a record cannot be read");
+            Self::read(row).map_err(report).ok()
+        };
+        rows.iter().filter_map(read).collect()
+    }
+}
 
 /// Which proposals to list.
 #[derive(Clone, Debug, Default)]
@@ -22,126 +102,36 @@ pub struct Filter {
     pub limit: usize,
 }
 
-impl Reader<'_> {
-    pub fn proposal(&mut self, id: &str) -> Result<Option<Proposal>> {
-        Ok(self.select("WHERE id = ?1", params![id])?.pop())
+impl Store {
+    pub async fn proposal(&self, id: &str) -> Result<Option<Stored>> {
+        self.look_up(statement!(select("WHERE id = $1"), id)).await?.first().map(Stored::read).transpose()
     }
 
     /// Proposals whose present state has run out.
-    pub fn overdue(&mut self, now: Timestamp, limit: usize) -> Result<Vec<Proposal>> {
-        self.select_many("WHERE due_at <= ?1 ORDER BY due_at LIMIT ?2", params![now, limit])
+    pub async fn overdue(&self, now: Timestamp, limit: usize) -> Result<Vec<Stored>> {
+        let query = format!(
+            "SELECT {COLUMNS} FROM open_proposals o CROSS JOIN proposals p
+             WHERE o.due_at <= $1 AND p.id = o.id ORDER BY o.due_at LIMIT $2"
+        );
+        Ok(Stored::read_all(&self.database.scan(statement!(query, now, limit)).await?))
     }
 
-    pub fn proposals(&mut self, filter: &Filter) -> Result<Vec<Proposal>> {
+    pub async fn proposals(&self, filter: &Filter) -> Result<Vec<Stored>> {
         let (beyond, order) = if filter.newest_first { ("id <", "DESC") } else { ("id >", "ASC") };
         let mut conditions = vec!["1 = 1".to_owned()];
-        let mut values = vec![Param::from(filter.limit)];
+        let mut values = values![filter.limit];
         for (test, value) in [("agent =", &filter.agent), ("action =", &filter.action), (beyond, &filter.after)] {
             if let Some(value) = value {
                 values.push(value.into());
-                conditions.push(format!("{test} ?{}", values.len()));
+                conditions.push(format!("{test} ${}", values.len()));
             }
         }
         if !filter.states.is_empty() {
             let states: Vec<_> = filter.states.iter().map(|state| format!("'{state}'")).collect();
             conditions.push(format!("state IN ({})", states.join(", ")));
         }
-        self.select_many(&format!("WHERE {} ORDER BY id {order} LIMIT ?1", conditions.join(" AND ")), &values)
+        let page = format!("SELECT id FROM proposals WHERE {} ORDER BY id {order} LIMIT $1", conditions.join(" AND "));
+        let sql = select(&format!("WHERE id IN ({page}) ORDER BY id {order}")).into();
+        Ok(Stored::read_all(&self.database.scan(Statement { sql, values }).await?))
     }
-
-    /// Leaves out a record that cannot be read, so that one bad row does not stop all the others.
-    pub(crate) fn select_many(&mut self, rest: &str, params: &[Param]) -> Result<Vec<Proposal>> {
-        let rows = self.sql.query(&format!("SELECT record, id FROM proposals {rest}"), params)?;
-        let read = |row: &crate::sql::Row| {
-            let unreadable =
-                |error| tracing::error!(proposal_id = row.optional_text(1), %error, "a record cannot be read");
-            serde_json::from_str(row.optional_text(0)?).map_err(unreadable).ok()
-        };
-        Ok(rows.iter().filter_map(read).collect())
-    }
-
-    pub(crate) fn select(&mut self, rest: &str, params: &[Param]) -> Result<Vec<Proposal>> {
-        let rows = self.sql.query(&format!("SELECT record FROM proposals {rest}"), params)?;
-        rows.iter().map(|row| serde_json::from_str(row.text(0)?).map_err(corrupt)).collect()
-    }
-}
-
-impl Tx<'_> {
-    pub(crate) fn insert(&mut self, proposal: &Proposal) -> Result<()> {
-        match proposal.state {
-            State::Approved => self.carried.unwritten.push(Arc::new(proposal.clone())),
-            _ => self.write_new(proposal)?,
-        }
-        self.note_saved(proposal);
-        Ok(())
-    }
-
-    pub(crate) fn write_new(&mut self, proposal: &Proposal) -> Result<()> {
-        let record = record(proposal)?;
-        self.sql.defer(
-            "INSERT INTO proposals (id, state, agent, acting_for, action, action_digest, intent_hash, proposed_hash,
-                idempotency_key, created_at, not_before, due_at, record)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)",
-            params![
-                &proposal.id,
-                proposal.state.as_str(),
-                &proposal.intent.agent,
-                proposal.intent.user.as_deref().unwrap_or_default(),
-                &proposal.intent.action,
-                proposal.action_digest().map(String::from).as_deref(),
-                &proposal.intent_hash.to_string(),
-                &proposal.origin.intent_hash.to_string(),
-                proposal.origin.idempotency_key.as_deref(),
-                proposal.created_at,
-                proposal.grant.as_ref().map(|grant| grant.not_before),
-                proposal.due_at,
-                &record,
-            ],
-        )?;
-        self.list(proposal)
-    }
-
-    pub(crate) fn update(&mut self, proposal: &Proposal) -> Result<()> {
-        match self.take_unwritten(&proposal.id) {
-            Some(_) if proposal.state == State::Running => self.write_new(proposal)?,
-            // It is tallied as it was first decided.
-            Some(first) => self.write_new(&first).and_then(|()| self.rewrite(proposal))?,
-            None => self.rewrite(proposal)?,
-        }
-        self.note_saved(proposal);
-        Ok(())
-    }
-
-    /// Tells nobody who waits on it, which suits retention.
-    pub(crate) fn rewrite(&mut self, proposal: &Proposal) -> Result<()> {
-        self.overwrite(proposal)?;
-        self.relist(proposal)
-    }
-
-    fn note_saved(&mut self, proposal: &Proposal) {
-        let ended = proposal.state.has_ended().then(|| Arc::new(proposal.clone()));
-        self.effects.saved.insert(proposal.id.clone(), Saved { state: proposal.state, ended });
-    }
-
-    fn overwrite(&mut self, proposal: &Proposal) -> Result<()> {
-        let record = record(proposal)?;
-        let changed = self.sql.execute(
-            "UPDATE proposals SET state = ?2, intent_hash = ?3, not_before = ?4, due_at = ?5, record = ?6 WHERE id = ?1",
-            params![
-                &proposal.id,
-                proposal.state.as_str(),
-                &proposal.intent_hash.to_string(),
-                proposal.grant.as_ref().map(|grant| grant.not_before),
-                proposal.due_at,
-                &record,
-            ],
-        )?;
-        if changed == 1 { Ok(()) } else { Err(corrupt(format_args!("proposal {} has no row", proposal.id))) }
-    }
-}
-
-fn record(proposal: &Proposal) -> Result<String> {
-    let mut record = Vec::with_capacity(4096);
-    serde_json::to_writer(&mut record, proposal).map_err(corrupt)?;
-    String::from_utf8(record).map_err(corrupt)
 }

@@ -1,90 +1,68 @@
-//! The little that the store needs of a database.
+//! Statements, values and rows, as both databases take and give them.
 
+use std::borrow::Cow;
+
+use actiond_core::digest::Digest;
 use actiond_core::units::Timestamp;
 
 use crate::{Result, corrupt};
 
-pub(crate) trait Database: Send + Sync {
-    fn connect(&self, writable: bool) -> Result<Box<dyn Connection>>;
-
-    /// Drops any copies that it still keeps of data which has been overwritten.
-    fn flush(&self) -> Result<()> {
-        Ok(())
-    }
-
-    fn now(&self) -> Timestamp {
-        Timestamp::now()
-    }
+/// Its parameters are `$1`, `$2` and so on.
+#[derive(Clone, Debug)]
+pub(crate) struct Statement {
+    pub sql: Cow<'static, str>,
+    pub values: Vec<Value>,
 }
 
-/// Statements number their parameters `?1`, `?2` and so on, and hold no other question mark.
-pub(crate) trait Connection: Send {
-    /// Starts a transaction that excludes every other writer, and returns the database's time.
-    fn begin(&mut self) -> Result<Timestamp>;
+macro_rules! values {
+    ($($value:expr),* $(,)?) => { vec![$($crate::sql::Value::from($value)),*] };
+}
+pub(crate) use values;
 
-    /// What runs from here on can be undone alone.
-    fn start_change(&mut self) -> Result<()>;
+macro_rules! statement {
+    ($sql:expr $(, $value:expr)* $(,)?) => {
+        $crate::sql::Statement { sql: $sql.into(), values: $crate::sql::values![$($value),*] }
+    };
+}
+pub(crate) use statement;
 
-    /// If it fails, the change is yet to be undone.
-    fn keep_change(&mut self) -> Result<()>;
-
-    /// If it fails, the whole transaction is lost.
-    fn undo_change(&mut self) -> Result<()>;
-
-    /// With `wakes_others`, any other gate is told to look at what has changed.
-    fn commit(&mut self, wakes_others: bool) -> Result<()>;
-
-    /// Returns how many rows changed.
-    fn execute(&mut self, statement: &str, params: &[Param]) -> Result<usize>;
-
-    /// Like `execute`, but it may be held back to share a round trip with a later statement, which
-    /// then fails if this one does.
-    fn defer(&mut self, statement: &str, params: &[Param]) -> Result<()> {
-        self.execute(statement, params).map(drop)
-    }
-
-    fn query(&mut self, statement: &str, params: &[Param]) -> Result<Vec<Row>>;
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Value {
+    Null,
+    Int(i64),
+    Text(String),
+    Bytes(Vec<u8>),
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Param<'a> {
-    Int(Option<i64>),
-    Text(Option<&'a str>),
-}
-
-macro_rules! params {
-    ($($value:expr),* $(,)?) => { &[$($crate::sql::Param::from($value)),*] };
-}
-pub(crate) use params;
-
-macro_rules! param_from {
-    ($($kind:ty => |$value:ident| $param:expr;)*) => {$(
-        impl<'a> From<$kind> for Param<'a> {
-            fn from($value: $kind) -> Self {
-                $param
+macro_rules! value_from {
+    ($($kind:ty => |$name:ident| $value:expr;)*) => {$(
+        impl From<$kind> for Value {
+            fn from($name: $kind) -> Self {
+                $value
             }
         }
     )*};
 }
-param_from! {
-    i64 => |number| Self::Int(Some(number));
-    usize => |count| Self::Int(Some(count.try_into().unwrap_or(i64::MAX)));
-    Timestamp => |time| Self::Int(Some(time.0));
-    Option<Timestamp> => |time| Self::Int(time.map(|time| time.0));
-    &'a str => |text| Self::Text(Some(text));
-    &'a String => |text| Self::Text(Some(text));
-    Option<&'a str> => |text| Self::Text(text);
+value_from! {
+    i64 => |number| Self::Int(number);
+    bool => |flag| Self::Int(flag.into());
+    usize => |count| Self::Int(count.try_into().unwrap_or(i64::MAX));
+    Timestamp => |time| Self::Int(time.0);
+    String => |text| Self::Text(text);
+    &String => |text| Self::Text(text.clone());
+    &str => |text| Self::Text(text.into());
+    Digest => |digest| Self::Text(digest.into());
+    Vec<u8> => |bytes| Self::Bytes(bytes);
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Cell {
-    Null,
-    Int(i64),
-    Text(String),
-}
-
-#[derive(Debug, PartialEq)]
-pub(crate) struct Row(pub Vec<Cell>);
+pub(crate) struct Row(pub Vec<Value>);
 
 impl Row {
     pub fn int(&self, column: usize) -> Result<i64> {
@@ -92,7 +70,7 @@ impl Row {
     }
 
     pub fn optional_int(&self, column: usize) -> Option<i64> {
-        if let Some(Cell::Int(number)) = self.0.get(column) { Some(*number) } else { None }
+        if let Some(Value::Int(number)) = self.0.get(column) { Some(*number) } else { None }
     }
 
     pub fn text(&self, column: usize) -> Result<&str> {
@@ -100,6 +78,15 @@ impl Row {
     }
 
     pub fn optional_text(&self, column: usize) -> Option<&str> {
-        if let Some(Cell::Text(text)) = self.0.get(column) { Some(text) } else { None }
+        if let Some(Value::Text(text)) = self.0.get(column) { Some(text) } else { None }
     }
+
+    pub fn optional_bytes(&self, column: usize) -> Option<&[u8]> {
+        if let Some(Value::Bytes(bytes)) = self.0.get(column) { Some(bytes) } else { None }
+    }
+}
+
+/// The first column of the first row, if it is a number.
+pub(crate) fn number(rows: &[Row]) -> Option<i64> {
+    rows.first()?.optional_int(0)
 }

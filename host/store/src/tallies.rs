@@ -1,15 +1,13 @@
 //! Daily counts of what became of proposals, so that statistics never read the history.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 
-use crate::sql::{Param, Row, params};
-use crate::tx::Movement;
-use crate::{Reader, Result, Tx};
+use crate::sql::{Row, Value, statement, values};
+use crate::{Result, Store};
 
 const DAY_MS: i64 = 86_400_000;
 
@@ -23,7 +21,7 @@ pub const WAITS: [Duration; 6] = [
     Duration::from_hours(24),
 ];
 
-/// A column of `tallies`, and a bit of `listings.measures`. Stored, so the order is fixed.
+/// A column of `tallies`, and a bit of `proposals.measures`. Stored, so the order is fixed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Measure {
     Proposed,
@@ -41,7 +39,7 @@ pub enum Measure {
 }
 
 const FIRST_WAIT: usize = Measure::Incident as usize + 1;
-const COLUMNS: [&str; FIRST_WAIT + WAITS.len() + 1] = [
+pub(crate) const COLUMNS: [&str; FIRST_WAIT + WAITS.len() + 1] = [
     "proposed",
     "allowed",
     "escalated",
@@ -63,16 +61,11 @@ const COLUMNS: [&str; FIRST_WAIT + WAITS.len() + 1] = [
     "longer",
 ];
 
-static ADD: LazyLock<String> = LazyLock::new(|| {
-    let values: Vec<_> = (1..=4 + COLUMNS.len()).map(|at| format!("?{at}")).collect();
-    format!(
-        "INSERT INTO tallies (day, agent, action, rule, {}) VALUES ({})
-         ON CONFLICT (day, agent, action, rule) DO UPDATE SET {}",
-        COLUMNS.join(", "),
-        values.join(", "),
-        COLUMNS.map(|column| format!("{column} = tallies.{column} + excluded.{column}")).join(", "),
-    )
-});
+/// Ends an `INSERT INTO tallies`, so that it adds to a row which is there already.
+pub(crate) fn or_add() -> String {
+    let sums = COLUMNS.map(|column| format!("{column} = tallies.{column} + excluded.{column}")).join(", ");
+    format!("ON CONFLICT (day, agent, action, rule) DO UPDATE SET {sums}")
+}
 
 /// The proposals of one day, agent, action and rule.
 #[derive(Debug)]
@@ -144,40 +137,44 @@ pub(crate) fn measures(proposal: &Proposal) -> i64 {
     facts.iter().filter(|(_, holds)| *holds).map(|(measure, _)| measure.bit()).sum::<i64>() | wait_bit
 }
 
-impl Reader<'_> {
+impl Store {
     /// One for each agent and action, over every day and rule.
-    pub fn tallies_of_all_time(&mut self) -> Result<Vec<Tally>> {
+    pub(crate) async fn tallies_of_all_time(&self) -> Result<Vec<Tally>> {
         let sums = COLUMNS.map(|column| format!("CAST(sum({column}) AS BIGINT)")).join(", ");
         let query = format!("SELECT min(day), agent, action, '', {sums} FROM tallies GROUP BY agent, action");
-        self.sql.query(&query, &[])?.iter().map(Tally::from_row).collect()
+        self.database.scan(statement!(query)).await?.iter().map(Tally::from_row).collect()
     }
 
-    pub fn tallies_since(&mut self, day: i64) -> Result<Vec<Tally>> {
-        let query = format!("SELECT day, agent, action, rule, {} FROM tallies WHERE day >= ?1", COLUMNS.join(", "));
-        self.sql.query(&query, params![day])?.iter().map(Tally::from_row).collect()
+    pub async fn tallies_since(&self, day: i64) -> Result<Vec<Tally>> {
+        let query = format!("SELECT day, agent, action, rule, {} FROM tallies WHERE day >= $1", COLUMNS.join(", "));
+        self.database.scan(statement!(query, day)).await?.iter().map(Tally::from_row).collect()
     }
 }
 
-impl Tx<'_> {
-    pub(crate) fn retally(&mut self, proposal: &Proposal, rule: &str, before: i64, now: i64) {
-        if before != now {
-            // An agent can make up any number of action names, and each would be a row.
-            let action = if proposal.action.is_some() { proposal.intent.action.as_str() } else { "" };
-            let row = (Tally::day_of(proposal.created_at), proposal.intent.agent.clone(), action.into(), rule.into());
-            self.effects.movements.push(Movement { row, before, now });
-        }
+/// One proposal's move from the columns that counted it `before` to those that count it `now`.
+pub(crate) struct Movement {
+    /// Day, agent, action and rule.
+    key: Vec<Value>,
+    before: i64,
+    now: i64,
+}
+
+impl Movement {
+    pub fn of(proposal: &Proposal, rule: &str, before: i64, now: i64) -> Option<Self> {
+        // An agent can make up any number of action names, and each would be a row.
+        let action = if proposal.action.is_some() { proposal.intent.action.as_str() } else { "" };
+        let key = values![Tally::day_of(proposal.created_at), &proposal.intent.agent, action, rule];
+        (before != now).then_some(Self { key, before, now })
     }
 
-    /// Each row once, however many of the transaction's changes moved it.
-    pub(crate) fn write_tallies(&mut self) -> Result<()> {
+    /// What to add to `tallies`: each row once, and in order, so that two commits never wait for each other.
+    pub fn sum<'a>(movements: impl IntoIterator<Item = &'a Self>) -> Vec<Vec<Value>> {
         let mut sums: BTreeMap<_, [i64; COLUMNS.len()]> = BTreeMap::new();
-        for Movement { row, before, now } in self.effects.movements.drain(..) {
-            for (bit, sum) in sums.entry(row).or_default().iter_mut().enumerate() {
+        for Self { key, before, now } in movements {
+            for (bit, sum) in sums.entry(key).or_default().iter_mut().enumerate() {
                 *sum += ((now >> bit) & 1) - ((before >> bit) & 1);
             }
         }
-        sums.iter().try_for_each(|((day, agent, action, rule), sums)| {
-            self.sql.defer(&ADD, &[&params![*day, agent, action, rule][..], &sums.map(Param::from)].concat())
-        })
+        sums.into_iter().map(|(key, sums)| key.iter().cloned().chain(sums.map(Value::Int)).collect()).collect()
     }
 }

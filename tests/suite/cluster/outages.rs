@@ -53,6 +53,9 @@ async fn relay(postgres: &Postgres, site: &Site) -> Arc<Mishap> {
     mishap
 }
 
+/// The last two messages of a commit, which run the `COMMIT` that has been bound: Execute and Sync.
+const COMMIT_BYTES: usize = 10 + 5;
+
 async fn carry(mut near: TcpStream, mut far: UnixStream, mishap: Arc<Mishap>) -> std::io::Result<()> {
     near.set_nodelay(true)?;
     let (mut up, mut down) = (vec![0; 1 << 16], vec![0; 1 << 16]);
@@ -60,22 +63,28 @@ async fn carry(mut near: TcpStream, mut far: UnixStream, mishap: Arc<Mishap>) ->
         tokio::select! {
             read = near.read(&mut up) => {
                 let bytes @ [_, ..] = &up[..read?] else { return Ok(()) };
-                let is_commit = String::from_utf8_lossy(bytes).contains("NOTIFY actiond; COMMIT");
+                let text = String::from_utf8_lossy(bytes);
+                // Only the commit of a proposal holds an audit entry in plain text.
+                let is_commit = text.contains(r#""event":"proposed""#);
                 if is_commit && mishap.hold_the_commit.swap(false, Ordering::Relaxed) {
-                    // The server's next word is that it has ended the session.
-                    return far.read(&mut down).await.map(drop);
+                    // All but the `COMMIT` goes through, so the transaction stays open and holds its locks.
+                    far.write_all(&bytes[..bytes.len() - COMMIT_BYTES]).await?;
+                    while far.read(&mut down).await? > 0 {}
+                    return Ok(());
                 }
-                match is_commit && mishap.mute.load(Ordering::Relaxed) {
-                    true => far.write_all(String::from_utf8_lossy(bytes).replace("actiond;", "nowhere;").as_bytes()).await?,
-                    false => far.write_all(bytes).await?,
-                }
+                far.write_all(bytes).await?;
                 if is_commit && mishap.lose_the_answer.swap(false, Ordering::Relaxed) {
-                    return far.read(&mut down).await.map(drop);
+                    let mut answers = Vec::new();
+                    while !String::from_utf8_lossy(&answers).contains("COMMIT") && far.read_buf(&mut answers).await? > 0 {}
+                    return Ok(());
                 }
             }
             read = far.read(&mut down) => {
                 let bytes @ [_, ..] = &down[..read?] else { return Ok(()) };
-                near.write_all(bytes).await?;
+                // A notification is a message of type `A`, which comes by itself.
+                if bytes[0] != b'A' || !mishap.mute.load(Ordering::Relaxed) {
+                    near.write_all(bytes).await?;
+                }
             }
         }
     }

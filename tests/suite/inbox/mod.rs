@@ -51,9 +51,10 @@ impl<'a> Visit<'a> {
     }
 }
 
-/// Puts `count` listings that match nothing between the proposals so far and any time to come.
+/// Puts `count` rows that match nothing between the proposals so far and any time to come.
 fn lengthen_history(site: &Site, count: usize) {
     let insert = "WITH RECURSIVE counter (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < CAST(?1 AS INTEGER))
-        INSERT INTO listings SELECT 'f' || (10000000 + n), 'succeeded', 'rival', 'other', '', 0, '', 'filler' FROM counter";
+        INSERT INTO proposals SELECT 'f' || (10000000 + n), 1, 'succeeded', 0, '', 'filler', NULL, 'rival', '', 'other', '', NULL
+        FROM counter";
     site.sql(insert, &[&count.to_string()]);
 }

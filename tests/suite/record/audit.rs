@@ -29,14 +29,19 @@ async fn verify_finds_an_edited_removed_or_reordered_entry() {
     assert_has(&json_of(&site, &["audit", "verify"]), json!({ "ok": true, "entries": 11, "vouched_through": null }));
     site.run(&["backup", "sound.db"]).success();
     let swap = "UPDATE audit SET seq = -seq WHERE seq IN (3, 4); UPDATE audit SET seq = 7 + seq WHERE seq < 0";
+    let edit = |column: &str, seq: &str, old: &str, new: &str| {
+        let text = site.sql_value(&format!("SELECT {column} FROM audit WHERE seq = ?1"), &[seq]);
+        format!(
+            "UPDATE audit SET {column} = x'{}' WHERE seq = {seq}",
+            hex::encode(store::pack(&text.replace(old, new)))
+        )
+    };
     for (damage, expected) in [
-        (
-            "UPDATE audit SET entry = replace(entry, 'lead', 'deputy') WHERE seq > 1",
-            "entry 3: it does not match its hash",
-        ),
-        ("UPDATE audit SET content = replace(content, '7500', '75')", "entry 2: its content does not match"),
+        (edit("entry", "3", "lead", "deputy").as_str(), "entry 3: it does not match its hash"),
+        ("UPDATE audit SET entry = x'00' WHERE seq = 3", "entry 3: it does not match its hash"),
+        (&edit("content", "2", "7500", "75"), "entry 2: its content does not match"),
         ("UPDATE audit SET content = NULL WHERE seq = 5", "entry 5: its content is gone"),
-        ("UPDATE audit SET content = '{}' WHERE seq = 4", "entry 4: its content does not match"),
+        ("UPDATE audit SET content = x'00' WHERE seq = 4", "entry 4: its content does not match"),
         ("DELETE FROM audit WHERE seq = 2", "entry 2: entry 3 stands in its place"),
         ("DELETE FROM audit WHERE seq = 6", "entry 6: entry 7 stands in its place"),
         (swap, "entry 3: entry 4 stands in its place"),
@@ -46,10 +51,8 @@ async fn verify_finds_an_edited_removed_or_reordered_entry() {
         assert_says(site.run(&["audit", "verify", "damaged.db"]).failure(), expected);
     }
 
-    let entry: String = site.store().query_row("SELECT entry FROM audit WHERE seq = 3", [], |row| row.get(0)).unwrap();
-    let forged = entry.replace("lead", "deputy");
-    let update = "UPDATE audit SET entry = ?1, hash = ?2 WHERE seq = 3";
-    site.store().execute(update, (&forged, Digest::of(&forged).to_string())).unwrap();
+    let forged = site.sql_value("SELECT entry FROM audit WHERE seq = 3", &[]).replace("lead", "deputy");
+    site.sql("UPDATE audit SET entry = ?z1, hash = ?2 WHERE seq = 3", &[&forged, &Digest::of(&forged).to_string()]);
     assert_says(site.run(&["audit", "verify", "--json"]).failure(), "\"broken_at\": 4");
     assert_says(site.run(&["audit", "trace", "pi_123"]).failure(), "does not follow");
     let export = site.run(&["audit", "export"]);

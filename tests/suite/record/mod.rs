@@ -33,7 +33,7 @@ fn rewrite_chain(site: &Site, edit: impl Fn(&mut Value)) {
         entry["previous"] = json!(previous);
         let text = canonical(&entry);
         let hash = previous.insert(Digest::of(&text).to_string()).clone();
-        let update = "UPDATE audit SET entry = ?1, hash = ?2 WHERE seq = ?3";
+        let update = "UPDATE audit SET entry = ?z1, hash = ?2 WHERE seq = ?3";
         site.sql(update, &[&text, &hash, &entry["seq"].to_string()]);
     }
 }

@@ -19,27 +19,15 @@ fn proposal(mark: &str, amount: u64) -> Value {
 fn backdate(site: &Site) {
     let then = Timestamp(Timestamp::now().0 - 3 * 86_400_000).to_string();
     rewrite_chain(site, |entry| entry["at"] = then.as_str().into());
-    for row in site.sql("SELECT id, record FROM proposals", &[]) {
-        let mut record: Value = serde_json::from_str(&row[1]).unwrap();
+    for id in site.sql("SELECT id FROM proposals", &[]).concat() {
+        let mut record = site.record(&id);
         record["updated_at"] = then.as_str().into();
-        site.sql("UPDATE proposals SET record = ?2 WHERE id = ?1", &[&row[0], &record.to_string()]);
+        site.set_record(&id, &record);
     }
-}
-
-/// PostgreSQL clears its own files in its own time, so there only the rows are looked at.
-fn is_on_disk(site: &Site, text: &str) -> bool {
-    if !site.path("state/actiond.db").exists() {
-        let tables = site.sql("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()", &[]).concat();
-        let all: Vec<_> = tables.iter().map(|table| format!("SELECT t::text FROM {table} t")).collect();
-        return site.sql(&all.join(" UNION ALL "), &[]).concat().concat().contains(text);
-    }
-    let files =
-        ["state/actiond.db", "state/actiond.db-wal"].map(|file| std::fs::read(site.path(file)).unwrap_or_default());
-    String::from_utf8_lossy(&files.concat()).contains(text)
 }
 
 async fn leaves_the_disk(site: &Site, text: &str) {
-    eventually("the text to leave the disk", async || (!is_on_disk(site, text)).then_some(())).await;
+    eventually("the text to leave the disk", async || (!site.has_on_disk(text)).then_some(())).await;
 }
 
 #[tokio::test]
@@ -58,7 +46,7 @@ async fn old_words_leave_the_disk_while_the_chain_verifies_and_open_proposals_st
     stop(gate).await;
     backdate(&site);
     site.write("checkpoints", site.run(&["audit", "checkpoint"]).success());
-    assert!(is_on_disk(&site, "gone"));
+    assert!(site.has_on_disk("gone"));
 
     let gate = site.serve().await;
     let recent = gate.ended(&gate.post(proposal("recent", 100)).await.expect(202)).await;
@@ -75,7 +63,7 @@ async fn old_words_leave_the_disk_while_the_chain_verifies_and_open_proposals_st
     assert_eq!(api.writes().len(), 3);
     stop(gate).await;
 
-    assert!(is_on_disk(&site, "pi_waiting"));
+    assert!(site.has_on_disk("pi_waiting"));
     assert_eq!(json_of(&site, &["audit", "verify", "--checkpoint", "checkpoints"])["pruned"], 6);
     json_of(site.write("export", site.run(&["audit", "export"]).success()), &["audit", "verify", "export"]);
     let told = site.run(&["audit", "trace", id(&old)]).success();

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use actiond_config::files;
-use actiond_core::audit::{Actor, Head};
+use actiond_core::audit::Head;
 use actiond_core::pause::{Pause, PauseScope};
 use actiond_core::units::Timestamp;
 use actiond_store::inspect::{Inspection, copy_sqlite, flush_sqlite};
@@ -100,7 +100,7 @@ pub async fn restore(global: &Global, args: RestoreArgs) -> anyhow::Result<()> {
         return Err(error.context("nothing was restored; use another backup, or add --accept-broken-chain"));
     }
     // The store being replaced may be missing, or damaged.
-    let replaced = Inspection::of_sqlite(&store).and_then(|mut old| old.reader().audit_head()).ok().flatten();
+    let replaced = Inspection::of_sqlite(&store).and_then(|mut old| old.audit_head()).ok().flatten();
     let unknown = prepare(&draft.path, replaced, args.paused).await?;
     let kept = set_aside(&store).with_context(|| format!("cannot set {} aside", store.display()))?;
     draft.move_to(&store)?;
@@ -137,15 +137,8 @@ async fn prepare(draft: &Path, replaced: Option<Head>, paused: bool) -> Result<u
 
 /// Closes the store afterwards. Returns how many proposals became unknown.
 pub async fn mark_restored(store: Store, replaced: Option<Head>, paused: bool) -> Result<usize, StoreError> {
-    let change = store.write(move |tx| {
-        let unknown = tx.mark_restored(replaced)?;
-        let pause = Pause { scope: PauseScope::Everything, by: "a restore".into(), note: None, at: tx.now() };
-        if paused {
-            tx.pause(pause, Actor::Operator)?;
-        }
-        Ok::<_, StoreError>(unknown)
-    });
-    change.await
+    let pause = Pause { scope: PauseScope::Everything, by: "a restore".into(), note: None, at: store.now() };
+    store.mark_restored(replaced, paused.then_some(pause)).await
 }
 
 /// Gives the present store a second name, so that there is no moment without one, and takes away

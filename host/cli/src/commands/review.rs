@@ -95,6 +95,8 @@ pub async fn list(global: &Global, args: ListArgs) -> anyhow::Result<()> {
         ("action", args.action),
         ("after", args.after),
         ("limit", Some(args.limit.to_string())),
+        // The table shows no large value.
+        ("brief", (!global.json).then(|| "true".into())),
     ];
     let fields = fields.into_iter().filter_map(|(name, value)| Some((name, value?)));
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();

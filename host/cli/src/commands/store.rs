@@ -40,7 +40,7 @@ async fn restored(global: &Global, paused: bool) -> anyhow::Result<()> {
     ensure!(settings.postgres_url().is_some(), "the store is SQLite, for which `actiond restore` does this");
     // Opening an empty database would make a new store in it, and call that restored.
     crate::store::inspect(global)?;
-    let store = actiond_service::store::open(&settings, root, &SecretFolder::of(root))?;
+    let store = actiond_service::store::open(&settings, root, &SecretFolder::of(root)).await?;
     let unknown = super::backup::mark_restored(store, None, paused).await?;
     if global.json {
         terminal::say_json(&json!({ "unknown": unknown, "paused": paused }));

@@ -93,8 +93,8 @@ impl Record {
         Self { content, ..self }
     }
 
-    /// The entry that follows `head`, and the text of its content if it has any.
-    pub fn into_entry(self, head: Option<Head>, at: Timestamp) -> (Entry, Option<String>) {
+    /// The entry, which has yet to be given its `seq` and `previous`, and the text of its content if it has any.
+    pub fn into_entry(self, at: Timestamp) -> (Entry, Option<String>) {
         let (proposal_id, state) = self.proposal.unzip();
         let mut facts = fields(json!({ "state": state, "code": self.code, "configuration": self.configuration }));
         facts.extend(fields(json!(self.event)));
@@ -103,14 +103,14 @@ impl Record {
         let content = (!content.is_empty()).then(|| json::canonical(&content));
         let entry = Entry {
             v: VERSION.into(),
-            seq: head.map_or(1, |head| head.seq + 1),
+            seq: 0,
             at,
             event,
             actor: self.actor.to_string(),
             proposal_id,
             facts,
             content_sha256: content.as_ref().map(Digest::of),
-            previous: head.map(|head| head.hash),
+            previous: None,
         };
         (entry, content)
     }
@@ -139,6 +139,34 @@ pub struct Entry {
     pub previous: Option<Digest>,
 }
 
+/// The canonical text of an entry that has no place in the chain yet.
+#[derive(Clone, Debug)]
+pub struct Unsealed(pub String);
+
+impl Unsealed {
+    pub fn of(entry: &Entry) -> Self {
+        Self(json::canonical(entry))
+    }
+
+    /// The text of the entry once it follows `head`, and the chain's new head. Both fields come after
+    /// `facts` in the canonical order, so the last of each is the entry's own.
+    pub fn seal(&self, head: Option<Head>) -> (String, Head) {
+        let seq = head.map_or(1, |head| head.seq + 1);
+        let previous = json!(head.map(|head| head.hash));
+        let mut text = self.0.clone();
+        for (name, blank, value) in
+            [(r#""seq":"#, "0", seq.to_string()), (r#""previous":"#, "null", previous.to_string())]
+        {
+            if let Some(start) = text.rfind(name).map(|at| at + name.len()).filter(|at| text[*at..].starts_with(blank))
+            {
+                text.replace_range(start..start + blank.len(), &value);
+            }
+        }
+        let hash = Digest::of(&text);
+        (text, Head { seq, hash })
+    }
+}
+
 impl Entry {
     pub fn event(&self) -> Event {
         let fields = self.facts.iter().map(|(name, value)| (name.as_str(), value));
@@ -163,5 +191,22 @@ impl Entry {
 
     fn fact<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         T::deserialize(self.facts.get(name)?).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sealing_gives_the_canonical_text_whatever_the_facts_hold() {
+        let decoy = json!({ "seq": 0, "previous": null, "text": r#""seq":0,"previous":null"# });
+        let changes = [("seq".to_owned(), crate::audit::Change { was: decoy.clone(), now: decoy })].into();
+        let record = Record::new(Actor::Gate, Event::Configured { configuration: Digest::of(""), changes });
+        let (entry, _) = record.into_entry(Timestamp(0));
+        let (first, head) = Unsealed::of(&entry).seal(None);
+        assert_eq!(first, json::canonical(&Entry { seq: 1, ..entry.clone() }));
+        let (second, _) = Unsealed::of(&entry).seal(Some(head));
+        assert_eq!(second, json::canonical(&Entry { seq: 2, previous: Some(Digest::of(first)), ..entry }));
     }
 }

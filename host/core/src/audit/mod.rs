@@ -5,5 +5,5 @@ mod entry;
 mod event;
 
 pub use self::checkpoint::{Checkpoint, Head};
-pub use self::entry::{Actor, Content, Entry, Record, VERSION};
+pub use self::entry::{Actor, Content, Entry, Record, Unsealed, VERSION};
 pub use self::event::{AttemptEnd, Change, Event};

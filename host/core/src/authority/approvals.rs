@@ -77,11 +77,12 @@ pub(crate) fn sign_approval(proposal: &Proposal, review: &Review, rules: Rules, 
 }
 
 /// What an approval vouches for. The last grant and the count of edits make it good for one round only.
+/// The stored hash serves, since an authorization holds it to the intent that policy saw.
 fn statement(proposal: &Proposal, review: &Review, rules: Rules) -> Value {
     let mut statement = json!({
         "v": "actiond.approval.1",
         "proposal_id": proposal.id,
-        "intent_hash": proposal.intent.hash(),
+        "intent_hash": proposal.intent_hash,
         "action_digest": proposal.action_digest(),
         "edits": proposal.reviews.iter().filter(|review| review.verdict == ReviewKind::Edit).count(),
         "last_grant": proposal.grant.as_ref().map(|grant| &grant.id),

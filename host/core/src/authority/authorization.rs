@@ -39,7 +39,7 @@ impl Authorization {
         let progress: Vec<_> = escalations.map(|escalation| Progress::of(escalation, &approvers)).collect();
         if approvers.is_empty()
             || !progress.iter().all(Progress::is_met)
-            || policy.intent_hash() != proposal.intent.hash()
+            || policy.intent_hash() != proposal.intent_hash
         {
             return None;
         }

@@ -240,7 +240,8 @@ impl Step<'_> {
             {
                 return Err(GrantError::Mismatch("proposal"));
             }
-            if claims.intent_hash != proposal.intent.hash() || Some(claims.action_digest) != proposal.action_digest() {
+            // A retry keeps these claims, and the executor holds the intent itself to them.
+            if claims.intent_hash != proposal.intent_hash || Some(claims.action_digest) != proposal.action_digest() {
                 return Err(GrantError::Mismatch("intent"));
             }
             Ok(grant)

@@ -67,6 +67,9 @@ impl Step<'_> {
     }
 
     fn insert(&mut self) -> Reply {
+        if self.proposal.state == State::Blocked {
+            self.proposal.drop_large_parts();
+        }
         let proposal = &self.proposal;
         let event = Event::Proposed {
             action: proposal.intent.action.clone(),

@@ -11,6 +11,7 @@ use super::question::Question;
 use super::rule::{Consequence, Selector};
 use crate::digest::Digest;
 use crate::expr::{Expr, ExprError, Vars};
+use crate::intent::Intent;
 use crate::source::Place;
 
 /// A quantity in millionths, so that totals are exact. Finer fractions round up.
@@ -95,22 +96,25 @@ impl Budget {
             Some((sum, _)) => (sum.eval(vars)?.as_ref().and_then(Amount::of))
                 .ok_or_else(|| ExprError::NotAnAmount { expression: sum.source().into() })?,
         };
-        let intent = question.intent;
-        // Proposals with no user, or no session, share one total; leaving it out escapes nothing.
-        let holder = match self.per {
-            Per::Agent => json!(["agent", intent.agent]),
-            Per::User => json!(["user", intent.user]),
-            Per::Session => json!(["session", intent.agent, intent.user, question.session]),
-            Per::Target => json!(["target", intent.target]),
-            Per::All => json!(["all"]),
-        };
         Ok(Some(Charge {
-            account: Digest::of_json(&json!(["budget", self.selector.name, holder])),
+            account: self.account(question.intent, question.session),
             amount,
             window: self.window,
             max: self.max,
             excess: self.consequence.evaluation(Some(&self.selector.name)),
         }))
+    }
+
+    pub fn account(&self, intent: &Intent, session: Option<&str>) -> Digest {
+        // Proposals with no user, or no session, share one total; leaving it out escapes nothing.
+        let holder = match self.per {
+            Per::Agent => json!(["agent", intent.agent]),
+            Per::User => json!(["user", intent.user]),
+            Per::Session => json!(["session", intent.agent, intent.user, session]),
+            Per::Target => json!(["target", intent.target]),
+            Per::All => json!(["all"]),
+        };
+        Digest::of_json(&json!(["budget", self.selector.name, holder]))
     }
 }
 

@@ -33,7 +33,9 @@ use self::index::Index;
 pub use self::question::{History, Question};
 use self::rule::{Consequence, NO_RULE, Rule};
 pub use self::simulate::Simulation;
+use crate::digest::Digest;
 use crate::expr::Vars;
+use crate::intent::Intent;
 use crate::manifest::{Effect, Manifest};
 
 /// Pauses an agent whose proposals keep being blocked or denied.
@@ -87,6 +89,12 @@ impl Policy {
             }
         }
         Ok((evaluation, charges))
+    }
+
+    /// Every account whose total could be asked for. Finding them evaluates nothing, so they can be read beforehand.
+    pub fn accounts(&self, intent: &Intent, session: Option<&str>) -> Vec<Digest> {
+        let budgets = self.budgets.iter().filter(|budget| budget.selector.covers(&intent.action));
+        budgets.map(|budget| budget.account(intent, session)).collect()
     }
 
     /// Evaluates the rules alone, and leaves budgets out.

@@ -11,7 +11,7 @@ use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 use actiond_store::audit::Link;
 use actiond_store::outbox::Notice;
-use actiond_store::{Reader, StoreError, Tx};
+use actiond_store::{Store, StoreError};
 use serde_json::{Value, json};
 
 use crate::{Gate, Refusal};
@@ -32,10 +32,11 @@ impl Gate {
     /// Marks the point from which routes are told of things. Call it before anything can happen.
     pub(crate) async fn align_outbox(&self) -> Result<(), Refusal> {
         let wanted = !self.snapshot().settings.notify.is_empty();
-        if wanted != self.store.read(|reader| reader.outbox_cursor()).await?.is_some() {
-            self.store.write(move |tx| if wanted { tx.open_outbox() } else { tx.close_outbox() }).await?;
+        match (wanted, self.store.outbox_cursor().await?) {
+            (true, None) => Ok(self.store.open_outbox().await?),
+            (false, Some(_)) => Ok(self.store.close_outbox().await?),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Fills the outbox for as long as it is polled.
@@ -56,52 +57,37 @@ impl Gate {
 
     async fn tidy_outbox(&self) -> Result<usize, StoreError> {
         let settings = self.snapshot().settings.clone();
-        let tidy = move |tx: &mut Tx| {
-            let routes: Vec<_> = settings.notify.iter().map(|route| route.name.as_str()).collect();
-            tx.forget_notices(tx.now() - KEEP, &routes, PAGE)
-        };
-        self.store.write(tidy).await
+        let routes: Vec<_> = settings.notify.iter().map(|route| route.name.as_str()).collect();
+        self.store.forget_notices(self.now() - KEEP, &routes, PAGE).await
     }
 
     /// Returns how many entries it has passed.
     async fn gather(&self) -> Result<usize, Refusal> {
         let settings = self.snapshot().settings.clone();
-        let page = self.store.read(move |reader| {
-            let Some(cursor) = reader.outbox_cursor()? else { return Ok(None) };
-            let links = reader.audit_after(cursor, PAGE)?;
-            let mut notices = Vec::new();
-            for link in &links {
-                match notices_of(link, &settings.notify, reader) {
-                    Ok(found) => notices.extend(found),
-                    // One damaged entry must not silence all that come after it.
-                    Err(error @ StoreError::Corrupt(_)) => {
-                        tracing::error!(link.seq, %error, "an entry was passed over")
-                    }
-                    Err(error) => return Err(error),
-                }
+        let Some(cursor) = self.store.outbox_cursor().await? else { return self.align_outbox().await.map(|()| 0) };
+        let links = self.store.audit_after(cursor, PAGE).await?;
+        let mut notices = Vec::new();
+        for link in &links {
+            match notices_of(link, &settings.notify, &self.store).await {
+                Ok(found) => notices.extend(found),
+                // One damaged entry must not silence all that come after it.
+                Err(error @ StoreError::Corrupt(_)) => tracing::error!(link.seq, %error, "an entry was passed over"),
+                Err(error) => return Err(error.into()),
             }
-            Ok(Some((cursor, links.last().map_or(cursor, |link| link.seq), links.len(), notices)))
-        });
-        let Some((from, to, passed, notices)) = page.await? else { return self.align_outbox().await.map(|()| 0) };
-        if passed > 0 {
-            let store = self.store.write(move |tx| {
-                if !tx.move_outbox_cursor(from, to)? {
-                    return Ok(());
-                }
-                notices.iter().try_for_each(|notice| tx.enqueue(notice))
-            });
-            store.await?;
         }
-        Ok(passed)
+        if let Some(last) = links.last() {
+            self.store.enqueue(cursor, last.seq, notices).await?;
+        }
+        Ok(links.len())
     }
 }
 
-fn notices_of(link: &Link, routes: &[Route], reader: &mut Reader) -> Result<Vec<Notice>, StoreError> {
+async fn notices_of(link: &Link, routes: &[Route], store: &Store) -> Result<Vec<Notice>, StoreError> {
     let entry = link.parse()?;
     let mut topics = topics_of(&entry);
     let may_redraw = may_change_a_card(&entry) && routes.iter().any(|route| route.slack.is_some());
     let proposal = match &entry.proposal_id {
-        Some(id) if may_redraw || !topics.is_empty() => reader.proposal(id)?,
+        Some(id) if may_redraw || !topics.is_empty() => store.proposal(id).await?.map(|outline| outline.proposal),
         _ => None,
     };
     let escalations = proposal.as_ref().map_or(&[][..], |proposal| &proposal.escalations);

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use actiond_core::units::Timestamp;
 pub use actiond_store::outbox::{Backlog, DeliveryResult, Notice};
-use actiond_store::{Reader, Tx};
 
 pub use self::gather::{CARD_UPDATE, POLL, notice};
-use crate::step::new_id;
+use crate::change::new_id;
 use crate::{Gate, Refusal, Reviewer};
 
 /// A notice that no other gate sends while its route's lease lasts.
@@ -28,18 +27,8 @@ pub struct RouteState {
 impl Gate {
     /// Takes the route's next notice, if one is due.
     pub async fn lease_notice(&self, route: &str, lease: Duration) -> Result<Option<Leased>, Refusal> {
-        // It is looked for first, so that an idle route takes no turn at the store's one writer.
-        let name = route.to_owned();
-        let now = self.now();
-        if self.store.read(move |reader| reader.next_notice(&name, now)).await?.is_none() {
-            return Ok(None);
-        }
-        let name = route.to_owned();
-        let claim = move |tx: &mut Tx| {
-            let holder = new_id();
-            Ok(tx.claim_notice(&name, &holder, tx.now() + lease)?.map(|notice| Leased { notice, holder }))
-        };
-        self.store.write(claim).await
+        let holder = new_id();
+        Ok(self.store.claim_notice(route, &holder, self.now() + lease).await?.map(|notice| Leased { notice, holder }))
     }
 
     /// Records an attempt, and leaves the route alone until `quiet_until`.
@@ -49,30 +38,26 @@ impl Gate {
         result: DeliveryResult,
         quiet_until: Timestamp,
     ) -> Result<(), Refusal> {
-        Ok(self.store.write(move |tx| tx.settle_notice(&leased.notice, &leased.holder, &result, quiet_until)).await?)
+        Ok(self.store.settle_notice(&leased.notice, &leased.holder, result, quiet_until).await?)
     }
 
     /// Where this proposal's cards on this route are, oldest first.
     pub async fn receipts(&self, route: String, proposal_id: String) -> Result<Vec<String>, Refusal> {
-        Ok(self.store.read(move |reader| reader.receipts(&route, &proposal_id)).await?)
+        Ok(self.store.receipts(&route, &proposal_id).await?)
     }
 
     /// `most` bounds each list of notices.
     pub async fn route_state(&self, route: String, most: usize) -> Result<RouteState, Refusal> {
-        let now = self.now();
-        let read = move |reader: &mut Reader| {
-            Ok(RouteState {
-                backlog: reader.route_backlog(&route, now)?,
-                retrying: reader.troubled_notices(&route, false, most)?,
-                given_up: reader.troubled_notices(&route, true, most)?,
-            })
-        };
-        Ok(self.store.read(read).await?)
+        Ok(RouteState {
+            backlog: self.store.route_backlog(&route).await?,
+            retrying: self.store.troubled_notices(&route, false, most).await?,
+            given_up: self.store.troubled_notices(&route, true, most).await?,
+        })
     }
 
     /// Makes the route's failed notices due now, and says how many there are.
     pub async fn retry_notices(&self, reviewer: &Reviewer, route: String) -> Result<usize, Refusal> {
         reviewer.check_may_act()?;
-        Ok(self.store.write(move |tx| tx.retry_notices(&route)).await?)
+        Ok(self.store.retry_notices(&route).await?)
     }
 }

@@ -109,7 +109,9 @@ async fn submit(server: &Arc<Server>, caller: Caller, request: Request) -> Resul
     let key = request.headers().get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
     requests::check_label("Idempotency-Key", key.as_deref())?;
     let nesting = server.gate.snapshot().settings.limits.nesting;
-    let mut request = Propose::read(requests::parse(&read_body(request, server).await?, nesting)?, nesting)?;
+    let body = read_body(request, server).await?;
+    let body = server.gate.parse_from(&caller, body, move |body| requests::parse_proposal(body, nesting)).await??;
+    let mut request = Propose::read(body, nesting)?;
     if let Some(key) = key
         && *request.idempotency_key.get_or_insert_with(|| key.clone()) != key
     {
@@ -130,11 +132,11 @@ async fn check(
 async fn cancel(State(server): State<Arc<Server>>, Agent(caller): Agent, Id(id): Id) -> Answer<Json<ProposalView>> {
     // A refused cancel is written down, so it is rationed like a proposal.
     server.gate.admit(&caller)?;
-    Ok(Json(ProposalView::of(&server.gate.cancel(caller, id).await?)))
+    Ok(Json(ProposalView::of(&*server.gate.cancel(caller, id).await?)))
 }
 
-async fn actions(State(server): State<Arc<Server>>, Agent(caller): Agent) -> Json<ActionList> {
-    Json(ActionList {
-        actions: server.gate.snapshot().actions_for(&caller).map(|action| ActionView::of(action)).collect(),
-    })
+async fn actions(State(server): State<Arc<Server>>, Agent(caller): Agent) -> Answer<Json<ActionList>> {
+    server.gate.admit_poll(&caller)?;
+    let actions = server.gate.snapshot().actions_for(&caller).map(|action| ActionView::of(action)).collect();
+    Ok(Json(ActionList { actions }))
 }

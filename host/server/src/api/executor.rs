@@ -51,7 +51,7 @@ async fn claim(
     claim.offers = Arc::new(
         permitted.filter_map(|action| Some((action.digest, claim.offers.get(&action.digest)?.clone()))).collect(),
     );
-    Ok(Json(server.gate.offer(&executor.name, claim).await?))
+    Ok(Json(server.gate.offer(executor.name, claim).await?))
 }
 
 async fn heartbeat(

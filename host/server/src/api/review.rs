@@ -13,6 +13,8 @@ use aide::axum::ApiRouter;
 use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::Json;
 use axum::extract::State;
+use axum::response::IntoResponse;
+use http::header::CONTENT_TYPE;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -28,7 +30,12 @@ const LARGEST_PAGE: usize = 200;
 
 pub(crate) fn routes() -> Routes {
     ApiRouter::new()
-        .api_route("/v1/proposals", get_with(list, named("listProposals", "List proposals.")))
+        .api_route(
+            "/v1/proposals",
+            get_with(list, |it| {
+                it.with(named("listProposals", "List proposals.")).response::<200, Json<ProposalPage>>()
+            }),
+        )
         .api_route("/v1/proposals/{id}", get_with(show, named("showProposal", "Read a proposal.")))
         .api_route(
             "/v1/proposals/{id}/approve",
@@ -92,28 +99,21 @@ pub(super) struct Listing {
     newest_first: bool,
     /// The default is 50, and the most 200.
     limit: Option<usize>,
+    /// Cuts short or empties each value of more than about 1 kB, such as large `params` or a `result`.
+    #[serde(default)]
+    brief: bool,
 }
 
-async fn list(
-    State(server): State<Arc<Server>>,
-    _: Approver,
-    Query(listing): Query<Listing>,
-) -> Answer<Json<ProposalPage>> {
-    let Listing { state, agent, action, after, newest_first, limit } = listing;
+async fn list(State(server): State<Arc<Server>>, _: Approver, Query(listing): Query<Listing>) -> Answer {
+    let Listing { state, agent, action, after, newest_first, limit, brief } = listing;
     for (key, label) in [("agent", &agent), ("action", &action), ("after", &after)] {
         check_label(key, label.as_deref())?;
     }
     let states: Result<_, _> = state.iter().flat_map(|states| states.split(',')).map(str::parse).collect();
     let states = states.map_err(|why| Refusal::new(Code::InvalidRequest, why))?;
     let limit = limit.unwrap_or(USUAL_PAGE).clamp(1, LARGEST_PAGE);
-    let filter = Filter { states, agent, action, after, newest_first, limit: limit + 1 };
-    let mut proposals = server.gate.list(filter).await?;
-    let next = (proposals.len() > limit).then(|| proposals[limit - 1].id.clone());
-    proposals.truncate(limit);
-    Ok(Json(ProposalPage {
-        proposals: proposals.into_iter().map(|proposal| server.gate.detail(proposal)).collect(),
-        next,
-    }))
+    let page = server.gate.list(Filter { states, agent, action, after, newest_first, limit }, brief).await?;
+    Ok(([(CONTENT_TYPE, "application/json")], page).into_response())
 }
 
 async fn show(State(server): State<Arc<Server>>, _: Approver, Id(id): Id) -> Answer<Json<ProposalDetail>> {

@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use actiond_core::json;
+use actiond_gate::requests;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::IntoResponse;
@@ -41,7 +42,19 @@ pub(crate) async fn serve(State(server): State<Arc<Server>>, Agent(caller): Agen
     let mut ambiguity = None;
     if head.method == Method::POST {
         // rmcp would keep the last of a repeated key and round a huge integer, so it gets our reading.
-        match json::parse(&body, settings.limits.nesting + ENVELOPE_DEPTH) {
+        let nesting = settings.limits.nesting;
+        let parse = move |body: &[u8]| {
+            let mut message = json::parse(body, nesting + ENVELOPE_DEPTH)?;
+            // This is so that their values are counted. If it fails, the tool call says why.
+            _ = message.pointer_mut("/params/arguments/params").map(|params| requests::unwrap_params(params, nesting));
+            Ok::<_, json::JsonError>(message)
+        };
+        let message = server.gate.parse_from(&caller, body.clone(), parse).await?;
+        // Each tool counts its own calls, and refuses in words that a model can read.
+        if !message.as_ref().is_ok_and(|message| message["method"] == "tools/call") {
+            server.gate.admit_poll(&caller)?;
+        }
+        match message {
             Ok(message) => body = message.to_string().into(),
             Err(why) if serde_json::from_slice::<Value>(&body).is_ok_and(|it| it["method"] == "tools/call") => {
                 ambiguity = Some(why.to_string());

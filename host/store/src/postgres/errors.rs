@@ -13,7 +13,7 @@ pub(super) fn explain(error: &Error) -> String {
         None => causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": "),
     };
     let advice = match error.code() {
-        Some(&SqlState::LOCK_NOT_AVAILABLE) => "; another session holds the store's lock",
+        Some(&SqlState::LOCK_NOT_AVAILABLE) => "; another session holds a lock that the gate needs",
         Some(&SqlState::INVALID_CATALOG_NAME) => "; make it with `createdb`",
         Some(&SqlState::INVALID_PASSWORD) => "; run `actiond secret set store_password`",
         _ => "",
@@ -22,11 +22,17 @@ pub(super) fn explain(error: &Error) -> String {
 }
 
 pub(super) fn explain_connection(error: &Error) -> String {
-    let unknown_issuer = rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer);
     let advice = match causes(error).find_map(|cause| cause.downcast_ref::<io::Error>()) {
-        Some(cause) if cause.get_ref().and_then(|inner| inner.downcast_ref()) == Some(&unknown_issuer) => {
-            "; trust the certificate's issuer with `store_ca_file`"
-        }
+        Some(cause) => match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
+                "; trust the certificate's issuer with `store_ca_file`"
+            }
+            Some(rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. })) => {
+                "; the name is checked even with `sslmode=verify-ca`, so make the URL's host a name in the \
+                 certificate, and give the address as `hostaddr`"
+            }
+            _ => "",
+        },
         // The server was reached and refused nothing, so the two sides disagree on how to connect.
         None if error.code().is_none() && !error.is_closed() => {
             "; for a password, run `actiond secret set store_password`; \

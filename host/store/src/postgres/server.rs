@@ -3,10 +3,9 @@
 use std::error::Error;
 use std::fmt;
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use actiond_core::units::Timestamp;
+use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
@@ -25,15 +24,18 @@ pub struct Server {
     config: Config,
     password: Password,
     pub(super) tls: MakeRustlsConnect,
-    /// How many milliseconds the database's clock was ahead of ours, when last seen.
-    lead: AtomicI64,
 }
 
 impl Server {
     /// Checks the URL, and connects to nothing. TLS always verifies the certificate and its name.
     pub fn new(url: &str, password: Password, tls: rustls::ClientConfig) -> Result<Self> {
         let unusable = |why: &str| StoreError::CannotOpen(format!("`store` is not a usable PostgreSQL URL: {why}"));
-        let parsed = url.replace("sslmode=verify-full", "sslmode=require").parse::<Config>();
+        if options(url).any(|option| option.starts_with("sslcert=") || option.starts_with("sslkey=")) {
+            return Err(unusable(
+                "`sslcert` and `sslkey` are not supported; log in with `actiond secret set store_password`",
+            ));
+        }
+        let parsed = for_driver(url).parse::<Config>();
         let mut config = parsed.map_err(|error| unusable(&super::errors::explain(&error)))?;
         if config.get_password().is_some() {
             return Err(unusable("it holds a password; take it out, and run `actiond secret set store_password`"));
@@ -53,7 +55,7 @@ impl Server {
             config.connect_timeout(CONNECT_PATIENCE);
         }
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-        Ok(Self { url: url.into(), config, password, tls: MakeRustlsConnect::new(tls), lead: AtomicI64::new(0) })
+        Ok(Self { url: url.into(), config, password, tls: MakeRustlsConnect::new(tls) })
     }
 
     pub(super) fn login(&self) -> Result<Config> {
@@ -63,14 +65,27 @@ impl Server {
         }
         Ok(config)
     }
+}
 
-    pub(super) fn note_time(&self, now: Timestamp) {
-        self.lead.store(now.0 - Timestamp::now().0, Ordering::Relaxed);
-    }
+/// The file that the URL's `sslrootcert` names. `system` names none.
+pub fn root_certificate(url: &str) -> Option<String> {
+    let path = options(url).filter_map(|option| option.strip_prefix("sslrootcert=")).next_back()?;
+    (path != "system").then(|| percent_decode_str(path).decode_utf8_lossy().into())
+}
 
-    pub(super) fn now(&self) -> Timestamp {
-        Timestamp(Timestamp::now().0 + self.lead.load(Ordering::Relaxed))
-    }
+fn options(url: &str) -> impl DoubleEndedIterator<Item = &str> {
+    url.split_once('?').map_or("", |(_, query)| query).split('&').filter(|option| !option.is_empty())
+}
+
+/// The driver has one mode of TLS, and is given its certificates apart from the URL.
+fn for_driver(url: &str) -> String {
+    let names_a_root = options(url).any(|option| option.starts_with("sslrootcert="));
+    let others = options(url).filter(|option| !option.starts_with("sslrootcert=")).map(|option| match option {
+        "sslmode=verify-ca" | "sslmode=verify-full" => "sslmode=require",
+        other => other,
+    });
+    let options: Vec<_> = names_a_root.then_some("sslmode=require").into_iter().chain(others).collect();
+    format!("{}?{}", url.split('?').next().unwrap_or_default(), options.join("&"))
 }
 
 fn is_local(host: &Host) -> bool {
@@ -97,6 +112,8 @@ mod tests {
             ("db.example.com/a?sslmode=prefer", SslMode::Require),
             ("127.0.0.1:1,db.example.com:2/a", SslMode::Require),
             ("localhost/a?sslmode=verify-full", SslMode::Require),
+            ("localhost/a?sslmode=verify-ca", SslMode::Require),
+            ("localhost/a?sslrootcert=ca.pem", SslMode::Require),
             ("db.example.com/a?sslmode=disable", SslMode::Disable),
             ("[::1]/a", SslMode::Disable),
             ("/a?host=/run/postgresql", SslMode::Disable),

@@ -1,138 +1,145 @@
-//! SQLite: one file, one gate.
+//! SQLite: one file, one gate, and one thread that writes.
 
-mod session;
+mod commit;
+mod connection;
+mod files;
+mod schema;
+mod writer;
 
-use std::fs::{File, TryLockError};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
 
-use rusqlite::OpenFlags;
-use rusqlite::config::DbConfig;
+use actiond_core::units::Timestamp;
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use serde_json::json;
+use tokio::sync::Semaphore;
 
-pub(crate) use self::session::{Session, read_row};
-use crate::sql::{Connection, Database};
-use crate::{Result, StoreError, unavailable};
+use self::connection::query;
+pub(crate) use self::connection::{connect, read_row};
+use self::files::Files;
+pub use self::files::flush_sqlite;
+pub(crate) use self::schema::{open_locked, open_to_read, version};
+use self::writer::Writer;
+use crate::change::Change;
+use crate::database::{Database, TAKEN_FOR};
+use crate::proposals::COLUMNS;
+use crate::queues::Queue;
+use crate::sql::{Row, Statement, statement};
+use crate::{Result, unavailable};
 
-/// Append only: a released migration never changes. PostgreSQL runs them too.
-pub(crate) const MIGRATIONS: &[&str] = &[
-    include_str!("../../../../schema/sqlite/0001_initial.sql"),
-    include_str!("../../../../schema/sqlite/0002_policy_memory.sql"),
-    include_str!("../../../../schema/sqlite/0003_inbox.sql"),
-    include_str!("../../../../schema/sqlite/0004_outbox.sql"),
-    include_str!("../../../../schema/sqlite/0005_marks.sql"),
-    include_str!("../../../../schema/sqlite/0006_configurations.sql"),
-];
+const SCANS_AT_ONCE: usize = 4;
 
-/// "actd", in the file's header.
-const APPLICATION_ID: i32 = 0x6163_7464;
-
-const TOO_NEW: &str = "a newer actiond wrote it; upgrade actiond";
+const QUEUES: &str = "SELECT agent, action, action_digest, count(*) FILTER (WHERE not_before <= $1), min(not_before)
+    FROM open_proposals WHERE state = 'approved' AND id NOT IN (SELECT value FROM json_each($2))
+    GROUP BY agent, action, action_digest";
 
 pub(crate) struct Sqlite {
-    path: PathBuf,
-    _lock: File,
+    // Fields drop in this order. Only the last connection to close empties the log, and only if it can write.
+    readers: Arc<Readers>,
+    writer: Writer,
+    scans: Arc<Semaphore>,
+    /// The proposals that are being claimed, and since when.
+    taken: Mutex<HashMap<String, Instant>>,
+}
+
+struct Readers {
+    idle: Mutex<Vec<Connection>>,
+    files: Arc<Files>,
+}
+
+impl Readers {
+    fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.files.check_before_reading()?;
+        let idle = self.idle.lock().pop();
+        let connection = idle.map_or_else(|| connect(self.files.path(), false), Ok)?;
+        // A connection that has failed is not kept.
+        let found = read(&connection)?;
+        self.idle.lock().push(connection);
+        Ok(found)
+    }
 }
 
 impl Sqlite {
     pub fn open(path: &Path) -> Result<Self> {
-        let cannot = |why: String| StoreError::CannotOpen(format!("cannot open the store {}: {why}", path.display()));
-        let create = |path: &Path| File::options().append(true).create(true).mode(0o600).open(path);
-        // SQLite gives its side files this one's mode. Closing a second handle on an existing file
-        // would drop the locks that SQLite holds on it.
-        if !path.exists() {
-            create(path).map_err(|error| cannot(error.to_string()))?;
-        }
-        let lock = path.canonicalize().and_then(|path| create(&path.with_added_extension("lock")));
-        let lock = lock.map_err(|error| cannot(error.to_string()))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => cannot("another gate is using it, and SQLite serves only one".into()),
-            TryLockError::Error(error) => cannot(error.to_string()),
-        })?;
-        let database = Self { path: path.into(), _lock: lock };
-        let mut connection = database.raw(true).map_err(|error| cannot(error.to_string()))?;
-        migrate(&mut connection).map_err(|error| cannot(error.to_string()))?;
-        Ok(database)
-    }
-
-    pub fn raw(&self, writable: bool) -> rusqlite::Result<rusqlite::Connection> {
-        let access = if writable { OpenFlags::SQLITE_OPEN_READ_WRITE } else { OpenFlags::SQLITE_OPEN_READ_ONLY };
-        let connection = rusqlite::Connection::open_with_flags(&self.path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-        connection.busy_timeout(Duration::from_secs(2))?;
-        connection.set_prepared_statement_cache_capacity(64);
-        // Otherwise a statement with a bound LIMIT, or near a partial index, is compiled again at each use.
-        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-        if writable {
-            // Without `secure_delete`, what retention removes would linger in free pages.
-            connection.execute_batch(
-                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-                 PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = ON",
-            )?;
-        }
-        Ok(connection)
+        let (connection, lock) = open_locked(path)?;
+        let files = Arc::new(Files::watch(path, lock)?);
+        Ok(Self {
+            writer: Writer::start(connection, files.clone())?,
+            readers: Arc::new(Readers { idle: Mutex::default(), files }),
+            scans: Arc::new(Semaphore::new(SCANS_AT_ONCE)),
+            taken: Mutex::default(),
+        })
     }
 }
 
-/// Opens a store or a backup without its lock, and without migrating it. SQLite gives any side file
-/// that it makes the store's owner, so root leaves none that the service cannot write.
-pub(crate) fn open_to_read(path: &Path) -> Result<rusqlite::Connection> {
-    let open = || -> Result<_, Box<dyn std::error::Error>> {
-        // The path is made absolute, or else a name that starts `file:` would be read as a URI.
-        let connection = rusqlite::Connection::open_with_flags(path.canonicalize()?, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        connection.busy_timeout(Duration::from_secs(10))?;
-        let number = |query: &str| connection.query_row(query, [], |row| row.get::<_, i32>(0));
-        if number("PRAGMA application_id")? != APPLICATION_ID {
-            return Err("it is not a store of actiond's".into());
-        }
-        if number("PRAGMA user_version")? as usize > MIGRATIONS.len() {
-            return Err(TOO_NEW.into());
-        }
-        Ok(connection)
-    };
-    open().map_err(|why| StoreError::CannotOpen(format!("cannot read {}: {why}", path.display())))
+/// As a JSON list.
+fn still_taken(taken: &mut HashMap<String, Instant>) -> String {
+    taken.retain(|_, since| since.elapsed() < TAKEN_FOR);
+    json!(taken.keys().collect::<Vec<_>>()).to_string()
 }
 
-fn migrate(connection: &mut rusqlite::Connection) -> Result<(), Box<dyn std::error::Error>> {
-    let number = |query: &str| connection.query_row(query, [], |row| row.get::<_, i32>(0));
-    if number("PRAGMA application_id")? != APPLICATION_ID && number("SELECT count(*) FROM sqlite_schema")? > 0 {
-        return Err("it is a database of something else".into());
-    }
-    let Some(pending) = MIGRATIONS.get(number("PRAGMA user_version")? as usize..) else {
-        return Err(TOO_NEW.into());
-    };
-    connection.pragma_update(None, "journal_mode", "WAL")?;
-    if !pending.is_empty() {
-        let transaction = connection.transaction()?;
-        for migration in pending.iter() {
-            transaction.execute_batch(migration)?;
-        }
-        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i32)?;
-        transaction.commit()?;
-    }
-    Ok(())
-}
-
+#[async_trait::async_trait]
 impl Database for Sqlite {
-    fn flush(&self) -> Result<()> {
-        flush_sqlite(&self.path)
+    /// It runs on the caller's thread, since it never waits for the writer and takes less time than a change of thread.
+    async fn look_up(&self, queries: &[Statement]) -> Result<Vec<Vec<Row>>> {
+        self.readers.read(|connection| queries.iter().map(|it| query(connection, &it.sql, &it.values)).collect())
     }
 
-    fn connect(&self, writable: bool) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(Session::new(self.raw(writable).map_err(unavailable)?)))
+    async fn scan(&self, statement: Statement) -> Result<Vec<Row>> {
+        let turn = self.scans.clone().acquire_owned().await.map_err(unavailable)?;
+        let readers = self.readers.clone();
+        let scan = move || {
+            let _turn = turn;
+            readers.read(|connection| query(connection, &statement.sql, &statement.values))
+        };
+        tokio::task::spawn_blocking(scan).await.map_err(unavailable)?
     }
-}
 
-/// Folds the write-ahead log into the file itself, and empties it. It fails rather than wait for
-/// another connection, since writers would wait behind it.
-pub fn flush_sqlite(path: &Path) -> Result<()> {
-    let flush = || {
-        let connection = rusqlite::Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        connection.busy_timeout(std::time::Duration::ZERO)?;
-        // The first does the copying without keeping writers out.
-        connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
-        connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))
-    };
-    let is_busy = flush().map_err(unavailable)?;
-    if is_busy { Err(unavailable("its log is in use")) } else { Ok(()) }
+    async fn commit(&self, change: Change) -> Result<Vec<Row>> {
+        let id = change.proposals.first().filter(|rows| rows.replaces > 0).map(|rows| rows.id.clone());
+        let outcome = self.writer.commit(change).await;
+        if let Some(id) = id {
+            self.taken.lock().remove(&id);
+        }
+        outcome
+    }
+
+    async fn queues(&self, now: Timestamp) -> Result<Vec<Row>> {
+        let queues = statement!(QUEUES, now, still_taken(&mut self.taken.lock()));
+        self.readers.read(|connection| query(connection, &queues.sql, &queues.values))
+    }
+
+    async fn take(&self, queue: &Queue, ready_by: Timestamp, count: usize, _: Timestamp) -> Result<Vec<Row>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM open_proposals o CROSS JOIN proposals p
+             WHERE o.state = 'approved' AND o.agent = $1 AND o.action = $2 AND o.action_digest = $3 AND o.not_before <= $4
+                AND o.id NOT IN (SELECT value FROM json_each($5)) AND p.id = o.id
+             ORDER BY o.id LIMIT $6"
+        );
+        let mut taken = self.taken.lock();
+        let take = statement!(sql, &queue.agent, &queue.action, queue.digest, ready_by, still_taken(&mut taken), count);
+        let rows = self.readers.read(|connection| query(connection, &take.sql, &take.values))?;
+        taken.extend(rows.iter().filter_map(|row| Some((row.optional_text(0)?.into(), Instant::now()))));
+        Ok(rows)
+    }
+
+    async fn sweep_charges(&self, now: Timestamp, limit: usize) -> Result<()> {
+        self.writer.run_alone(move |connection| commit::sweep_charges(connection, now, limit)).await
+    }
+
+    /// Each entry joins the chain in its own commit.
+    async fn seal(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn flush(&self) -> Result<()> {
+        self.writer.run_alone(files::flush).await
+    }
+
+    fn is_shared(&self) -> bool {
+        false
+    }
 }

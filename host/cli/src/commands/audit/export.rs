@@ -36,7 +36,7 @@ struct Written<'a> {
 pub fn write(global: &Global, after: i64) -> anyhow::Result<()> {
     let mut store = crate::store::inspect(global)?;
     let mut out = BufWriter::new(std::io::stdout().lock());
-    let head = store.reader().audit_head()?;
+    let head = store.audit_head()?;
     let last = head.map_or(0, |head| head.seq);
     ensure!(after <= last, "the chain ends at entry {last}, before --after {after}; was it cut off, or restored?");
     let mut verifier = Verifier::new(after, []);

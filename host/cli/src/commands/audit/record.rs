@@ -75,7 +75,7 @@ impl Record {
         match &mut self.source {
             Source::Store(store) => {
                 if self.after > 0 {
-                    verifier.start_at(store.reader().audit_after(self.after - 1, 1)?.first())?;
+                    verifier.start_at(store.link_after(self.after - 1)?.as_ref())?;
                 }
                 store.walk(self.after, |link| anyhow::Ok(verifier.pass(&link).map(|entry| visit(entry, link))?))?;
             }

@@ -2,7 +2,7 @@
 
 use actiond_config::Snapshot;
 use actiond_core::canary;
-use actiond_core::proposal::Proposal;
+use actiond_core::proposal::{Proposal, State};
 use maud::{Markup, html};
 use serde_json::Value;
 
@@ -21,7 +21,12 @@ enum Weight {
 
 pub(super) fn card(proposal: &Proposal, snapshot: &Snapshot) -> Markup {
     if proposal.is_pruned() {
-        return widgets::card("Parameters", html! { p.quiet { "Removed by retention." } });
+        let why = if proposal.state == State::Blocked {
+            "Too large to keep, or removed by retention."
+        } else {
+            "Removed by retention."
+        };
+        return widgets::card("Parameters", html! { p.quiet { (why) } });
     }
     let params = &proposal.intent.params;
     let Some(fields) = params.as_object().filter(|fields| !fields.is_empty()) else {

@@ -3,11 +3,12 @@
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::text::excerpt;
 
-use crate::sql::{Param, params};
-use crate::tallies::{Measure, measures};
-use crate::{Reader, Result, Tx};
+use crate::proposals::{Stored, select};
+use crate::sql::{Statement, Value, statement};
+use crate::tallies::Measure;
+use crate::{Result, Store, corrupt};
 
-/// One search reads at most this many listings, so that its cost does not grow with the history.
+/// One search reads at most this many rows, so that its cost does not grow with the history.
 const WINDOW: usize = 50_000;
 /// How much of each field can be searched.
 const SEARCHED_CHARACTERS: usize = 300;
@@ -31,6 +32,7 @@ pub struct Search {
 
 #[derive(Debug)]
 pub struct Found {
+    /// Outlines, which lack any large values.
     pub proposals: Vec<Proposal>,
     /// Where to go on. It can follow a page that is short or empty.
     pub next: Option<String>,
@@ -43,18 +45,18 @@ pub struct Backlog {
     pub unknown: u64,
 }
 
-impl Reader<'_> {
-    pub fn search(&mut self, search: &Search) -> Result<Found> {
+impl Store {
+    pub async fn search(&self, search: &Search) -> Result<Found> {
         let queue = search.state.filter(|state| matches!(state, State::Pending | State::Unknown));
         let (range, order, start) = match queue {
-            Some(state) => (format!("state = '{state}' AND id > ?1"), "ASC", ""),
-            None => ("id < ?1".into(), "DESC", "g"),
+            Some(state) => (format!("state = '{state}' AND id > $1"), "ASC", ""),
+            None => ("id < $1".into(), "DESC", "g"),
         };
         let within_window = if queue.is_some() { "<=" } else { ">=" };
         let start = search.after.as_deref().unwrap_or(start);
-        let edge = format!("SELECT id FROM listings WHERE {range} ORDER BY id {order} LIMIT 1 OFFSET {}", WINDOW - 1);
-        let edge =
-            self.sql.query(&edge, params![start])?.first().map(|row| row.text(0).map(String::from)).transpose()?;
+        let edge = format!("SELECT id FROM proposals WHERE {range} ORDER BY id {order} LIMIT 1 OFFSET {}", WINDOW - 1);
+        let edge = self.database.scan(statement!(edge, start)).await?;
+        let edge = edge.first().and_then(|row| row.optional_text(0)).map(String::from);
 
         let mut conditions = Conditions { sql: vec![range], values: vec![start.into()] };
         if let Some(edge) = &edge {
@@ -64,29 +66,26 @@ impl Reader<'_> {
         let Conditions { sql, values } = conditions;
         let sql = sql.join(" AND ");
         let limit = search.limit + 1;
-        let query = format!("SELECT id FROM listings WHERE {sql} ORDER BY id {order} LIMIT {limit}");
-        let rows = self.sql.query(&query, &values.iter().map(Param::from).collect::<Vec<_>>())?;
-        let ids = rows.iter().take(search.limit).map(|row| row.text(0)).collect::<Result<Vec<_>>>()?;
-        let next = if rows.len() > search.limit { ids.last().map(ToString::to_string) } else { edge };
-        let mut proposals = Vec::new();
-        for id in ids {
-            proposals.extend(self.select_many("WHERE id = ?1", params![id])?);
-        }
-        Ok(Found { proposals, next })
+        let page = format!("SELECT id FROM proposals WHERE {sql} ORDER BY id {order} LIMIT {limit}");
+        let sql = select(&format!("WHERE id IN ({page}) ORDER BY id {order}")).into();
+        let mut rows = self.database.scan(Statement { sql, values }).await?;
+        let has_more = rows.len() > search.limit;
+        rows.truncate(search.limit);
+        let next = if has_more { rows.last().and_then(|row| row.optional_text(0)).map(String::from) } else { edge };
+        Ok(Found { proposals: Stored::read_all(&rows).into_iter().map(|stored| stored.proposal).collect(), next })
     }
 
-    pub fn backlog(&mut self) -> Result<Backlog> {
-        let mut count = |state: State| {
-            let rows = self.sql.query("SELECT count(*) FROM proposals WHERE state = ?1", params![state.as_str()])?;
-            rows.first().map_or(Ok(0), |row| row.int(0).map(|count| count as u64))
-        };
-        Ok(Backlog { pending: count(State::Pending)?, unknown: count(State::Unknown)? })
+    pub async fn backlog(&self) -> Result<Backlog> {
+        let query = "SELECT (SELECT count(*) FROM proposals WHERE state = 'pending'),
+            (SELECT count(*) FROM proposals WHERE state = 'unknown')";
+        let row = self.database.scan(statement!(query)).await?.pop().ok_or_else(|| corrupt("a count has no row"))?;
+        Ok(Backlog { pending: row.int(0)? as u64, unknown: row.int(1)? as u64 })
     }
 }
 
 struct Conditions {
     sql: Vec<String>,
-    values: Vec<String>,
+    values: Vec<Value>,
 }
 
 impl Conditions {
@@ -111,13 +110,13 @@ impl Conditions {
 
     fn compare(&mut self, test: &str, value: &str) {
         self.values.push(value.into());
-        self.sql.push(format!("{test} ?{}", self.values.len()));
+        self.sql.push(format!("{test} ${}", self.values.len()));
     }
 
     /// The test that `column` holds `text`, in which nothing is a wildcard.
     fn holds(&mut self, column: &str, text: &str) -> String {
-        self.values.push(format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_")));
-        format!("{column} LIKE ?{} ESCAPE '!'", self.values.len())
+        self.values.push(format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_")).into());
+        format!("{column} LIKE ${} ESCAPE '!'", self.values.len())
     }
 }
 
@@ -125,7 +124,7 @@ fn searchable(text: &str) -> String {
     excerpt(text, SEARCHED_CHARACTERS).to_lowercase().replace(char::is_control, " ")
 }
 
-fn words(proposal: &Proposal) -> String {
+pub(crate) fn words(proposal: &Proposal) -> String {
     let intent = &proposal.intent;
     let origin = &proposal.origin;
     let target =
@@ -138,51 +137,10 @@ fn words(proposal: &Proposal) -> String {
     fields.map(|field| searchable(field)).collect::<Vec<_>>().join(" ")
 }
 
-fn deciders(proposal: &Proposal) -> String {
+pub(crate) fn deciders(proposal: &Proposal) -> String {
     if proposal.escalations.iter().any(|escalation| escalation.approvers.is_empty()) {
         return String::new();
     }
     let names = proposal.escalations.iter().flat_map(|escalation| &escalation.approvers);
     names.flat_map(|name| ["\n", name, "\n"]).collect()
-}
-
-impl Tx<'_> {
-    /// Lists and tallies a new proposal.
-    pub(crate) fn list(&mut self, proposal: &Proposal) -> Result<()> {
-        self.write_listing(proposal, proposal.decision.rule.as_deref().unwrap_or_default(), 0)
-    }
-
-    /// Brings the proposal's listing, and the tallies, up to date with it.
-    pub(crate) fn relist(&mut self, proposal: &Proposal) -> Result<()> {
-        // Starting a run changes nothing else that is listed or counted.
-        if proposal.state == State::Running {
-            return self.sql.defer("UPDATE listings SET state = 'running' WHERE id = ?1", params![&proposal.id]);
-        }
-        match self.sql.query("SELECT rule, measures FROM listings WHERE id = ?1", params![&proposal.id])?.first() {
-            Some(row) => self.write_listing(proposal, row.text(0)?, row.int(1)?),
-            None => self.list(proposal),
-        }
-    }
-
-    /// `rule` is the one that it is tallied under, and `before` the measures that counted it.
-    fn write_listing(&mut self, proposal: &Proposal, rule: &str, before: i64) -> Result<()> {
-        let now = measures(proposal);
-        self.sql.defer(
-            "INSERT INTO listings (id, state, agent, action, rule, measures, deciders, words)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-             ON CONFLICT (id) DO UPDATE SET state = ?2, measures = ?6, deciders = ?7, words = ?8",
-            params![
-                &proposal.id,
-                proposal.state.as_str(),
-                &proposal.intent.agent,
-                &proposal.intent.action,
-                rule,
-                now,
-                &deciders(proposal),
-                &words(proposal),
-            ],
-        )?;
-        self.retally(proposal, rule, before, now);
-        Ok(())
-    }
 }

@@ -1,0 +1,100 @@
+//! All that one commit stores, already serialised, with the conditions on which it may be stored.
+
+use std::sync::Arc;
+
+use actiond_core::audit::{Entry, Event, Record, Unsealed};
+use actiond_core::policy::Amount;
+use actiond_core::proposal::{Proposal, State};
+use actiond_core::units::Timestamp;
+
+use crate::Result;
+use crate::large_values::{self, References};
+use crate::packing::pack;
+use crate::rows::ProposalRows;
+use crate::sql::{Statement, Value, values};
+use crate::tallies::Movement;
+
+#[derive(Default)]
+pub struct Change {
+    /// The agent whose proposal this is. Empty for the gate's own changes.
+    pub(crate) agent: String,
+    /// Neither these scopes nor `everything` may be paused.
+    pub(crate) unless_paused: Vec<String>,
+    pub(crate) makes_a_pause: bool,
+    /// Afterwards the agent may have at most this many proposals in this state.
+    pub(crate) at_most: Option<(State, usize)>,
+    /// It must change a row. There is only one, so that a change whose guard fails has nothing to undo.
+    pub(crate) guard: Option<Statement>,
+    pub(crate) proposals: Vec<ProposalRows>,
+    /// The proposal whose charges stop counting.
+    pub(crate) release: Option<String>,
+    pub(crate) charges: Vec<Charge>,
+    pub(crate) statements: Vec<Statement>,
+    pub(crate) entries: Vec<NewEntry>,
+    pub(crate) movements: Vec<Movement>,
+    pub(crate) news: News,
+}
+
+pub(crate) struct Charge {
+    pub proposal_id: String,
+    pub account: String,
+    pub amount: Amount,
+    pub at: Timestamp,
+    pub lapses_at: Timestamp,
+    /// What the account's total may be afterwards. `None` if the decision knew that it would be over.
+    pub at_most: Option<Amount>,
+}
+
+/// An audit entry that has yet to get its place in the chain.
+pub(crate) struct NewEntry {
+    pub entry: Unsealed,
+    pub is_configuration: bool,
+    /// The columns `proposal_id`, `content` and `large`.
+    pub rest: Vec<Value>,
+}
+
+/// What is made known once the change is durable.
+#[derive(Default)]
+pub(crate) struct News {
+    pub entries: Vec<Entry>,
+    /// The proposal is left out if it lacks its large values.
+    pub ended: Option<(String, Option<Arc<Proposal>>)>,
+    pub has_work: bool,
+}
+
+impl Change {
+    /// A change that only puts something on record.
+    pub fn recording(record: Record, now: Timestamp) -> Result<Self> {
+        let mut change = Self::default();
+        change.record(record, now, &References::new())?;
+        Ok(change)
+    }
+
+    /// Says which agent caused it, so that it waits its turn with that agent's other changes.
+    pub fn for_agent(self, agent: String) -> Self {
+        Self { agent, ..self }
+    }
+
+    /// Whether there is nothing to store.
+    pub fn is_empty(&self) -> bool {
+        self.proposals.is_empty() && self.entries.is_empty() && self.statements.is_empty() && self.guard.is_none()
+    }
+
+    /// The entry's content refers to any of `shared` that it would otherwise repeat.
+    pub(crate) fn record(&mut self, record: Record, now: Timestamp, shared: &References) -> Result<()> {
+        let is_configuration = matches!(record.event, Event::Configured { .. });
+        let (entry, content) = record.into_entry(now);
+        let (content, large) = content.map(|content| large_values::split_content(content, shared)).transpose()?.unzip();
+        let content = content.as_deref().map(pack).transpose()?;
+        let rest = values![entry.proposal_id.clone(), content, large.as_ref().and_then(large_values::to_column)];
+        self.entries.push(NewEntry { entry: Unsealed::of(&entry), is_configuration, rest });
+        self.news.entries.push(entry);
+        Ok(())
+    }
+
+    /// The bytes of its statements, among which are any large values.
+    pub(crate) fn bulk(&self) -> usize {
+        let values = self.statements.iter().flat_map(|statement| &statement.values);
+        values.map(|value| if let Value::Bytes(bytes) = value { bytes.len() } else { 0 }).sum()
+    }
+}

@@ -1,0 +1,231 @@
+//! The store's side of the lifecycle. It answers the lifecycle's questions from what has been read, and
+//! turns its transitions into one change, whose conditions are the answers that it relied on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actiond_core::audit::{Actor, Record};
+use actiond_core::authority::{Memory, RecordsError};
+use actiond_core::digest::Digest;
+use actiond_core::intent::Intent;
+use actiond_core::lifecycle::{Effect, Records, StoredGrant, Transition};
+use actiond_core::pause::{BREAKER, Pause, PauseScope};
+use actiond_core::policy::{Amount, Breaker};
+use actiond_core::proposal::{Proposal, State};
+use actiond_core::units::Timestamp;
+
+use crate::change::{Change, Charge};
+use crate::proposals::Basis;
+use crate::sql::statement;
+use crate::standing::{Standing, scopes_over};
+use crate::{Result, corrupt};
+
+const DAY: Duration = Duration::from_hours(24);
+
+const NOTE_LABEL: &str = "INSERT INTO recent_labels VALUES ($1, $2, $3)
+    ON CONFLICT (agent, label) DO UPDATE SET ran_at = $3 WHERE recent_labels.ran_at < $3";
+const NOTE_SESSION: &str = "INSERT INTO sessions VALUES ($1, $2, $3, $4, $4)
+    ON CONFLICT (agent, acting_for, session) DO UPDATE SET seen_at = $4";
+const COUNT_REFUSAL: &str = "INSERT INTO refusals VALUES ($1, 1, 0)
+    ON CONFLICT (agent) DO UPDATE SET in_a_row = refusals.in_a_row + 1 WHERE refusals.in_a_row + 1 < $2";
+
+/// The next version of one proposal, in the making.
+pub struct Revision {
+    basis: Basis,
+    /// The id and expiry of the grant whose token is in `basis`.
+    grant: Option<(String, Timestamp)>,
+    standing: Option<Standing>,
+    change: Change,
+    effects: Vec<Effect>,
+    records: Vec<Record>,
+}
+
+impl Revision {
+    /// `standing` is needed only if policy is to be asked.
+    pub fn new(proposal: &Proposal, basis: Basis, standing: Option<Standing>) -> Self {
+        Self {
+            basis,
+            grant: proposal.grant.as_ref().map(|grant| (grant.id.clone(), grant.expires_at)),
+            standing,
+            change: Change { agent: proposal.intent.agent.clone(), ..Change::default() },
+            effects: Vec::new(),
+            records: Vec::new(),
+        }
+    }
+
+    /// Takes the transition's effects and records. Another command may then follow it in the same change.
+    pub fn add(&mut self, transition: &mut Transition) {
+        self.records.append(&mut transition.records);
+        for effect in transition.effects.drain(..) {
+            match effect {
+                Effect::IssueGrant(grant) => {
+                    self.grant = Some((grant.id, grant.expires_at));
+                    self.basis.grant_token = Some(grant.token);
+                    self.basis.is_grant_spent = false;
+                }
+                // The row's version lets only one change spend it.
+                Effect::SpendGrant(_) => self.basis.is_grant_spent = true,
+                effect => self.effects.push(effect),
+            }
+        }
+    }
+
+    /// Gives the change, and what the next change will rest on once this one is stored. `limits` are the
+    /// most proposals that one agent may have pending, and approved.
+    pub fn finish(
+        mut self,
+        proposal: &Arc<Proposal>,
+        breaker: Option<Breaker>,
+        limits: (usize, usize),
+        now: Timestamp,
+    ) -> Result<(Change, Basis)> {
+        let effects = std::mem::take(&mut self.effects);
+        if effects.iter().any(|effect| matches!(effect, Effect::Insert | Effect::Update)) {
+            self.save(proposal, limits)?;
+        }
+        // Retention finds a large value through its proposal's record, so only a stored record shares them.
+        let shared = if self.change.proposals.is_empty() { Default::default() } else { self.basis.large.clone() };
+        for record in std::mem::take(&mut self.records) {
+            self.change.record(record, now, &shared)?;
+        }
+        for effect in effects {
+            self.apply(effect, proposal, breaker, now)?;
+        }
+        Ok((self.change, self.basis))
+    }
+
+    fn save(&mut self, proposal: &Arc<Proposal>, (most_pending, most_approved): (usize, usize)) -> Result<()> {
+        let change = &mut self.change;
+        change.at_most = match proposal.state {
+            State::Pending if self.basis.version == 0 => Some((State::Pending, most_pending)),
+            State::Approved if self.basis.version == 0 => Some((State::Approved, most_approved)),
+            _ => None,
+        };
+        change.save(proposal, &mut self.basis)?;
+        change.news.has_work = proposal.state == State::Approved;
+        // Nobody can be waiting on a proposal that ends as it is made.
+        if proposal.state.has_ended() && self.basis.version > 1 {
+            change.news.ended = Some((proposal.id.clone(), (!self.basis.is_outline()).then(|| proposal.clone())));
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, effect: Effect, proposal: &Proposal, breaker: Option<Breaker>, now: Timestamp) -> Result<()> {
+        let Intent { agent, user, .. } = &proposal.intent;
+        match effect {
+            Effect::Insert | Effect::Update | Effect::IssueGrant(_) | Effect::SpendGrant(_) => {}
+            Effect::Reserve(charges) => {
+                for charge in charges {
+                    let was_within = charge.excess_over(self.standing()?.known_total(charge.account)?).is_none();
+                    self.change.charges.push(Charge {
+                        proposal_id: proposal.id.clone(),
+                        account: charge.account.into(),
+                        amount: charge.amount,
+                        at: now,
+                        lapses_at: now + charge.window,
+                        at_most: was_within.then_some(charge.max),
+                    });
+                }
+            }
+            Effect::ReleaseCharges => {
+                self.change.charges.clear();
+                self.change.release = Some(proposal.id.clone());
+            }
+            Effect::NoteLabels(labels) => {
+                self.change
+                    .statements
+                    .extend(labels.into_iter().map(|label| statement!(NOTE_LABEL, agent, label, now)));
+            }
+            Effect::NoteSession(session) => {
+                let user = user.as_deref().unwrap_or_default();
+                self.change.statements.push(statement!(NOTE_SESSION, agent, user, session, now));
+            }
+            Effect::CountRefusal => {
+                if let Some(breaker) = breaker {
+                    self.count_refusal(proposal, breaker, now)?;
+                }
+            }
+            Effect::EndRunOfRefusals => {
+                if self.standing()?.refusals_in_a_row > 0 {
+                    self.change.statements.push(statement!("UPDATE refusals SET in_a_row = 0 WHERE agent = $1", agent));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A refusal that does not trip the breaker is stored only if it still does not, so the count is exact.
+    fn count_refusal(&mut self, proposal: &Proposal, breaker: Breaker, now: Timestamp) -> Result<()> {
+        let agent = &proposal.intent.agent;
+        let standing = self.standing()?;
+        let account = Digest::of(format!("refusals {} {agent}", standing.generation));
+        let today = standing.known_total(account)?.whole() as usize;
+        let cause = breaker.trips(standing.refusals_in_a_row + 1, today + 1);
+        let scope = PauseScope::Agent(agent.clone());
+        let is_paused = standing.pause.as_ref().is_some_and(|pause| pause.scope == scope);
+        let per_day = breaker.per_day.filter(|_| cause.is_none());
+        self.change.charges.push(Charge {
+            proposal_id: proposal.id.clone(),
+            account: account.into(),
+            amount: Amount::ONE,
+            at: now,
+            lapses_at: now + DAY,
+            at_most: per_day.map(|most| Amount(Amount::ONE.0 * (most.get() as i128 - 1))),
+        });
+        let Some(why) = cause else {
+            let most = breaker.in_a_row.map_or(usize::MAX, usize::from);
+            self.change.guard = Some(statement!(COUNT_REFUSAL, agent, most));
+            return Ok(());
+        };
+        self.change.statements.push(statement!(COUNT_REFUSAL, agent, usize::MAX));
+        if !is_paused {
+            self.change.pause(Pause { scope, by: BREAKER.into(), note: Some(why), at: now }, Actor::Gate)?;
+        }
+        Ok(())
+    }
+
+    fn standing(&mut self) -> Result<&mut Standing> {
+        self.standing.as_mut().ok_or_else(|| corrupt("the lifecycle asked about an agent whose standing was not read"))
+    }
+}
+
+impl Memory for Revision {
+    fn labels_since(&mut self, agent: &str, since: Timestamp) -> Result<Vec<String>, RecordsError> {
+        self.standing()?.labels_since(agent, since)
+    }
+
+    fn session_start(&mut self, intent: &Intent, session: &str) -> Result<Option<Timestamp>, RecordsError> {
+        self.standing()?.session_start(intent, session)
+    }
+
+    fn total(&mut self, account: Digest) -> Result<Amount, RecordsError> {
+        self.standing()?.total(account)
+    }
+}
+
+impl Records for Revision {
+    fn pause_over(&mut self, intent: &Intent) -> Result<Option<Pause>, RecordsError> {
+        let pause = self.standing()?.pause.clone();
+        if pause.is_none() {
+            self.change.unless_paused = scopes_over(&intent.agent, &intent.action).into();
+        }
+        Ok(pause)
+    }
+
+    fn grant(&mut self, id: &str) -> Result<Option<StoredGrant>, RecordsError> {
+        let newest = self.grant.as_ref().filter(|(newest, _)| newest == id);
+        Ok(newest.zip(self.basis.grant_token.clone()).map(|((_, expires_at), token)| StoredGrant {
+            token,
+            expires_at: *expires_at,
+            is_spent: self.basis.is_grant_spent,
+        }))
+    }
+
+    fn pending_count(&mut self, _: &str) -> Result<usize, RecordsError> {
+        Ok(self.standing()?.pending)
+    }
+
+    fn approved_count(&mut self, _: &str) -> Result<usize, RecordsError> {
+        Ok(self.standing()?.approved)
+    }
+}

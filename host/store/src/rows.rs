@@ -1,0 +1,95 @@
+//! The rows that hold one version of a proposal.
+
+use actiond_core::proposal::{Proposal, State};
+
+use crate::Result;
+use crate::change::Change;
+use crate::large_values::{self, Split};
+use crate::packing::pack;
+use crate::proposals::Basis;
+use crate::search::{deciders, words};
+use crate::sql::{Value, values};
+use crate::tallies::{Movement, measures};
+
+/// How many columns of `proposals`, from the first, a later version can change.
+pub(crate) const CHANGING_COLUMNS: usize = 7;
+
+pub(crate) struct ProposalRows {
+    pub id: String,
+    /// The version that must be there. Zero for a new proposal.
+    pub replaces: i64,
+    /// The columns of `proposals`.
+    pub listing: Vec<Value>,
+    pub record: RecordRow,
+}
+
+pub(crate) enum RecordRow {
+    /// The columns of `open_proposals`.
+    Open(Vec<Value>),
+    /// The columns of `closed_proposals`.
+    Closed(Vec<Value>),
+}
+
+/// Whether a proposal has yet to run, or may have run, so that one with the same intent is a repeat of it.
+pub(crate) fn is_open(state: State) -> bool {
+    !state.has_ended() || state == State::Unknown
+}
+
+impl Change {
+    /// Adds the next version of a proposal, and makes `basis` that version's.
+    pub(crate) fn save(&mut self, proposal: &Proposal, basis: &mut Basis) -> Result<()> {
+        let Split { outline, references, inserts } =
+            large_values::split_record(proposal, &basis.large, basis.unread.as_ref())?;
+        let replaces = basis.version;
+        if replaces == 0 {
+            basis.rule = proposal.decision.rule.clone().unwrap_or_default();
+            basis.distinct_as = proposal.origin.idempotency_key.is_none().then(String::new);
+        }
+        let measures = measures(proposal);
+        self.movements.extend(Movement::of(proposal, &basis.rule, basis.measures, measures));
+        self.statements.extend(inserts);
+        basis.version += 1;
+        basis.measures = measures;
+        basis.large = references;
+        let intent = &proposal.intent;
+        let listing = values![
+            &proposal.id,
+            basis.version,
+            proposal.state.as_str(),
+            measures,
+            deciders(proposal),
+            words(proposal),
+            large_values::to_column(&basis.large),
+            &intent.agent,
+            intent.user.as_deref().unwrap_or_default(),
+            &intent.action,
+            &basis.rule,
+            proposal.origin.idempotency_key.as_deref(),
+        ];
+        let record = if is_open(proposal.state) {
+            RecordRow::Open(open_row(proposal, basis, outline))
+        } else {
+            RecordRow::Closed(values![&proposal.id, pack(&outline)?])
+        };
+        self.proposals.push(ProposalRows { id: proposal.id.clone(), replaces, listing, record });
+        Ok(())
+    }
+}
+
+pub(crate) fn open_row(proposal: &Proposal, basis: &Basis, outline: String) -> Vec<Value> {
+    values![
+        &proposal.id,
+        proposal.state.as_str(),
+        &proposal.intent.agent,
+        &proposal.intent.action,
+        proposal.action_digest(),
+        proposal.origin.intent_hash,
+        basis.distinct_as.as_ref().unwrap_or(&proposal.id),
+        Some(proposal.intent_hash).filter(|hash| *hash != proposal.origin.intent_hash),
+        proposal.grant.as_ref().map(|grant| grant.not_before),
+        proposal.due_at,
+        basis.grant_token.as_deref(),
+        basis.is_grant_spent,
+        outline,
+    ]
+}

@@ -1,0 +1,178 @@
+//! What is read, in one round trip, before policy judges a proposal: pauses, counts, history and budgets.
+
+use std::collections::HashMap;
+
+use actiond_core::authority::{Memory, RecordsError};
+use actiond_core::digest::Digest;
+use actiond_core::intent::Intent;
+use actiond_core::pause::{Pause, PauseScope};
+use actiond_core::policy::Amount;
+use actiond_core::units::Timestamp;
+
+use crate::sql::{Row, Statement, statement};
+use crate::{Result, Store, StoreError, corrupt, pauses};
+
+/// The agent's own pause comes first, since the breaker must know of it.
+const STANDING: &str = "SELECT pauses.scope, pauses.paused_by, pauses.note, pauses.paused_at,
+        (SELECT count(*) FROM open_proposals WHERE state = 'pending' AND agent = $1),
+        (SELECT count(*) FROM open_proposals WHERE state = 'approved' AND agent = $1),
+        refusals.in_a_row, refusals.generation,
+        coalesce(
+            (SELECT id FROM proposals WHERE agent = $1 AND acting_for = $2 AND idempotency_key = $5),
+            (SELECT id FROM open_proposals WHERE proposed_hash = $6 LIMIT 1),
+            (SELECT id FROM open_proposals WHERE edited_hash = $6 LIMIT 1))
+    FROM (SELECT 1) one
+    LEFT JOIN refusals ON refusals.agent = $1
+    LEFT JOIN pauses ON pauses.scope = coalesce(
+        (SELECT scope FROM pauses WHERE scope = $3),
+        (SELECT scope FROM pauses WHERE scope = 'everything' OR scope = $4 LIMIT 1))";
+
+/// An account's total, and then each charge in it that has lapsed and has yet to be swept.
+pub(crate) const TOTAL: &str = "SELECT total FROM accounts WHERE account = $1
+    UNION ALL SELECT '-' || amount FROM charges WHERE lapses_at <= $2 AND account = $1";
+
+/// Who is proposing what, and which of the store's memories bear on it.
+pub struct Inquiry<'a> {
+    pub agent: &'a str,
+    pub user: Option<&'a str>,
+    pub action: &'a str,
+    pub session: Option<&'a str>,
+    pub repeat: Option<Repeat<'a>>,
+    pub reads_history: bool,
+    pub accounts: Vec<Digest>,
+}
+
+impl<'a> Inquiry<'a> {
+    /// It asks only for pauses and counts.
+    pub fn about(agent: &'a str, user: Option<&'a str>, action: &'a str) -> Self {
+        Self { agent, user, action, session: None, repeat: None, reads_history: false, accounts: Vec::new() }
+    }
+}
+
+/// How an earlier proposal is recognised.
+pub enum Repeat<'a> {
+    Key(&'a str),
+    /// Only while that proposal has yet to run, or may have run.
+    Intent(Digest),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Standing {
+    /// The id of the proposal that this one repeats.
+    pub earlier: Option<String>,
+    pub(crate) pause: Option<Pause>,
+    pub(crate) pending: usize,
+    pub(crate) approved: usize,
+    pub(crate) refusals_in_a_row: usize,
+    /// It rises at each resume, which so starts the day's count of refusals afresh.
+    pub(crate) generation: i64,
+    history: Option<History>,
+    totals: HashMap<Digest, Amount>,
+}
+
+#[derive(Clone, Debug)]
+struct History {
+    labels: Vec<(String, Timestamp)>,
+    session_start: Option<Timestamp>,
+}
+
+impl Store {
+    pub async fn standing(&self, inquiry: Inquiry<'_>) -> Result<Standing> {
+        let Inquiry { agent, user, action, session, repeat, reads_history, accounts } = inquiry;
+        let user = user.unwrap_or_default();
+        let (key, hash) = match repeat {
+            Some(Repeat::Key(key)) => (Some(key), None),
+            Some(Repeat::Intent(hash)) => (None, Some(hash)),
+            None => (None, None),
+        };
+        let [of_agent, of_action] = scopes_over(agent, action);
+        let mut queries = vec![statement!(STANDING, agent, user, of_agent, of_action, key, hash)];
+        let now = self.now();
+        queries.extend(accounts.iter().map(|account| statement!(TOTAL, *account, now)));
+        if reads_history {
+            queries.extend(history_queries(agent, user, session));
+        }
+        let answers = self.database.look_up(&queries).await?;
+        let row = answers[0].first().ok_or_else(|| corrupt("a count has no row"))?;
+        let (totals, history) = answers[1..].split_at(accounts.len());
+        Ok(Standing {
+            earlier: row.optional_text(8).map(Into::into),
+            pause: row.optional_text(0).map(|_| pauses::read(row)).transpose()?,
+            pending: row.int(4)? as usize,
+            approved: row.int(5)? as usize,
+            refusals_in_a_row: row.optional_int(6).unwrap_or(0) as usize,
+            generation: row.optional_int(7).unwrap_or(0),
+            history: reads_history.then(|| History::read(&history[0], &history[1])).transpose()?,
+            totals: accounts.into_iter().zip(totals).map(|(it, rows)| Ok((it, sum(rows)?))).collect::<Result<_>>()?,
+        })
+    }
+
+    /// For after [`StoreError::TotalNotRead`].
+    pub async fn read_total(&self, standing: &mut Standing, account: Digest) -> Result<()> {
+        standing.totals.insert(account, sum(&self.look_up(statement!(TOTAL, account, self.now())).await?)?);
+        Ok(())
+    }
+
+    /// Takes charges whose window has passed off their accounts, so that a total never has many to allow for.
+    pub async fn sweep_charges(&self) -> Result<()> {
+        const PAGE: usize = 1024;
+        let now = self.now();
+        let lapsed = statement!("SELECT 1 FROM charges WHERE lapses_at <= $1 LIMIT 1", now);
+        // Another gate may hold the rest, so the rounds are bounded.
+        for _ in 0..64 {
+            if self.look_up(lapsed.clone()).await?.is_empty() {
+                break;
+            }
+            self.database.sweep_charges(now, PAGE).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn scopes_over(agent: &str, action: &str) -> [String; 2] {
+    [PauseScope::Agent(agent.into()), PauseScope::Action(action.into())].map(String::from)
+}
+
+fn history_queries(agent: &str, user: &str, session: Option<&str>) -> [Statement; 2] {
+    let start = "SELECT started_at FROM sessions WHERE agent = $1 AND acting_for = $2 AND session = $3";
+    [
+        statement!("SELECT label, ran_at FROM recent_labels WHERE agent = $1 ORDER BY label", agent),
+        statement!(start, agent, user, session),
+    ]
+}
+
+/// Adds up the rows of [`TOTAL`].
+pub(crate) fn sum(rows: &[Row]) -> Result<Amount> {
+    rows.iter().map(|row| row.text(0)?.parse::<i128>().map_err(corrupt)).sum::<Result<_>>().map(Amount)
+}
+
+impl History {
+    fn read(labels: &[Row], session: &[Row]) -> Result<Self> {
+        let labels = labels.iter().map(|row| Ok((row.text(0)?.into(), Timestamp(row.int(1)?))));
+        Ok(Self { labels: labels.collect::<Result<_>>()?, session_start: crate::sql::number(session).map(Timestamp) })
+    }
+}
+
+impl Standing {
+    pub(crate) fn known_total(&self, account: Digest) -> Result<Amount> {
+        self.totals.get(&account).copied().ok_or(StoreError::TotalNotRead(account))
+    }
+
+    fn history(&self) -> Result<&History> {
+        self.history.as_ref().ok_or_else(|| corrupt("policy asked for a history that was not read"))
+    }
+}
+
+impl Memory for Standing {
+    fn labels_since(&mut self, _: &str, since: Timestamp) -> Result<Vec<String>, RecordsError> {
+        Ok(self.history()?.labels.iter().filter(|(_, at)| *at > since).map(|(label, _)| label.clone()).collect())
+    }
+
+    fn session_start(&mut self, _: &Intent, _: &str) -> Result<Option<Timestamp>, RecordsError> {
+        Ok(self.history()?.session_start)
+    }
+
+    fn total(&mut self, account: Digest) -> Result<Amount, RecordsError> {
+        Ok(self.known_total(account)?)
+    }
+}

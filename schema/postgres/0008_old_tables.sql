@@ -1,0 +1,1 @@
+DROP TABLE old_proposals, old_audit, listings, grants;
