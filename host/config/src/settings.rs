@@ -212,12 +212,12 @@ impl Limits {
     pub fn run_limits(&self) -> RunLimits {
         let runs = self.runs.get();
         let runs_per_action = self.runs_per_action.get();
-        let or = |set: Option<NonZeroUsize>, share: usize| set.map_or(share.max(runs_per_action), NonZeroUsize::get);
+        let rest = runs.saturating_sub(runs_per_action);
         RunLimits {
             runs,
             runs_per_action,
-            runs_per_upstream: or(self.runs_per_upstream, runs / 2),
-            runs_per_agent: or(self.runs_per_agent, runs - runs / 4),
+            runs_per_upstream: self.runs_per_upstream.map_or(runs - rest / 2, NonZeroUsize::get),
+            runs_per_agent: self.runs_per_agent.map_or(runs - rest / 4, NonZeroUsize::get),
         }
     }
 
