@@ -35,4 +35,5 @@ pub mod template;
 pub mod text;
 pub mod units;
 pub mod upstream;
+mod validator;
 pub mod work;

@@ -1,13 +1,16 @@
 //! An action's parameters: their JSON Schema, and the one normal form that everyone sees.
 
+use std::sync::OnceLock;
+
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{Draft, ValidationError, Validator};
+use jsonschema::{ValidationError, Validator};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::json;
+use crate::expr::within_limit;
 use crate::text::{excerpt, suggestion};
+use crate::{json, validator};
 
 const MOST_FAULTS: usize = 10;
 
@@ -15,6 +18,8 @@ const MOST_FAULTS: usize = 10;
 pub struct ParamSchema {
     schema: Value,
     validator: Validator,
+    /// For listing errors. It is built when a proposal first has one.
+    metered: OnceLock<Option<Validator>>,
 }
 
 /// One thing wrong with a proposal.
@@ -49,12 +54,11 @@ impl ParamSchema {
     /// An error comes with the path to it within the schema.
     pub fn new(schema: Value) -> Result<Self, (Vec<String>, SchemaError)> {
         keywords::check(&schema, &mut Vec::new())?;
-        let options = jsonschema::options().with_draft(Draft::Draft202012).should_validate_formats(true);
-        let validator = options.should_ignore_unknown_formats(false).offline().build(&schema).map_err(|error| {
+        let validator = validator::build(&schema).map_err(|error| {
             let path = error.instance_path().as_str().split('/').skip(1).map(String::from).collect();
             (path, SchemaError::Unusable(Box::new(error)))
         })?;
-        Ok(Self { schema, validator })
+        Ok(Self { schema, validator, metered: OnceLock::new() })
     }
 
     /// The parameters as expressions see them: whatever may be a `number` is a double, even if it is whole.
@@ -77,7 +81,11 @@ impl ParamSchema {
         if self.validator.is_valid(&params) {
             return Ok(params);
         }
-        Err(self.validator.iter_errors(&params).take(MOST_FAULTS).map(|error| self.explain(&error)).collect())
+        let metered = self.metered.get_or_init(|| validator::build(&validator::metered(&self.schema)).ok());
+        let errors = || metered.as_ref().unwrap_or(&self.validator).iter_errors(&params);
+        let faults = within_limit(|| errors().take(MOST_FAULTS).map(|error| self.explain(&error)).collect::<Vec<_>>());
+        let why = "do not fit the action's schema, and finding where passed the cost limit; try a smaller part";
+        Err(faults.filter(|faults| !faults.is_empty()).unwrap_or_else(|| vec![FieldError::new("params", why)]))
     }
 
     fn tidy(&self, schema: &Value, value: &mut Value) {
@@ -167,7 +175,10 @@ fn make_doubles(schemas: &[&Value], root: &Value, value: &mut Value) {
     if !(value.is_number() || value.is_array() || value.is_object()) {
         return;
     }
-    let schemas: Vec<_> = schemas.iter().flat_map(|schema| alternatives(schema, root)).collect();
+    let mut schemas: Vec<_> = schemas.iter().flat_map(|schema| alternatives(schema, root)).collect();
+    // Branches that lead to one `$ref` would otherwise double the list at each level of the value.
+    schemas.sort_unstable_by_key(|schema| std::ptr::from_ref(*schema));
+    schemas.dedup_by_key(|schema| std::ptr::from_ref(*schema));
     let is_number = |schema: &&Value| {
         schema["type"] == "number"
             || branches(schema, "enum").iter().any(Value::is_f64)
@@ -295,6 +306,32 @@ mod tests {
         let expected =
             json!({ "anchored": 599.0, "listed": 599.0, "either": 599.0, "lines": [{ "a": 599.0 }], "count": 599 });
         assert_eq!(ParamSchema::new(schema).unwrap().with_doubles(&params), expected);
+    }
+
+    #[test]
+    fn unique_items_are_told_apart_however_they_nest() {
+        let schema = ParamSchema::new(json!({ "properties": { "list": { "uniqueItems": true } } })).unwrap();
+        let nesting = |n: u32| (0..15).map(|bit| if n >> bit & 1 == 1 { json!([[]]) } else { json!([]) }).collect();
+        let mut list: Vec<Value> = (0..30_000).map(nesting).collect();
+        assert!(schema.normalise(json!({ "list": list })).is_ok());
+        list.push(nesting(7));
+        let errors = schema.normalise(json!({ "list": list })).unwrap_err();
+        assert_eq!(FieldError::join(&errors), "params.list: has non-unique elements");
+    }
+
+    #[test]
+    fn a_schema_whose_branches_recurse_takes_a_deep_value() {
+        let branch =
+            |op| json!({ "required": ["op"], "properties": { "arg": { "$ref": "#" }, "op": { "const": op } } });
+        let leaf = json!({ "required": ["n"], "properties": { "n": { "type": "number" } } });
+        let schema = ParamSchema::new(json!({ "oneOf": [branch("not"), branch("abs"), leaf] })).unwrap();
+        let nested =
+            |levels, n: Value| (0..levels).fold(json!({ "n": n }), |arg, _| json!({ "op": "abs", "arg": arg }));
+        assert_eq!(schema.with_doubles(&nested(30, json!(1))), nested(30, json!(1.0)));
+        assert!(schema.normalise(nested(30, json!(1))).is_ok());
+        let fault = |levels| FieldError::join(&schema.normalise(nested(levels, json!("one"))).unwrap_err());
+        assert!(fault(1).contains("params.arg.n"));
+        assert!(fault(30).contains("cost limit"));
     }
 
     #[test]

@@ -19,6 +19,12 @@ pub enum ExprError {
     NotAnAmount { expression: String },
 }
 
+impl ExprError {
+    pub(crate) fn is_too_costly(&self) -> bool {
+        matches!(self, Self::Evaluation { cause: EvalError::TooCostly(_), .. })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum SyntaxError {
     #[error("here it is written without `{{{{ }}}}`")]
@@ -35,6 +41,8 @@ pub enum SyntaxError {
 pub enum EvalError {
     #[error("{}", excerpt(&.0.to_string(), 200))]
     Interpreter(Box<cel::ExecutionError>),
+    #[error("it passed the cost limit of {0} steps; send fewer or smaller items, or simplify the expression")]
+    TooCostly(u64),
     #[error("the evaluator failed")]
     Panicked,
     #[error("the result is not a finite number")]

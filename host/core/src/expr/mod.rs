@@ -3,14 +3,20 @@
 mod check;
 mod error;
 mod functions;
+mod meter;
+mod metering;
 mod money;
 mod numbers;
+mod patterns;
+mod prices;
 mod reader;
+#[cfg(test)]
+mod tests_of_cost;
 mod tree;
+mod values;
+mod vars;
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 
 use cel::common::ast::{Expr as Node, IdedExpr};
 use cel::objects::{Key, OptionalValue};
@@ -18,21 +24,23 @@ use serde_json::Value;
 
 pub use self::check::{Findings, Mistake, Types};
 pub use self::error::{EvalError, ExprError, SyntaxError};
+pub(crate) use self::meter::{is_over_limit, spend, under_one_limit, within_limit};
 pub(crate) use self::reader::Reader;
+use self::values::Weight;
+pub use self::vars::Vars;
 use crate::json;
-use crate::units::Timestamp;
 
 #[derive(Clone, Debug)]
 pub struct Expr {
     source: String,
     /// As it is written, for checks.
     tree: IdedExpr,
-    /// The same with our arithmetic, for evaluation.
+    /// The same with our arithmetic and the meter, for evaluation.
     program: IdedExpr,
+    /// Only then does its limit grow with the answers. Any other must give the executor the verdict
+    /// that it gave the gate, which shows approvers what it permits.
+    reads_answers: bool,
 }
-
-/// The values that an expression can name.
-pub struct Vars(cel::Context<'static, 'static>);
 
 impl Expr {
     pub fn parse(source: &str) -> Result<Self, ExprError> {
@@ -40,7 +48,9 @@ impl Expr {
         let tree = parse_tree(source).map_err(|cause| ExprError::Syntax { expression: source.into(), cause })?;
         let mut program = tree.clone();
         numbers::replace_operators(&mut program);
-        Ok(Self { source: source.to_owned(), tree, program })
+        metering::install(&mut program);
+        let reads_answers = tree.references().variables().iter().any(|name| matches!(*name, "response" | "responses"));
+        Ok(Self { source: source.to_owned(), tree, program, reads_answers })
     }
 
     pub fn source(&self) -> &str {
@@ -58,13 +68,26 @@ impl Expr {
     }
 
     fn eval_with(&self, vars: &Vars, write_double: WriteDouble) -> Result<Option<Value>, ExprError> {
-        // A fault inside the interpreter must block a proposal, not take the gate down.
-        let value = match catch_unwind(AssertUnwindSafe(|| vars.0.resolve(&self.program))) {
-            Ok(Ok(value)) => to_json(&value, write_double),
-            Ok(Err(error)) => Err(EvalError::Interpreter(error.into())),
-            Err(_) => Err(EvalError::Panicked),
-        };
+        let value = under_one_limit(|| {
+            let limit = meter::allow(if self.reads_answers { vars.steps_for_answers() } else { 0 });
+            // A fault inside the interpreter must block a proposal, not take the gate down.
+            match catch_unwind(AssertUnwindSafe(|| self.resolve(vars))) {
+                Ok(Ok(value)) => to_json(&value, write_double),
+                Ok(Err(error)) => Err(EvalError::Interpreter(error.into())),
+                Err(cause) if cause.is::<meter::OverLimit>() => Err(EvalError::TooCostly(limit)),
+                Err(_) => Err(EvalError::Panicked),
+            }
+        });
+        patterns::forget_compiled();
         value.map_err(|cause| ExprError::Evaluation { expression: self.source.clone(), cause })
+    }
+
+    fn resolve(&self, vars: &Vars) -> Result<cel::Value, cel::ExecutionError> {
+        // A limit that is shared may have been passed already.
+        meter::spend(1);
+        let value = cel::Value::resolve_val(&self.program, &vars.context)?;
+        meter::spend(Weight::of(&*value).whole.saturating_mul(prices::COPIES_PER_CONVERSION));
+        value.as_ref().try_into()
     }
 
     pub fn holds(&self, vars: &Vars) -> Result<bool, ExprError> {
@@ -83,6 +106,10 @@ impl Expr {
 
     pub(crate) fn mentions_more_than(&self, variable: &str, field: &str) -> bool {
         tree::uses_more_than_field(&mut self.tree.clone(), variable, field)
+    }
+
+    pub(crate) fn may_read(&self, variable: &str, field: &str) -> bool {
+        tree::may_read_field(&mut self.tree.clone(), variable, field)
     }
 
     pub(crate) fn variables(&self) -> Vec<String> {
@@ -104,54 +131,8 @@ fn parse_tree(source: &str) -> Result<IdedExpr, SyntaxError> {
         Some(error) => SyntaxError::Grammar { message: error.msg.clone(), column: error.pos.1 },
         None => SyntaxError::Unreadable,
     })?;
-    functions::precompile_patterns(&mut tree)?;
+    patterns::precompile(&mut tree)?;
     Ok(tree)
-}
-
-impl Default for Vars {
-    fn default() -> Self {
-        Self(functions::root().new_inner_scope())
-    }
-}
-
-impl Vars {
-    pub fn set(&mut self, name: &str, value: &Value) {
-        self.0.add_variable_from_value(name, from_json(value));
-    }
-
-    pub fn set_text(&mut self, name: &str, text: Option<&str>) {
-        self.0.add_variable_from_value(name, text.map_or(cel::Value::Null, cel::Value::from));
-    }
-
-    /// Sets a table of values, some of them lengths of time.
-    pub fn set_table(&mut self, name: &str, values: &[(&str, Value)], spans: &[(&str, std::time::Duration)]) {
-        let span = |span| cel::Value::Duration(chrono::Duration::from_std(span).unwrap_or(chrono::Duration::MAX));
-        let fields =
-            values.iter().map(|(key, it)| (*key, from_json(it))).chain(spans.iter().map(|(key, it)| (*key, span(*it))));
-        self.0.add_variable_from_value(name, fields.collect::<HashMap<_, _>>());
-    }
-
-    pub fn set_time(&mut self, name: &str, time: Timestamp) {
-        self.0.add_variable_from_value(name, cel::Value::Timestamp(time.date_time().fixed_offset()));
-    }
-}
-
-fn from_json(value: &Value) -> cel::Value {
-    match value {
-        Value::Null => cel::Value::Null,
-        Value::Bool(flag) => cel::Value::Bool(*flag),
-        // It is an `int` where it fits, since as a `uint` `params.amount + 1` would have no overload.
-        Value::Number(number) => (number.as_i64().map(cel::Value::Int))
-            .or_else(|| number.as_u64().map(cel::Value::UInt))
-            .or_else(|| number.as_f64().map(cel::Value::Float))
-            .unwrap_or(cel::Value::Null),
-        Value::String(text) => text.as_str().into(),
-        Value::Array(items) => cel::Value::List(Arc::new(items.iter().map(from_json).collect())),
-        Value::Object(fields) => {
-            let fields = fields.iter().map(|(key, value)| (Key::String(Arc::new(key.clone())), from_json(value)));
-            cel::Value::Map(cel::objects::Map { map: Arc::new(fields.collect::<HashMap<_, _>>()) })
-        }
-    }
 }
 
 type WriteDouble = fn(f64) -> Option<Value>;

@@ -1,10 +1,10 @@
 //! Arithmetic that mixes integers and fractions. CEL's own refuses to, so its operators are replaced
 //! in the tree that is evaluated.
 
-use cel::common::ast::{CallExpr, EntryExpr, Expr as Node, IdedExpr, LiteralValue, operators};
+use cel::common::ast::{EntryExpr, Expr as Node, IdedExpr, LiteralValue, operators};
 use cel::{Context, ExecutionError, Value};
 
-use super::tree::children_mut;
+use super::tree::{children_mut, wrap};
 use crate::json::MAX_SAFE_INTEGER;
 
 type Result = std::result::Result<Value, ExecutionError>;
@@ -63,7 +63,7 @@ pub(super) fn replace_operators(tree: &mut IdedExpr) {
             call.func_name = (*ours).into();
         }
     } else if [operators::INDEX, operators::OPT_INDEX].contains(&name) {
-        call.args.iter_mut().skip(1).for_each(pass_as_integer);
+        call.args.iter_mut().skip(1).for_each(pass_as_index);
     } else if let Some(list) = call.target.as_mut().filter(|_| name == "sort") {
         wrap(list, AS_ONE_KIND);
     } else if TAKE_INTEGERS.contains(&name) {
@@ -86,8 +86,13 @@ fn pass_as_integer(argument: &mut IdedExpr) {
     }
 }
 
-fn wrap(argument: &mut IdedExpr, function: &str) {
-    argument.expr = Node::Call(CallExpr { func_name: function.into(), target: None, args: vec![argument.clone()] });
+/// A double that is still one after this is refused as an index.
+fn pass_as_index(index: &mut IdedExpr) {
+    if matches!(index.expr, Node::Literal(LiteralValue::Double(_))) {
+        wrap(index, AS_INTEGER);
+    } else {
+        pass_as_integer(index);
+    }
 }
 
 /// `sort` refuses a list that mixes integers and doubles.

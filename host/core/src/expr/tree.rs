@@ -1,6 +1,18 @@
-//! Walking the tree of an expression.
+//! Walking and building the tree of an expression.
 
-use cel::common::ast::{EntryExpr, Expr as Node, IdedExpr};
+use cel::common::ast::{CallExpr, EntryExpr, Expr as Node, IdedExpr};
+
+pub(super) fn node(expr: Node) -> IdedExpr {
+    IdedExpr { id: 0, expr }
+}
+
+pub(super) fn call(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
+    node(Node::Call(CallExpr { func_name: function.into(), target: None, args }))
+}
+
+pub(super) fn wrap(argument: &mut IdedExpr, function: &str) {
+    *argument = call(function, vec![std::mem::take(argument)]);
+}
 
 pub(super) fn children_mut(node: &mut Node) -> Vec<&mut IdedExpr> {
     match node {
@@ -27,5 +39,14 @@ pub(super) fn uses_more_than_field(tree: &mut IdedExpr, variable: &str, field: &
         Node::Ident(name) => name == variable,
         Node::Select(select) if select.field == field && matches!(select.operand.expr, Node::Ident(_)) => false,
         node => children_mut(node).into_iter().any(|child| uses_more_than_field(child, variable, field)),
+    }
+}
+
+/// Whether `variable` is used in any way but to select a field other than `field`.
+pub(super) fn may_read_field(tree: &mut IdedExpr, variable: &str, field: &str) -> bool {
+    match &mut tree.expr {
+        Node::Ident(name) => name == variable,
+        Node::Select(select) if select.field != field && matches!(select.operand.expr, Node::Ident(_)) => false,
+        node => children_mut(node).into_iter().any(|child| may_read_field(child, variable, field)),
     }
 }

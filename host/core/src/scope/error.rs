@@ -32,7 +32,7 @@ pub enum Malformed {
 }
 
 /// How a request differs from one rule. Each message continues a sentence that starts with the rule's place.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Mismatch {
     #[error("permits only {0}, but the handler called another address")]
     Upstream(String),
@@ -79,7 +79,7 @@ impl From<ExprError> for Mismatch {
 }
 
 /// Why a rule cannot be filled in with these values.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum BindError {
     #[error(transparent)]
     Expr(#[from] ExprError),
@@ -101,6 +101,14 @@ pub enum BindError {
     TooManyItems { expression: String, count: usize, most: usize },
     #[error("its requests together pass the `request` limit")]
     TooLarge,
+    #[error("the names of its fields come to more than {} MiB; send shorter keys or fewer values", .0 >> 20)]
+    NamesTooLong(usize),
+}
+
+impl BindError {
+    pub(super) fn is_too_costly(&self) -> bool {
+        matches!(self, Self::Expr(cause) if cause.is_too_costly())
+    }
 }
 
 /// How far a request got through a rule. The rule that it got furthest through is the one reported.

@@ -11,6 +11,9 @@ use crate::percent::encode;
 
 pub(super) type Pairs = Vec<(String, String)>;
 
+/// A key is written out again for each value below it, so a small input can have very long names.
+const MOST_NAME_BYTES: usize = 8 << 20;
+
 /// For each listed name, the values that it must have in order; `None` where any will do.
 pub(super) struct Fields(BTreeMap<String, Vec<Option<String>>>);
 
@@ -18,7 +21,10 @@ impl Fields {
     /// A map becomes `key[sub]`, a list repeats its key, and `null` is absent.
     pub fn new(bound: &Bound) -> Result<Self, BindError> {
         match bound {
-            Bound::Absent | Bound::Map(_) | Bound::Value(Value::Object(_)) => flatten("", bound).map(Self),
+            Bound::Absent | Bound::Map(_) | Bound::Value(Value::Object(_)) => {
+                let mut room = MOST_NAME_BYTES;
+                flatten("", bound, &mut room).map(Self)
+            }
             _ => Err(BindError::NotATable),
         }
     }
@@ -69,7 +75,8 @@ fn shown(values: &[&str]) -> Option<Value> {
 
 type Flat = BTreeMap<String, Vec<Option<String>>>;
 
-fn flatten(name: &str, bound: &Bound) -> Result<Flat, BindError> {
+fn flatten(name: &str, bound: &Bound, room: &mut usize) -> Result<Flat, BindError> {
+    *room = room.checked_sub(name.len()).ok_or(BindError::NamesTooLong(MOST_NAME_BYTES))?;
     let only = |values| Ok(Flat::from_iter((!name.is_empty()).then(|| (name.to_owned(), values))));
     let literal = |value: &Value| Bound::Value(value.clone());
     let mut flat = Flat::new();
@@ -77,20 +84,28 @@ fn flatten(name: &str, bound: &Bound) -> Result<Flat, BindError> {
         Bound::Any => return only(vec![None]),
         Bound::Absent | Bound::Value(Value::Null) => return only(Vec::new()),
         Bound::Value(Value::Object(fields)) => {
-            return flatten(name, &Bound::Map(fields.iter().map(|(key, it)| (key.clone(), literal(it))).collect()));
+            return flatten(
+                name,
+                &Bound::Map(fields.iter().map(|(key, it)| (key.clone(), literal(it))).collect()),
+                room,
+            );
         }
-        Bound::Value(Value::Array(items)) => return flatten(name, &Bound::List(items.iter().map(literal).collect())),
+        Bound::Value(Value::Array(items)) => {
+            return flatten(name, &Bound::List(items.iter().map(literal).collect()), room);
+        }
         Bound::Value(scalar) => return only(vec![json::scalar_text(scalar)]),
         Bound::List(items) => {
             for item in items {
-                flatten(name, item)?.into_iter().for_each(|(key, values)| flat.entry(key).or_default().extend(values));
+                flatten(name, item, room)?
+                    .into_iter()
+                    .for_each(|(key, values)| flat.entry(key).or_default().extend(values));
             }
         }
         Bound::Map(fields) => {
             for (key, field) in fields {
                 // A key from the parameters must not pass itself off as a field listed elsewhere.
                 for (key, values) in
-                    flatten(&if name.is_empty() { key.clone() } else { format!("{name}[{key}]") }, field)?
+                    flatten(&if name.is_empty() { key.clone() } else { format!("{name}[{key}]") }, field, room)?
                 {
                     if flat.insert(key.clone(), values).is_some() {
                         return Err(BindError::BoundTwice(key));

@@ -110,9 +110,11 @@ impl PathPattern {
     /// Whether `sent` has this path's fixed segments, whatever is filled in.
     pub fn resembles(&self, sent: &[&str]) -> bool {
         let open_ended = self.0.iter().position(|segment| matches!(segment, Segment::Several(_) | Segment::Rest));
-        (open_ended.is_some() || sent.len() == self.0.len())
+        (open_ended.is_some() || sent.len() == self.0.len() || (self.0.is_empty() && sent == [""]))
             && self.0[..open_ended.unwrap_or(self.0.len())].iter().zip(sent).all(|(segment, sent)| match segment {
-                Segment::One(text) if text.expressions().next().is_none() => text.to_string() == *sent,
+                Segment::One(text) if text.expressions().next().is_none() => {
+                    decode(&text.to_string()).as_deref() == Some(sent)
+                }
                 _ => true,
             })
     }
@@ -125,7 +127,8 @@ impl PathPattern {
     /// Refuses a value that can never stand in a path. Any other fault shows only if the rule is used.
     pub fn check_values(&self, vars: &Vars) -> Result<(), BindError> {
         let mut faults = self.0.iter().filter_map(|segment| segment.fill(vars).err());
-        faults.find(|fault| matches!(fault, BindError::Segment { value, .. } if !value.is_empty())).map_or(Ok(()), Err)
+        let is_unusable = |fault: &BindError| matches!(fault, BindError::Segment { value, .. } if !value.is_empty());
+        faults.find(|fault| is_unusable(fault) || fault.is_too_costly()).map_or(Ok(()), Err)
     }
 
     /// The path with what can be filled in now, and the rest as it is written.

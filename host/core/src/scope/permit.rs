@@ -8,11 +8,11 @@ use super::Rule;
 use super::rule::BodyKind;
 use super::shape::Shape;
 use crate::action::Action;
-use crate::expr::Vars;
+use crate::expr::{Vars, is_over_limit, under_one_limit};
 use crate::intent::Intent;
 use crate::upstream::Upstream;
 
-/// Past this many bytes, a `for_each` is shown once with its list rather than once for each item.
+/// Past this many bytes, or the cost limit, a `for_each` is shown once with its list rather than once for each item.
 const LARGEST_LISTING: usize = 256 << 10;
 
 /// One kind of request that may be sent.
@@ -75,9 +75,10 @@ impl Permit {
     /// What the action may send for this intent. Rules that cannot apply to it are left out.
     pub fn of_intent(action: &Action, intent: &Intent, proposal_id: &str) -> Vec<Self> {
         let mut permits = Vec::new();
+        // With `responses` unset, whatever reads it fails to evaluate and is shown as written.
+        let mut vars = action.manifest.vars(intent, proposal_id);
         for rule in &action.manifest.egress {
-            // With `responses` unset, whatever reads it fails to evaluate and is shown as written.
-            let mut vars = action.manifest.vars(intent, proposal_id);
+            vars.unset("item");
             let when = match rule.when.as_ref().map(|when| (when, when.holds(&vars))) {
                 None | Some((_, Ok(true))) => None,
                 Some((when, Err(_))) if when.mentions("responses") => Some(when.source().to_owned()),
@@ -98,16 +99,18 @@ impl Permit {
                     let whole = Self { max_calls: Some(items.len()), ..permit(&vars) };
                     let start = permits.len();
                     let mut size = 0;
-                    for item in &items {
-                        vars.set("item", item);
-                        let one = Self { for_each: None, max_calls: Some(1), ..permit(&vars) };
-                        size += serde_json::to_string(&one).map_or(0, |text| text.len());
-                        if size > LARGEST_LISTING {
-                            permits.splice(start.., [whole]);
-                            break;
+                    under_one_limit(|| {
+                        for item in &items {
+                            vars.set("item", item);
+                            let one = Self { for_each: None, max_calls: Some(1), ..permit(&vars) };
+                            size += serde_json::to_string(&one).map_or(0, |text| text.len());
+                            if size > LARGEST_LISTING || is_over_limit() {
+                                permits.splice(start.., [whole]);
+                                break;
+                            }
+                            permits.push(one);
                         }
-                        permits.push(one);
-                    }
+                    });
                 }
                 Some(_) => {}
             }

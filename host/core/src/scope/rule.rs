@@ -12,7 +12,7 @@ use super::path::PathPattern;
 use super::request::Parsed;
 use super::shape::{Bound, Shape};
 use crate::digest::Digest;
-use crate::expr::{Expr, Reader, Types, Vars};
+use crate::expr::{Expr, Reader, Types, Vars, under_one_limit};
 use crate::json;
 use crate::source::{Fault, Place};
 use crate::text::suggestion;
@@ -262,23 +262,43 @@ impl Rule {
         }
     }
 
-    /// Refuses parameters that would take a path somewhere else than it seems to go.
+    /// Refuses parameters that would take a path somewhere else than it seems to go, or that cost too much to check.
     pub(crate) fn check_path(&self, vars: &mut Vars) -> Result<(), BindError> {
-        if self.when.as_ref().is_some_and(|when| when.holds(vars) == Ok(false)) {
-            return Ok(());
+        match self.when.as_ref().map(|when| when.holds(vars)) {
+            Some(Ok(false)) => return Ok(()),
+            Some(Err(why)) if why.is_too_costly() => return Err(why.into()),
+            _ => {}
         }
-        // What depends on answers cannot be filled in yet, and is checked during the run.
-        for item in self.items(vars).unwrap_or_else(|_| vec![None]) {
-            if let Some(item) = &item {
-                vars.set("item", item);
+        let items = match self.items(vars) {
+            Err(why) if why.is_too_costly() => return Err(why),
+            // What depends on answers cannot be filled in yet, and is checked during the run.
+            items => items.unwrap_or_else(|_| vec![None]),
+        };
+        under_one_limit(|| {
+            for item in items {
+                if let Some(item) = &item {
+                    vars.set("item", item);
+                }
+                self.path.check_values(vars)?;
             }
-            self.path.check_values(vars)?;
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     pub(super) fn depends_on_answers(&self) -> bool {
         self.when.iter().chain(&self.for_each).any(|expr| expr.mentions("responses"))
+    }
+
+    /// Whether an answer to the rule of this name can change which calls this rule offers.
+    pub(super) fn depends_on_answers_to(&self, name: &str) -> bool {
+        self.when.iter().chain(&self.for_each).any(|expr| expr.may_read("responses", name))
+    }
+
+    pub(super) fn reads_answers(&self) -> bool {
+        self.depends_on_answers()
+            || self.refused_when.as_ref().is_some_and(|refused| refused.mentions("responses"))
+            || self.path.mentions("responses")
+            || self.shapes().any(|shape| shape.mentions("responses"))
     }
 
     /// Whether the parameters alone settle every byte of its requests.

@@ -303,3 +303,45 @@ fn a_post_for_each_item_of_an_answer_is_not_repeatable() {
     };
     assert_eq!([repeatable("params.ids"), repeatable("responses.all[0].json")], [true, false]);
 }
+
+#[test]
+fn many_pages_are_kept_and_read_within_the_cost_limit() {
+    let rules = "[[egress]]\nmethod = 'DELETE'\npath = '/items/{{ item }}'\n\
+        for_each = 'responses.pages.map(page, page.json).flatten().filter(it, it.id % 7000 == 0).map(it, it.id)'\n\
+        [[egress]]\nname = 'pages'\nmethod = 'GET'\npath = '/items'\nmax_calls = 100\n\
+        when = 'responses.pages.all(page, page.json.size() > 0)'";
+    let mut scope = Scope::new(action(rules).unwrap(), &intent(json!({})), "p1", &Default::default(), 8 << 20);
+    assert!(scope.admit(&request("DELETE /items/0", "")).is_err());
+    for page in 0..60 {
+        let call = scope.admit(&request("GET /items", "")).unwrap();
+        scope.answered(&call, &answer(200, (0..4500).map(|at| json!({ "id": page * 4500 + at })).collect()));
+    }
+    for id in (0..270_000).step_by(7000) {
+        scope.admit(&request(&format!("DELETE /items/{id}"), "")).unwrap();
+    }
+    assert!(scope.admit(&request("DELETE /items/1", "")).is_err());
+}
+
+#[test]
+fn the_items_of_a_list_share_one_cost_limit() {
+    let rules = "[[egress]]\nmethod = 'POST'\npath = '/{{ item }}/{{ params.text.contains(string(item)) }}'\n\
+        for_each = 'params.ids'";
+    let action = action(rules).unwrap();
+    let params = |count| json!({ "ids": (0..count).collect::<Vec<_>>(), "text": "a".repeat(240_000) });
+    let accept = |count| action.manifest.accept("p1", "bot", None, params(count), None);
+    assert!(accept(100).is_ok());
+    assert!(accept(1000).err().unwrap()[0].message.contains("cost limit"));
+    assert_eq!(Permit::of_intent(&action, &intent(params(100)), "p1").len(), 100);
+    assert_eq!(Permit::of_intent(&action, &intent(params(1000)), "p1")[0].max_calls, Some(1000));
+    assert!(scope(rules, params(100)).bound_requests(1 << 20).is_ok());
+    assert!(scope(rules, params(1000)).bound_requests(1 << 20).unwrap_err().to_string().contains("cost limit"));
+}
+
+#[test]
+fn a_long_key_cannot_be_multiplied_by_its_values() {
+    let rules = "[[egress]]\nmethod = 'POST'\npath = '/a'\nform.metadata = '{{ params.metadata }}'";
+    let requests =
+        |count| scope(rules, json!({ "metadata": { "k".repeat(100_000): vec![1; count] } })).bound_requests(8 << 20);
+    assert!(requests(10).is_ok());
+    assert!(requests(1000).unwrap_err().to_string().contains("the names of its fields"));
+}
