@@ -231,6 +231,20 @@ async fn a_component_too_large_for_the_pool_runs_and_so_do_all_where_there_is_no
 }
 
 #[tokio::test]
+async fn a_component_too_large_for_the_pool_is_compiled_once() {
+    let site = Site::new(&Upstream::ok());
+    let wide = probe_with_two_memories(site.install_probe("probe", "read", ""));
+    site.write("handlers/probe.toml", probe::manifest("probe", "read", "probe.wasm", &wide, ""));
+    site.write("handlers/probe.wasm", wide);
+    std::fs::remove_file(site.path("state/cache")).unwrap();
+    for compiles in [1, 0] {
+        let gate = Gate::start(site.command(&["serve", "--json", "--log", "debug"])).await;
+        gate.event("action ready").await;
+        assert_eq!(gate.events("compiling a component").len(), compiles);
+    }
+}
+
+#[tokio::test]
 async fn an_unknown_import_is_refused_by_name_and_harms_no_other_action() {
     let site = Site::new(&Upstream::ok());
     let stranger = probe::build("stranger");

@@ -20,6 +20,20 @@ pub(crate) struct Cache {
     engine_tag: String,
 }
 
+/// A file of compiled code that matches its checksum.
+pub(crate) struct Entry(PathBuf);
+
+impl Entry {
+    pub fn load(&self, engine: &Engine) -> wasmtime::Result<Component> {
+        #[expect(unsafe_code, reason = "wasmtime cannot validate native code")]
+        // SAFETY: `save` wrote these bytes, as their checksum shows, in a folder that no other user
+        // can write. Entries are replaced by renaming, so the mapped file never changes.
+        unsafe {
+            Component::deserialize_file(engine, &self.0)
+        }
+    }
+}
+
 impl Cache {
     pub fn open(folder: PathBuf, engine: &Engine) -> Option<Self> {
         let user = rustix::process::geteuid().as_raw();
@@ -38,23 +52,17 @@ impl Cache {
     }
 
     /// Any fault is a miss.
-    pub fn load(&self, engine: &Engine, sha256: &str) -> Option<Component> {
+    pub fn find(&self, sha256: &str) -> Option<Entry> {
         let path = self.path(sha256);
-        if fs::read_to_string(path.with_extension("sha256")).ok()? != hash_file(&path).ok()? {
-            return None;
-        }
-        #[expect(unsafe_code, reason = "wasmtime cannot validate native code")]
-        // SAFETY: `save` wrote these bytes, as their checksum shows, in a folder that no other user
-        // can write. Entries are replaced by renaming, so the mapped file never changes.
-        unsafe { Component::deserialize_file(engine, &path) }.ok()
+        let is_whole = fs::read_to_string(path.with_extension("sha256")).ok()? == hash_file(&path).ok()?;
+        is_whole.then_some(Entry(path))
     }
 
-    pub fn save(&self, source: &[u8], component: &Component) {
+    pub fn save(&self, source: &[u8], code: &[u8]) {
         let path = self.path(&hex::encode(Sha256::digest(source)));
-        let saved = component.serialize().map_err(io::Error::other).and_then(|code| {
-            self.replace(&path, &code)?;
-            self.replace(&path.with_extension("sha256"), hex::encode(Sha256::digest(&code)).as_bytes())
-        });
+        let checksum = hex::encode(Sha256::digest(code));
+        let saved =
+            self.replace(&path, code).and_then(|()| self.replace(&path.with_extension("sha256"), checksum.as_bytes()));
         if let Err(error) = saved {
             tracing::warn!(%error, "compiled code could not be cached");
         }

@@ -19,6 +19,7 @@ mod wit;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use wasmtime::Engine;
 use wasmtime::component::Component;
 
 pub use self::egress::{Egress, Request, Response, SendError};
@@ -42,6 +43,7 @@ pub struct Sandbox {
 pub struct Handler {
     linked: Linked,
     runtime: Arc<Runtime>,
+    room: u32,
 }
 
 impl Sandbox {
@@ -49,7 +51,7 @@ impl Sandbox {
     pub fn new(cache: Option<PathBuf>) -> Result<Self, LoadError> {
         let build = || -> wasmtime::Result<Self> {
             let pooled = Runtime::pooled().ok().map(Arc::new);
-            let on_demand = Arc::new(Runtime::on_demand()?);
+            let on_demand = Arc::new(if pooled.is_some() { Runtime::on_demand()? } else { Runtime::compact()? });
             let cache = cache.and_then(|folder| cache::Cache::open(folder, on_demand.engine()));
             let engines = pooled.iter().chain([&on_demand]).map(|runtime| runtime.engine().clone());
             Ok(Self { clock: clock::Clock::start(engines.collect())?, pooled, on_demand, cache })
@@ -59,8 +61,8 @@ impl Sandbox {
 
     /// The handler whose component has this SHA-256, if it has been compiled before. Blocks.
     pub fn load_cached(&self, sha256: &str) -> Option<Handler> {
-        let load = |runtime: &Arc<Runtime>| link(runtime, &self.cache.as_ref()?.load(runtime.engine(), sha256)?).ok();
-        self.pooled.iter().chain([&self.on_demand]).find_map(load)
+        let entry = self.cache.as_ref()?.find(sha256)?;
+        self.place(|engine| entry.load(engine)).ok()
     }
 
     /// Blocks, for seconds if the component is large.
@@ -70,15 +72,31 @@ impl Sandbox {
         }
         // Each compile has threads of its own. In a shared pool a small component would queue behind a large one.
         let threads = rayon::ThreadPoolBuilder::new().build().map_err(|error| LoadError::Start(Cause(error.into())))?;
-        let compile = |runtime| threads.install(|| Component::new(Runtime::engine(runtime), bytes));
-        let (runtime, component) = (self.pooled.as_ref().and_then(|pooled| Some((pooled, compile(pooled).ok()?))))
-            .map_or_else(|| compile(&self.on_demand).map(|component| (&self.on_demand, component)), Ok)
-            .map_err(|error| LoadError::Compile(Cause(error)))?;
-        let handler = link(runtime, &component)?;
+        let code = threads.install(|| self.precompile(bytes))?;
+        #[expect(unsafe_code, reason = "wasmtime cannot validate native code")]
+        // SAFETY: wasmtime has just made these bytes, and they have not left this process.
+        let handler = self.place(|engine| unsafe { Component::deserialize(engine, &code) })?;
         if let Some(cache) = &self.cache {
-            cache.save(bytes, &component);
+            cache.save(bytes, &code);
         }
         Ok(handler)
+    }
+
+    /// The code suits both runtimes.
+    fn precompile(&self, bytes: &[u8]) -> Result<Vec<u8>, LoadError> {
+        tracing::debug!(bytes = bytes.len(), "compiling a component");
+        self.on_demand.engine().precompile_component(bytes).map_err(|error| LoadError::Compile(Cause(error)))
+    }
+
+    /// Loads compiled code into the pool, or beside it if the pool refuses its shape.
+    fn place(&self, load: impl Fn(&Engine) -> wasmtime::Result<Component>) -> Result<Handler, LoadError> {
+        let in_pool = self.pooled.as_ref().and_then(|pooled| Some((pooled, load(pooled.engine()).ok()?)));
+        let (runtime, component) = match in_pool {
+            Some(placed) => placed,
+            None => (&self.on_demand, load(self.on_demand.engine()).map_err(|error| LoadError::Compile(Cause(error)))?),
+        };
+        let linked = Linked::new(&runtime.linker, &component)?;
+        Ok(Handler { linked, runtime: runtime.clone(), room: runtime.room_for(&component) })
     }
 
     /// Deletes old compiled code, except that of the components with these hashes. Blocks.
@@ -87,8 +105,4 @@ impl Sandbox {
             cache.prune(in_use);
         }
     }
-}
-
-fn link(runtime: &Arc<Runtime>, component: &Component) -> Result<Handler, LoadError> {
-    Ok(Handler { linked: Linked::new(&runtime.linker, component)?, runtime: runtime.clone() })
 }

@@ -47,8 +47,18 @@ pub(crate) enum Halt {
     Memory(String),
     #[error("{0}")]
     TooLarge(String),
+    #[error("the executor has no memory or address space left for the handler; raise its limits, or lower `runs`")]
+    NoHostMemory,
     #[error("stopped by the host")]
     Stopped,
+}
+
+/// Whether the system refused to map memory.
+pub(crate) fn lacks_memory(error: &wasmtime::Error) -> bool {
+    error.chain().any(|cause| {
+        cause.downcast_ref() == Some(&rustix::io::Errno::NOMEM)
+            || cause.downcast_ref::<std::io::Error>().is_some_and(|it| it.kind() == std::io::ErrorKind::OutOfMemory)
+    })
 }
 
 /// Counts across memories and tables, where wasmtime's `StoreLimits` counts each memory alone.
@@ -67,6 +77,11 @@ impl GuestMemory {
 impl ResourceLimiter for GuestMemory {
     fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
         self.take(desired.saturating_sub(current))
+    }
+
+    /// The guest would only abort, and so look like the one at fault.
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        if lacks_memory(&error) { Err(Halt::NoHostMemory.into()) } else { Ok(()) }
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {

@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 use wasmtime::component::ResourceTableError;
 
 use crate::guest::Guest;
-use crate::limits::{HANDLES, Halt, Limits};
+use crate::limits::{HANDLES, Halt, Limits, lacks_memory};
 use crate::logs::Logs;
 use crate::outbound_http::OutboundHttp;
 use crate::{Egress, Failure, Handler, Invocation, Sandbox};
@@ -34,7 +34,7 @@ impl Sandbox {
     pub async fn run(&self, handler: &Handler, invocation: Invocation, limits: Limits, egress: Arc<dyn Egress>) -> Run {
         let logs = Logs::new(limits.logs);
         let (halt, mut halted) = mpsc::channel(1);
-        let _slot = handler.runtime.slot().await;
+        let _room = handler.runtime.reserve(handler.room).await;
         let mut store =
             Guest::store(handler.runtime.engine(), OutboundHttp::new(egress, &limits, halt), &limits, &logs);
         let _ticking = self.clock.tick();
@@ -58,6 +58,7 @@ impl From<Halt> for Ending {
     fn from(halt: Halt) -> Self {
         match halt {
             Halt::Memory(why) => Self::OutOfMemory(why),
+            Halt::NoHostMemory => Self::OutOfMemory(halt.to_string()),
             Halt::TooLarge(why) => Self::TooLarge(why),
             Halt::Stopped => Self::Stopped,
         }
@@ -68,7 +69,7 @@ fn explain(error: &wasmtime::Error) -> Ending {
     match (error.downcast_ref::<Halt>(), error.downcast_ref::<ResourceTableError>()) {
         (Some(halt), _) => halt.clone().into(),
         (_, Some(ResourceTableError::Full)) => Ending::OutOfMemory(format!("the handler holds over {HANDLES} handles")),
-
+        _ if lacks_memory(error) => Halt::NoHostMemory.into(),
         _ => Ending::Trapped(error.root_cause().to_string()),
     }
 }
