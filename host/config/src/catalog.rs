@@ -1,7 +1,7 @@
 //! The `handlers/` folder.
 //!
 //! It is polled rather than watched: comparing file stamps works alike for renames, links, editors
-//! and mounted volumes, and change notifications do not.
+//! and mounted volumes, and change notifications do not. Those only say when a poll is worth making.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -64,6 +64,8 @@ pub fn read_component(path: &Path, pin: Digest, limit: Size) -> Result<Vec<u8>, 
 #[derive(Clone, Default)]
 pub(crate) struct Scanner {
     entries: BTreeMap<PathBuf, Entry>,
+    /// Whether the last scan left a change for the next to read.
+    pub is_unsettled: bool,
 }
 
 #[derive(Clone, Default)]
@@ -78,25 +80,37 @@ struct Entry {
     serving: Option<Arc<Manifest>>,
 }
 
-type Stamps = [Option<(u64, u64, i64, i64)>; 2];
+pub(crate) type Stamp = Option<(u64, u64, i64, i64)>;
+type Stamps = [Stamp; 2];
 
-fn stamp(path: &Path) -> Option<(u64, u64, i64, i64)> {
+pub(crate) fn stamp(path: &Path) -> Stamp {
     std::fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
 impl Scanner {
+    pub fn manifest_count(&self) -> usize {
+        self.entries.len()
+    }
+
     /// Reads what has changed, and says whether anything had. With `settle`, a file is read only
     /// once it has looked the same on two polls, so that one being written is left alone.
     pub fn scan(&mut self, folder: &Path, limit: Size, settle: bool) -> Result<bool, Fault> {
         let listed = manifests_in(folder).map_err(|error| Fault::in_file(folder.display(), error.to_string()))?;
-        for path in &listed {
-            self.entries.entry(path.clone()).or_default();
+        // Paths are slow to compare, and nearly always the folder lists what it did before.
+        let is_as_before =
+            listed.iter().map(|path| path.as_os_str()).eq(self.entries.keys().map(|path| path.as_os_str()));
+        if !is_as_before {
+            for path in &listed {
+                self.entries.entry(path.clone()).or_default();
+            }
         }
         let mut changed = false;
+        self.is_unsettled = false;
         self.entries.retain(|path, entry| {
             let stamps = [stamp(path), entry.component.as_deref().and_then(stamp)];
             let settled = std::mem::replace(&mut entry.seen, stamps) == stamps || !settle;
-            let present = listed.contains(path);
+            self.is_unsettled |= !settled;
+            let present = is_as_before || listed.contains(path);
             if settled && (!settle || !present || entry.newest.is_none() || entry.read != stamps) {
                 changed = true;
                 if present {
@@ -182,5 +196,7 @@ pub fn manifests_in(folder: &Path) -> io::Result<BTreeSet<PathBuf>> {
             && (!name.ends_with("cases.toml") || names_action())
     };
     // A link whose target has gone is a removed file.
-    Ok(entries.iter().filter(is_manifest).map(std::fs::DirEntry::path).filter(|path| path.exists()).collect())
+    let exists =
+        |entry: &&std::fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_file()) || entry.path().exists();
+    Ok(entries.iter().filter(is_manifest).filter(exists).map(std::fs::DirEntry::path).collect())
 }

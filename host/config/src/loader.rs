@@ -20,6 +20,7 @@ use tokio::sync::watch;
 use crate::catalog::{Catalog, Scanner};
 use crate::configuration::Configuration;
 use crate::files;
+use crate::scan_schedule::Schedule;
 use crate::settings::Settings;
 
 /// A change is read on the second poll that sees it.
@@ -59,6 +60,7 @@ pub struct Installation {
     has_policy: bool,
     /// Also keeps two loads from overlapping.
     scanner: Mutex<Scanner>,
+    schedule: Mutex<Schedule>,
     current: watch::Sender<Arc<Snapshot>>,
 }
 
@@ -75,7 +77,7 @@ impl Installation {
     fn open_with(file: &Path, has_policy: bool) -> Result<Self, Faults> {
         let mut scanner = Scanner::default();
         let current = watch::Sender::new(Arc::new(load(file, has_policy, &mut scanner)?));
-        Ok(Self { file: file.into(), has_policy, scanner: scanner.into(), current })
+        Ok(Self { file: file.into(), has_policy, scanner: scanner.into(), schedule: Mutex::default(), current })
     }
 
     /// The folder that paths are relative to.
@@ -125,6 +127,9 @@ impl Installation {
     fn refresh_handlers(&self) {
         let mut scanner = self.scanner.lock();
         let now = self.snapshot();
+        if !self.schedule.lock().is_due(&now.catalog.folder, scanner.manifest_count(), scanner.is_unsettled) {
+            return;
+        }
         match scanner.scan(&now.catalog.folder, now.settings.limits.component, true) {
             Ok(false) => {}
             Ok(true) => {

@@ -1,6 +1,6 @@
 //! What this executor can run: the catalog, with components compiled and clients built.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -92,25 +92,28 @@ pub(crate) fn keep_compiled(
     let (publish, updates) = watch::channel(Arc::new(compiled.runnable(&snapshot, &secrets)));
     let task = tokio::spawn(async move {
         loop {
-            let has_changed = tokio::select! {
+            tokio::select! {
                 Ok(()) = snapshots.changed() => {
                     let before = std::mem::replace(&mut snapshot, snapshots.borrow_and_update().clone());
                     if !Arc::ptr_eq(&before.settings, &snapshot.settings) {
                         compiled.destinations.clear();
                     }
                     compiled.start_compiling(&sandbox, &snapshot);
-                    true
                 }
-                Some(Ok((hash, loaded))) = compiled.loading.join_next() => {
-                    compiled.handlers.entry(hash).and_modify(|slot| *slot = Some(loaded));
-                    true
+                Some(Ok(first)) = compiled.loading.join_next() => {
+                    // All that have finished are taken, since each round goes through every action.
+                    let others = std::iter::from_fn(|| compiled.loading.try_join_next()).flatten();
+                    for (hash, loaded) in std::iter::once(first).chain(others) {
+                        compiled.handlers.entry(hash).and_modify(|slot| *slot = Some(loaded));
+                    }
                 }
-                () = tokio::time::sleep(SECRETS_CHECKED_EVERY) => false,
-            };
-            let runnable = compiled.runnable(&snapshot, &secrets);
-            if has_changed || runnable.offers != publish.borrow().offers {
-                publish.send_replace(Arc::new(runnable));
+                () = tokio::time::sleep(SECRETS_CHECKED_EVERY) => {
+                    if !compiled.have_faults_changed(&secrets) {
+                        continue;
+                    }
+                }
             }
+            publish.send_replace(Arc::new(compiled.runnable(&snapshot, &secrets)));
         }
     });
     (updates, AbortOnDropHandle::new(task))
@@ -122,6 +125,8 @@ struct CompiledHandlers {
     handlers: HashMap<Digest, Option<Loaded>>,
     loading: JoinSet<(Digest, Loaded)>,
     destinations: HashMap<String, Arc<Destination>>,
+    /// By upstream, as the offers tell them.
+    faults: HashMap<String, Option<String>>,
     logged: HashMap<Digest, Readiness>,
 }
 
@@ -133,7 +138,8 @@ impl CompiledHandlers {
         let is_unread =
             |loaded: &Option<Loaded>| matches!(loaded, Some(Err(error)) if matches!(**error, HandlerError::File(_)));
         self.handlers.retain(|hash, loaded| wanted.contains_key(hash) && !is_unread(loaded));
-        self.logged.retain(|digest, _| snapshot.catalog.actions.values().any(|action| action.digest == *digest));
+        let digests: HashSet<_> = snapshot.catalog.actions.values().map(|action| action.digest).collect();
+        self.logged.retain(|digest, _| digests.contains(digest));
         let pruner = sandbox.clone();
         let in_use = wanted.keys().map(Digest::to_string).collect::<Vec<_>>();
         tokio::task::spawn_blocking(move || pruner.prune_cache(&in_use));
@@ -150,10 +156,14 @@ impl CompiledHandlers {
         }
     }
 
+    fn have_faults_changed(&self, secrets: &ExecutorSecrets) -> bool {
+        self.faults.iter().any(|(name, fault)| self.destinations.get(name).is_none_or(|it| it.fault(secrets) != *fault))
+    }
+
     fn runnable(&mut self, snapshot: &Snapshot, secrets: &ExecutorSecrets) -> Runnable {
         let mut actions = BTreeMap::new();
         let mut offers = BTreeMap::new();
-        let mut faults = HashMap::new();
+        self.faults.clear();
         for (name, action) in &snapshot.catalog.actions {
             let handler = self.handlers.get(&component_hash(&action.manifest.component)).cloned().flatten();
             let mut destinations = BTreeMap::new();
@@ -161,7 +171,7 @@ impl CompiledHandlers {
             for (name, upstream) in &action.upstreams {
                 let destination =
                     self.destinations.entry(name.clone()).or_insert_with(|| Destination::new(upstream).into());
-                fault = fault.or(faults.entry(name).or_insert_with(|| destination.fault(secrets)).clone());
+                fault = fault.or(self.faults.entry(name.clone()).or_insert_with(|| destination.fault(secrets)).clone());
                 destinations.insert(name.clone(), destination.clone());
             }
             let readiness = match (&handler, fault) {
