@@ -20,6 +20,7 @@ mod handlers;
 mod hostile_input;
 mod identity;
 mod inbox;
+mod limits;
 mod mcp;
 mod notify;
 mod outcomes;

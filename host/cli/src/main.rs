@@ -10,6 +10,7 @@ mod commands;
 
 mod demo;
 mod global;
+mod logging;
 
 mod params;
 mod render;
@@ -126,10 +127,12 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    outcome.and_then(|code| terminal::check_output().map(|()| code)).unwrap_or_else(|error| {
+    let code = outcome.and_then(|code| terminal::check_output().map(|()| code)).unwrap_or_else(|error| {
         terminal::report(&error);
         ExitCode::FAILURE
-    })
+    });
+    actiond_server::LOG.flush();
+    code
 }
 
 async fn run(global: &Global, command: Command) -> anyhow::Result<ExitCode> {

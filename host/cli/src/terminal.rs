@@ -4,6 +4,7 @@ use std::io::{BufRead, ErrorKind, IsTerminal, Write};
 use std::sync::OnceLock;
 
 use actiond_core::text::{Inert, is_hidden};
+use actiond_server::LineQueue;
 
 /// `println!`, except that a closed pipe, as after `| head`, is not a crash.
 macro_rules! say {
@@ -34,9 +35,20 @@ macro_rules! note {
     }};
 }
 
+static ERROR_QUEUE: OnceLock<&LineQueue> = OnceLock::new();
+
+/// A service's last words follow its log, and must not keep it from stopping.
+pub fn send_errors_to(queue: &'static LineQueue) {
+    _ = ERROR_QUEUE.set(queue);
+}
+
 pub fn report(error: &anyhow::Error) {
     for (at, line) in format!("{error:#}").lines().enumerate() {
-        note!("{} {}", if at == 0 { "error:" } else { "      " }, Inert(line));
+        let line = format!("{} {}", if at == 0 { "error:" } else { "      " }, Inert(line));
+        match ERROR_QUEUE.get() {
+            Some(queue) => queue.push(format!("{line}\n").as_bytes()),
+            None => note!("{line}"),
+        }
     }
 }
 

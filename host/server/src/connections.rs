@@ -21,6 +21,8 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::allowance::Allowance;
+
 const LARGEST_HEAD: usize = 64 << 10;
 const LINGER: Duration = Duration::from_secs(2);
 const DRAIN: Duration = Duration::from_secs(5);
@@ -60,12 +62,15 @@ pub async fn serve(listener: Listener, routes: Router, limits: Limits, stop: Can
     let open = Arc::new(Open::default());
     let tasks = TaskTracker::new();
     let most = limits.connection_limit();
+    let accept_faults = Allowance::default();
     for id in 0.. {
         let stream = match stop.run_until_cancelled(listener.tcp.accept()).await {
             None => break,
             Some(Ok((stream, _))) => stream,
             Some(Err(error)) => {
-                tracing::warn!(%error, "a connection could not be accepted");
+                if let Ok(unlogged) = accept_faults.take(Instant::now()) {
+                    tracing::warn!(%error, unlogged, "a connection could not be accepted");
+                }
                 evict_one(&open);
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;

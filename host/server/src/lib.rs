@@ -2,6 +2,7 @@
 //!
 //! It uses only the engine's public methods, so nothing here can reach the signing key or the store.
 
+mod allowance;
 pub mod api;
 mod authenticate;
 pub mod connections;
@@ -18,4 +19,5 @@ mod server;
 mod sign_on_discovery;
 mod sign_on_error;
 
+pub use crate::monitor::line_queue::{LOG, LineQueue};
 pub use crate::server::Server;

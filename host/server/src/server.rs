@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use actiond_gate::Gate;
 use actiond_secrets::ServerSecrets;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use crate::allowance::Allowance;
 use crate::issuer_keys::IssuerKeys;
 use crate::monitor::meters::Meters;
 use crate::sign_on_discovery::Discovery;
@@ -19,10 +21,19 @@ pub struct Server {
     pub(crate) issuer_keys: Arc<IssuerKeys>,
     pub(crate) sso_discovery: Discovery,
     pub(crate) meters: Arc<Meters>,
+    pub(crate) failed_logins: FailedLogins,
     /// Why Slack's buttons do not work just now, by route.
     pub(crate) socket_faults: Mutex<BTreeMap<String, String>>,
     pub(crate) stopping: CancellationToken,
     review_address: SocketAddr,
+}
+
+/// Each kind has its own allowance, so that a flood of one does not hide the other from the log.
+#[derive(Default)]
+pub(crate) struct FailedLogins {
+    pub tokens: Allowance,
+    pub sign_ons: Allowance,
+    pub total: AtomicU64,
 }
 
 impl Server {
@@ -41,6 +52,7 @@ impl Server {
             secrets,
             sso_discovery: Discovery::default(),
             meters,
+            failed_logins: FailedLogins::default(),
             socket_faults: Mutex::default(),
             stopping,
             review_address,

@@ -1,6 +1,5 @@
 //! `actiond serve`.
 
-use std::io::IsTerminal;
 use std::sync::Arc;
 
 use actiond_config::Installation;
@@ -11,12 +10,9 @@ use anyhow::Context;
 use rustix::process::{Resource, Rlimit, Signal as SignalNumber, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing_subscriber::Layer;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::global::Global;
+use crate::logging;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,14 +34,13 @@ pub enum Role {
 
 /// What must be done while the process still has one thread.
 pub fn prepare(global: &Global, args: &Args) -> anyhow::Result<()> {
-    start_logging(args.log, global.json);
+    logging::start_collecting(args.log, global.json);
     // The usual soft limit of 1,024 files would cap connections far below the settings.
     let most = getrlimit(Resource::Nofile).maximum;
     _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-    if args.role == Some(Role::Executor) {
-        confine::executor(&global.config)?;
-    }
-    Ok(())
+    let confined = if args.role == Some(Role::Executor) { confine::executor(&global.config) } else { Ok(()) };
+    logging::start_writing().context("cannot start the log")?;
+    Ok(confined?)
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
@@ -116,17 +111,4 @@ impl Signals {
             _ = self.interrupt.recv() => {}
         }
     }
-}
-
-/// Only actiond's own events are logged. Libraries' debug output can hold URLs and headers, and so
-/// credentials.
-fn start_logging(level: tracing::Level, json: bool) {
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    let lines = if json {
-        lines.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
-    } else {
-        lines.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).boxed()
-    };
-    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("actiond", level)).init();
 }

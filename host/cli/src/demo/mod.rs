@@ -40,7 +40,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(address) = args.stand_in {
         let (_payments, address) = Payments::start(address, true).await?;
         say!("A stand-in for the payment API is at http://{address}. No money moves.");
-        return Ok(tokio::signal::ctrl_c().await?);
+        let output = std::fs::File::from(std::os::fd::AsFd::as_fd(&std::io::stdout()).try_clone_to_owned()?);
+        payments::OUTPUT.start(output, |lines| {
+            payments::OUTPUT.push(format!("stand-in: {lines} lines were dropped\n").as_bytes())
+        })?;
+        tokio::signal::ctrl_c().await?;
+        payments::OUTPUT.flush();
+        return Ok(());
     }
     let stage = Stage::open().await?;
     say!("A real gate is running, with a scripted agent and approver.");

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use actiond_core::text::Inert;
+use actiond_server::LineQueue;
 use anyhow::Context;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
@@ -14,6 +16,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 const PAID: u64 = 50_000;
+
+/// A refund must not wait for someone to read standard output.
+pub static OUTPUT: LineQueue = LineQueue::new();
 
 type Reply = (StatusCode, Json<Value>);
 
@@ -86,7 +91,7 @@ async fn refund(
         }
         let id = format!("re_{}", requests.len() + 1);
         if payments.chatty {
-            say!("stand-in: refund {id}, {amount} cents on {}", actiond_core::text::Inert(&payment));
+            OUTPUT.push(format!("stand-in: refund {id}, {amount} cents on {}\n", Inert(&payment)).as_bytes());
         }
         (StatusCode::OK, Json(json!({ "id": id, "amount": amount, "currency": "usd", "status": "succeeded" })))
     });

@@ -1,11 +1,14 @@
 //! Logging in with an approver's token, and logging out.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use actiond_core::people::Person;
 use axum::extract::State;
 use axum::response::Response;
 use http::StatusCode;
+use http::header::RETRY_AFTER;
 use maud::html;
 use serde::Deserialize;
 
@@ -32,12 +35,28 @@ pub(super) async fn show(State(server): State<Arc<Server>>, Query(onward): Query
 pub(super) async fn with_token(State(server): State<Arc<Server>>, fields: Fields) -> Answer {
     let name =
         server.gate.snapshot().settings.approver_with_token(fields.text("token").trim()).map(|reviewer| reviewer.name);
-    let Some(name) = name else {
-        tracing::warn!("a login with an unknown token was refused");
-        let why = "That is not an approver's token. One added while the gate runs needs a reload.";
-        return Ok(page(&server, fields.text("next"), Some(why)));
-    };
+    // The token is checked before the limit, so that strangers cannot use the limit to lock people out.
+    let Some(name) = name else { return Ok(turn_away(&server, fields.text("next"))) };
     log_in(&server, Person::named(&name), fields.text("next")).await
+}
+
+fn turn_away(server: &Server, next: &str) -> Response {
+    server.failed_logins.total.fetch_add(1, Ordering::Relaxed);
+    match server.failed_logins.tokens.take(Instant::now()) {
+        Ok(unlogged) => {
+            tracing::warn!(unlogged, "a login with an unknown token was refused");
+            let why = "That is not an approver's token. One added while the gate runs needs a reload.";
+            page(server, next, Some(why))
+        }
+        Err(wait) => {
+            let why = "That is not an approver's token, and the limit of 10 wrong tokens a minute has been passed \
+                (rate_limited). The right token still logs you in.";
+            let mut response = page(server, next, Some(why));
+            *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+            response.headers_mut().insert(RETRY_AFTER, (wait.as_secs() + 1).into());
+            response
+        }
+    }
 }
 
 pub(super) async fn out(State(server): State<Arc<Server>>, Submission(visitor, _): Submission) -> Answer {

@@ -1,5 +1,7 @@
 //! `/metrics`. What comes from the store holds for every gate that shares it, and outlasts a restart.
 
+use std::sync::atomic::Ordering;
+
 use actiond_core::units::Timestamp;
 use actiond_gate::monitoring::{Gauges, WAITS};
 use actiond_gate::queries::Measure;
@@ -7,6 +9,7 @@ use actiond_gate::views::Status;
 use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 
 use super::exposition::Exposition;
+use super::line_queue::LOG;
 use crate::Server;
 use crate::notify::status::RouteStatus;
 
@@ -32,6 +35,10 @@ impl Server {
         let mut out = gauges.map(|gauges| stored_metrics(&gauges, self.gate.now())).unwrap_or_default();
         out.family("store_readable", GAUGE, "Whether the store could be read.").sample(&[], f64::from(is_readable));
         out.family("build_info", GAUGE, "The version.").sample(&[("version", env!("CARGO_PKG_VERSION"))], 1.0);
+        out.family("log_lines_dropped_total", COUNTER, "Log lines that standard error did not take.");
+        out.sample(&[], LOG.dropped() as f64);
+        out.family("login_failures_total", COUNTER, "Wrong tokens at the login page, and failed sign-ons.");
+        out.sample(&[], self.failed_logins.total.load(Ordering::Relaxed) as f64);
         let snapshot = self.gate.snapshot();
         out.family("action_ready", GAUGE, "Whether an executor can run the action.");
         for action in self.gate.action_statuses().actions {

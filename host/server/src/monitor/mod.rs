@@ -1,6 +1,7 @@
-//! What machines watch: readiness and Prometheus metrics.
+//! What machines watch: readiness, Prometheus metrics and the log.
 
 mod exposition;
+pub(crate) mod line_queue;
 pub(crate) mod meters;
 mod metrics;
 

@@ -5,7 +5,8 @@ mod identity;
 mod provider;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use actiond_config::sso::Sso;
 use actiond_core::digest::Digest;
@@ -96,6 +97,9 @@ fn configured(server: &Server) -> Result<Sso, Refusal> {
 }
 
 fn turn_away(server: &Server, next: &str, why: &SsoError) -> Response {
-    tracing::warn!(%why, "single sign-on failed");
+    server.failed_logins.total.fetch_add(1, Ordering::Relaxed);
+    if let Ok(unlogged) = server.failed_logins.sign_ons.take(Instant::now()) {
+        tracing::warn!(%why, unlogged, "single sign-on failed");
+    }
     login::page(server, next, Some(&format!("Single sign-on failed: {why}.")))
 }
