@@ -51,16 +51,23 @@ pub(crate) struct Split {
     pub inserts: Vec<Statement>,
 }
 
+impl Split {
+    pub fn whole(proposal: &Proposal) -> Result<Self> {
+        let outline = serde_json::to_string(proposal).map_err(corrupt)?;
+        Ok(Self { outline, references: References::new(), inserts: Vec::new() })
+    }
+}
+
 /// `stored` are the values that the store has already. `unread` is the outline that the proposal came
 /// from, if they were never put into it.
 pub(crate) fn split_record(proposal: &Proposal, stored: &References, unread: Option<&Value>) -> Result<Split> {
-    let mut split = Split { outline: String::new(), references: References::new(), inserts: Vec::new() };
-    if stored.is_empty() {
-        split.outline = serde_json::to_string(proposal).map_err(corrupt)?;
-        if split.outline.len() <= SMALL_RECORD {
-            return Ok(split);
-        }
+    if stored.is_empty()
+        && let whole = Split::whole(proposal)?
+        && whole.outline.len() <= SMALL_RECORD
+    {
+        return Ok(whole);
     }
+    let mut split = Split { outline: String::new(), references: References::new(), inserts: Vec::new() };
     let mut record = serde_json::to_value(proposal).map_err(corrupt)?;
     let of_attempts =
         (0..proposal.attempts.len()).flat_map(|at| ["calls", "logs"].map(|it| format!("/attempts/{at}/{it}")));
@@ -93,7 +100,6 @@ fn shorten(part: &str, value: &mut Value) {
         Value::String(text) => *text = excerpt(text, OUTLINE_CHARACTERS).into(),
         Value::Array(calls) if part.ends_with("/calls") => {
             for call in calls {
-                call["url"] = "".into();
                 call["body"] = "".into();
             }
         }

@@ -7,6 +7,7 @@ use actiond_core::units::Timestamp;
 
 use crate::audit::Link;
 use crate::change::Change;
+use crate::large_values::Split;
 use crate::rows::is_open;
 use crate::sql::{Statement, statement};
 use crate::{Result, Store, Stored, marks};
@@ -40,8 +41,8 @@ impl Store {
                     continue;
                 }
                 proposal.prune();
-                basis.large.clear();
-                change.save(&proposal, &mut basis)?;
+                // Its large values are about to go, so what is left of it must refer to none.
+                change.save_as(&proposal, &mut basis, Split::whole(&proposal)?)?;
             }
             removed +=
                 self.remove_content(&mut change, statement!("proposal_id = $1 AND seq <= $2", id, through)).await?;

@@ -38,8 +38,12 @@ pub(crate) fn is_open(state: State) -> bool {
 impl Change {
     /// Adds the next version of a proposal, and makes `basis` that version's.
     pub(crate) fn save(&mut self, proposal: &Proposal, basis: &mut Basis) -> Result<()> {
-        let Split { outline, references, inserts } =
-            large_values::split_record(proposal, &basis.large, basis.unread.as_ref())?;
+        let split = large_values::split_record(proposal, &basis.large, basis.unread.as_ref())?;
+        self.save_as(proposal, basis, split)
+    }
+
+    pub(crate) fn save_as(&mut self, proposal: &Proposal, basis: &mut Basis, split: Split) -> Result<()> {
+        let Split { outline, references, inserts } = split;
         let replaces = basis.version;
         if replaces == 0 {
             basis.rule = proposal.decision.rule.clone().unwrap_or_default();

@@ -83,3 +83,18 @@ fn a_retention_in_minutes_is_refused() {
     assert_says(site.set("gate", "retention = '6m'").run(&["check"]).failure(), "at least 1d");
     site.replace("actiond.toml", "'6m'", "'180d'").run(&["check"]).success();
 }
+
+#[tokio::test]
+async fn a_proposal_that_is_still_large_once_pruned_can_be_read() {
+    let site = Site::new(&Upstream::ok());
+    let gate =
+        site.allowed_without_code("each", &egress("POST /{{ item }}", "for_each = 'params.items'")).serve().await;
+    let done = gate.run("each", json!({ "items": Vec::from_iter(0..20) })).await;
+    stop(gate).await;
+    backdate(&site);
+    let gate = site.set("gate", "retention = '2d'").serve().await;
+    let pruned = eventually("pruning", async || Some(gate.show(&done).await).filter(|it| it["params"].is_null())).await;
+    assert_eq!(pruned["writes"]["accepted"], 20);
+    Answer::to(gate.as_reviewer("auditor", "GET /v1/proposals")).await.expect(200);
+    site.run(&["audit", "verify"]).success();
+}
