@@ -252,3 +252,18 @@ async fn the_advisor_can_only_raise_allow_to_escalate_and_silence_or_nonsense_do
     gate.reload().await.expect(200);
     assert_eq!(refund_state(&gate, 7).await, "pending");
 }
+
+#[tokio::test]
+async fn of_runs_whose_labels_would_block_each_other_one_starts() {
+    let api = Upstream::ok();
+    let site = Site::new(&api);
+    site.allowed_without_code("spend", &format!("labels = ['spent']\n{}", egress("POST /spend", "")));
+    let gate = site.rule("once", "spend", "block", "when = \"'spent' in history.labels\"").serve().await;
+    let posts = (0..12).map(|number| gate.post(json!({ "action": "spend", "params": { "number": number } })));
+    let mut states = Vec::new();
+    for answer in futures_util::future::join_all(posts).await {
+        states.push(gate.ended(&answer.json).await["state"].clone());
+    }
+    assert_eq!(states.iter().filter(|state| **state == "blocked").count(), 11);
+    assert_eq!(api.writes().len(), 1);
+}

@@ -23,6 +23,8 @@ pub struct Change {
     pub(crate) makes_a_pause: bool,
     /// Afterwards the agent may have at most this many proposals in this state.
     pub(crate) at_most: Option<(State, usize)>,
+    /// It must find no row, once the agent's earlier changes have been stored.
+    pub(crate) unless_found: Option<Statement>,
     /// It must change a row. There is only one, so that a change whose guard fails has nothing to undo.
     pub(crate) guard: Option<Statement>,
     pub(crate) proposals: Vec<ProposalRows>,

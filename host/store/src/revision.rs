@@ -24,6 +24,7 @@ const DAY: Duration = Duration::from_hours(24);
 
 const NOTE_LABEL: &str = "INSERT INTO recent_labels VALUES ($1, $2, $3)
     ON CONFLICT (agent, label) DO UPDATE SET ran_at = $3 WHERE recent_labels.ran_at < $3";
+const MORE_LABELS: &str = "SELECT count(*) FROM recent_labels WHERE agent = $1 AND ran_at > $2 HAVING count(*) > $3";
 const NOTE_SESSION: &str = "INSERT INTO sessions VALUES ($1, $2, $3, $4, $4)
     ON CONFLICT (agent, acting_for, session) DO UPDATE SET seen_at = $4";
 const COUNT_REFUSAL: &str = "INSERT INTO refusals VALUES ($1, 1, 0)
@@ -35,6 +36,8 @@ pub struct Revision {
     /// The id and expiry of the grant whose token is in `basis`.
     grant: Option<(String, Timestamp)>,
     standing: Option<Standing>,
+    /// Since when policy looked for labels, and how many it found.
+    labels_seen: Option<(Timestamp, usize)>,
     change: Change,
     effects: Vec<Effect>,
     records: Vec<Record>,
@@ -47,6 +50,7 @@ impl Revision {
             basis,
             grant: proposal.grant.as_ref().map(|grant| (grant.id.clone(), grant.expires_at)),
             standing,
+            labels_seen: None,
             change: Change { agent: proposal.intent.agent.clone(), ..Change::default() },
             effects: Vec::new(),
             records: Vec::new(),
@@ -132,6 +136,10 @@ impl Revision {
                 self.change.release = Some(proposal.id.clone());
             }
             Effect::NoteLabels(labels) => {
+                // Of two runs whose labels would each have blocked the other, only one may start.
+                if let Some((since, count)) = self.labels_seen.filter(|_| !labels.is_empty()) {
+                    self.change.unless_found = Some(statement!(MORE_LABELS, agent, since, count));
+                }
                 self.change
                     .statements
                     .extend(labels.into_iter().map(|label| statement!(NOTE_LABEL, agent, label, now)));
@@ -191,7 +199,9 @@ impl Revision {
 
 impl Memory for Revision {
     fn labels_since(&mut self, agent: &str, since: Timestamp) -> Result<Vec<String>, RecordsError> {
-        self.standing()?.labels_since(agent, since)
+        let labels = self.standing()?.labels_since(agent, since)?;
+        self.labels_seen = Some((since, labels.len()));
+        Ok(labels)
     }
 
     fn session_start(&mut self, intent: &Intent, session: &str) -> Result<Option<Timestamp>, RecordsError> {

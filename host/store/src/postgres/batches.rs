@@ -72,26 +72,31 @@ async fn serve(pools: Arc<Pools>, mut queue: mpsc::UnboundedReceiver<Job>) {
     }
 }
 
+/// A batch that one change has undone is tried again agent by agent, and then change by change.
 async fn commit_batch(pools: Arc<Pools>, batch: Vec<Job>) {
-    if batch.len() > 1 {
-        let outcome = match commit(&pools, &batch.iter().map(|(change, _)| change).collect::<Vec<_>>()).await {
-            Ok(_) => Some(Ok(())),
-            Err(Stopped::ForAll(error)) => Some(Err(error)),
-            Err(Stopped::ByOneChange(_)) => None,
-        };
-        if let Some(outcome) = outcome {
-            for (_, reply) in batch {
-                _ = reply.send(outcome.clone().map(|()| Vec::new()));
-            }
-            return;
-        }
+    let mut by_agent: HashMap<String, Vec<Job>> = HashMap::new();
+    for job in try_together(&pools, batch).await {
+        by_agent.entry(job.0.agent.clone()).or_default().push(job);
     }
-    let alone = |(change, reply): Job| {
-        let pools = pools.clone();
-        async move {
-            let outcome = commit(&pools, &[&change]).await;
-            _ = reply.send(outcome.map_err(|(Stopped::ByOneChange(error) | Stopped::ForAll(error))| error));
-        }
+    let has_several_agents = by_agent.len() > 1;
+    let mut failed = Vec::new();
+    for jobs in by_agent.into_values() {
+        failed.extend(if has_several_agents && jobs.len() > 1 { try_together(&pools, jobs).await } else { jobs });
+    }
+    let alone = failed.into_iter().map(|job| try_together(&pools, vec![job])).collect::<Vec<_>>();
+    futures_util::stream::iter(alone).buffer_unordered(RETRIES_AT_ONCE).count().await;
+}
+
+/// Answers every job, unless there are several and one of them undid the rest. They are then given back.
+async fn try_together(pools: &Pools, jobs: Vec<Job>) -> Vec<Job> {
+    let mut outcome = match commit(pools, &jobs.iter().map(|(change, _)| change).collect::<Vec<_>>()).await {
+        Ok(rows) => Ok(rows),
+        Err(Stopped::ByOneChange(_)) if jobs.len() > 1 => return jobs,
+        Err(Stopped::ByOneChange(error) | Stopped::ForAll(error)) => Err(error),
     };
-    futures_util::stream::iter(batch).for_each_concurrent(RETRIES_AT_ONCE, alone).await;
+    // Only the gate's own changes ask for rows, and each of those is committed alone.
+    for (_, reply) in jobs {
+        _ = reply.send(outcome.as_mut().map(std::mem::take).map_err(|error| error.clone()));
+    }
+    Vec::new()
 }

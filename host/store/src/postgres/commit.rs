@@ -28,7 +28,7 @@ const START: &str = "SELECT require(version = $1, 'AD002'), set_config('lock_tim
 const BATCH_LOCK_TIMEOUT: &str = "250ms";
 const LOCK_TIMEOUT: &str = "7s";
 
-/// Held to the end of the commit, so that the agent's proposals can be counted exactly.
+/// Held to the end of the commit, so that the agent's proposals and labels can be counted exactly.
 const LOCK_AGENTS: &str =
     "SELECT pg_advisory_xact_lock(hashtext(current_schema()), hashtext(agent)) FROM unnest($1::text[]) agent";
 
@@ -138,6 +138,9 @@ impl Rows {
                 rows.agents.insert(values![&change.agent]);
                 rows.rooms.insert(values![&change.agent, state.as_str(), most]);
             }
+            if change.unless_found.is_some() {
+                rows.agents.insert(values![&change.agent]);
+            }
             if !change.unless_paused.is_empty() {
                 rows.scopes
                     .extend(change.unless_paused.iter().map(|scope| values![scope]).chain([values!["everything"]]));
@@ -196,6 +199,9 @@ impl Rows {
         let mut by_agent = changes.to_vec();
         by_agent.sort_by_key(|change| &change.agent);
         for change in by_agent {
+            if let Some(search) = &change.unless_found {
+                requests.push(Request::with(format!("SELECT require(NOT EXISTS ({}))", search.sql), &search.values));
+            }
             if let Some(guard) = &change.guard {
                 let sql =
                     format!("WITH changed AS ({} RETURNING 1) SELECT require(count(*) > 0) FROM changed", guard.sql);

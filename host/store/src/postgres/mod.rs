@@ -74,6 +74,7 @@ impl Postgres {
                     sealer.keep_sealing(),
                     notices.exchange(),
                     start::keep_time(&pools, &wakeups),
+                    pools.end_stalled_sessions(),
                     pools.close_idle()
                 );
             }

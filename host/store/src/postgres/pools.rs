@@ -17,6 +17,14 @@ const FOR_WRITES: usize = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(7);
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
 
+const LOOK_FOR_STALLS_EVERY: Duration = Duration::from_secs(2);
+/// PostgreSQL ends a transaction that stalls between two statements. One that stalls in the middle of a
+/// statement counts as active, and would keep its locks for as long as its gate stayed frozen or cut off.
+const END_STALLED: &str = "SELECT pg_terminate_backend(pid)::int FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user
+        AND application_name = current_setting('application_name')
+        AND state = 'active' AND wait_event = 'ClientRead' AND query_start < now() - interval '5s'";
+
 pub(super) struct Pools {
     lookups: Pool<Opener>,
     scans: Pool<Opener>,
@@ -68,6 +76,14 @@ impl Pools {
         let unflushed = Request::plain("SET LOCAL synchronous_commit = off");
         let requests = [Request::plain("BEGIN READ WRITE"), unflushed, request, Request::plain("COMMIT")];
         Ok(self.for_writing().await?.run(&requests).await?.swap_remove(2))
+    }
+
+    /// Runs for as long as it is polled.
+    pub async fn end_stalled_sessions(&self) {
+        loop {
+            tokio::time::sleep(LOOK_FOR_STALLS_EVERY).await;
+            _ = self.scan(Request::plain(END_STALLED)).await;
+        }
     }
 
     /// Runs for as long as it is polled.

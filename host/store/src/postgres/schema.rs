@@ -26,6 +26,9 @@ const MIGRATIONS: [&str; VERSION] = [
 const LOCK: &str = "BEGIN READ WRITE; SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(1633907812, hashtext(current_schema()))";
 /// How long a user who may only read waits for a gate to seal the newest entries.
 const WAIT_FOR_A_GATE: Duration = Duration::from_secs(5);
+const BEGIN_SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+const UNSEALED_PRUNING: &str = r#"SELECT id FROM unsealed_audit WHERE entry LIKE '%"event":"pruned"%' LIMIT 1"#;
+const MOST_SNAPSHOTS: usize = 100;
 
 fn refuse<T>(why: &str) -> Result<T> {
     Err(StoreError::CannotOpen(why.into()))
@@ -75,13 +78,25 @@ pub(crate) fn snapshot(server: Server) -> Result<(Blocking, usize)> {
         let mut session = Blocking::open(&server)?;
         match version(&mut session)? {
             0 => return refuse("it is empty, so no gate has used it"),
-            NEW_TABLES.. => seal_or_wait(&mut session)?,
-            _ => {}
+            NEW_TABLES.. => begin_once_sealed(&mut session)?,
+            _ => session.script(BEGIN_SNAPSHOT)?,
         }
-        session.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")?;
         version(&mut session).map(|version| (session, version))
     };
     open().map_err(|error| cannot_open(&server, error))
+}
+
+/// Content that retention has just removed would look like tampering until its `pruned` entry is in the chain.
+fn begin_once_sealed(session: &mut Blocking) -> Result<()> {
+    for _ in 0..MOST_SNAPSHOTS {
+        seal_or_wait(session)?;
+        session.script(BEGIN_SNAPSHOT)?;
+        if session.query(UNSEALED_PRUNING, &[])?.is_empty() {
+            return Ok(());
+        }
+        session.script("ROLLBACK")?;
+    }
+    refuse("retention is busy removing old content; try again shortly")
 }
 
 fn seal_or_wait(session: &mut Blocking) -> Result<()> {

@@ -68,6 +68,11 @@ fn may_be_stored(connection: &Connection, change: &Change) -> Result<bool> {
             return Ok(false);
         }
     }
+    if let Some(search) = &change.unless_found
+        && !query(connection, &search.sql, &search.values)?.is_empty()
+    {
+        return Ok(false);
+    }
     for rows in &change.proposals {
         if !is_next_version(connection, rows)? {
             return Ok(false);
