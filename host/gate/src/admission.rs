@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::computing::Payer;
 use crate::rate::Counted;
 use crate::weight::Weight;
 use crate::{Caller, Code, Gate, Refusal};
@@ -55,7 +56,7 @@ impl Gate {
         }
         self.charge(&caller.agent, size);
         let read = move || parse(body.as_ref()).map(|value| (Weight::of(&value).values, value));
-        Ok(self.compute(&caller.agent, size.is_large(), read).await?.map(|(values, value)| {
+        Ok(self.compute(Payer::Agent(&caller.agent), size.is_large(), read).await?.map(|(values, value)| {
             self.charge(&caller.agent, Weight { bytes: 0, values });
             value
         }))
@@ -63,21 +64,39 @@ impl Gate {
 
     /// Refuses an agent that has yet to pay off what it sent or read.
     pub(crate) fn admit_weight(&self, agent: &str) -> Result<(), Refusal> {
-        let settings = &self.snapshot().settings.gate;
-        let now = Instant::now();
-        let debt = |counted| Some(self.rates.debt(agent, counted, now)).filter(|debt| !debt.is_zero());
-        if let Some(wait) = debt(Counted::Bytes) {
-            return Err(too_fast("bytes_per_second", settings.bytes_per_second, wait));
-        }
-        if let Some(wait) = debt(Counted::Values) {
-            return Err(too_fast("values_per_second", settings.values_per_second, wait));
-        }
+        self.admit_bytes(agent)?;
+        self.admit_unless_in_debt(
+            agent,
+            Counted::Values,
+            "values_per_second",
+            self.snapshot().settings.gate.values_per_second,
+        )?;
         if self.turns.wait_of(agent) > LONGEST_QUEUE {
             let detail = "the limit of one processor for each agent is reached: earlier proposals are still being \
                 judged; slow down, or send less in each";
             return Err(Refusal::new(Code::RateLimited, detail).retry_after(LONGEST_QUEUE));
         }
         Ok(())
+    }
+
+    pub(crate) fn admit_bytes(&self, agent: &str) -> Result<(), Refusal> {
+        self.admit_unless_in_debt(
+            agent,
+            Counted::Bytes,
+            "bytes_per_second",
+            self.snapshot().settings.gate.bytes_per_second,
+        )
+    }
+
+    fn admit_unless_in_debt(
+        &self,
+        agent: &str,
+        counted: Counted,
+        limit: &str,
+        rate: impl Display,
+    ) -> Result<(), Refusal> {
+        let debt = self.rates.debt(agent, counted, Instant::now());
+        if debt.is_zero() { Ok(()) } else { Err(too_fast(limit, rate, debt)) }
     }
 
     pub(crate) fn charge(&self, agent: &str, weight: Weight) {

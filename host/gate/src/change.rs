@@ -12,6 +12,7 @@ use actiond_core::units::Timestamp;
 use actiond_store::{Basis, Change, Inquiry, Revision, Standing, StoreError, Stored};
 use futures_util::future::BoxFuture;
 
+use crate::computing::Payer;
 use crate::local_executor::Seat;
 use crate::weight::Weight;
 use crate::{Gate, Refusal};
@@ -76,13 +77,13 @@ fn asks_policy(command: &Command) -> bool {
     }
 }
 
-/// Whose turn is taken for long work. A person must not wait behind the agent that they are judging.
-fn on_behalf_of<'a>(command: &Command, proposal: &'a Proposal) -> &'a str {
+fn payer<'a>(command: &Command, agent: &'a str) -> Payer<'a> {
     use Command::*;
-    if matches!(command, Approve { .. } | Deny { .. } | Resolve { .. } | MarkIncident { .. }) {
-        return crate::computing::PEOPLE;
+    match command {
+        Approve { .. } | Deny { .. } | Resolve { .. } | MarkIncident { .. } => Payer::People,
+        Claim { .. } => Payer::Claim(agent),
+        _ => Payer::Agent(agent),
     }
-    &proposal.intent.agent
 }
 
 pub(crate) fn inquiry<'a>(proposal: &'a Proposal, snapshot: &Snapshot) -> Inquiry<'a> {
@@ -122,8 +123,8 @@ impl Gate {
         for _ in 0..MOST_TRIES {
             let snapshot = self.recorded_snapshot().await?;
             if asks_policy(&command) {
-                let payer = on_behalf_of(&command, &stored.proposal).to_owned();
-                stored = self.complete(&payer, stored).await?;
+                let agent = stored.proposal.intent.agent.clone();
+                stored = self.complete(payer(&command, &agent), stored).await?;
                 if standing.is_none() {
                     standing = Some(self.store.standing(inquiry(&stored.proposal, &snapshot)).await?);
                 }
@@ -176,15 +177,14 @@ impl Gate {
     }
 
     async fn prepare(self: &Arc<Self>, case: &Case) -> Result<Result<Prepared, StoreError>, Refusal> {
-        let payer = on_behalf_of(&case.command, &case.proposal);
         let gate = self.clone();
-        let Case { proposal, basis, standing, command, snapshot, is_large } = case.clone();
+        let Case { proposal, basis, standing, command, snapshot, .. } = case.clone();
         let decide = move || {
             let mut revision = Revision::new(&proposal, basis, standing);
             let decided = gate.decide(&snapshot, &mut revision, Proposal::clone(&proposal), Command::clone(&command));
             decided.map(|transition| (revision, transition))
         };
-        let (revision, Transition { proposal, outcome, .. }) = match self.compute(payer, is_large, decide).await? {
+        let (revision, Transition { proposal, outcome, .. }) = match self.compute_for(case, decide).await? {
             Ok(decided) => decided,
             Err(lifecycle::LifecycleError::Records(error)) => return Ok(Err(error.into())),
             Err(illegal) => return Err(Refusal::internal(illegal)),
@@ -194,14 +194,28 @@ impl Gate {
         // its handler starts, and the seat is held from now, so the executor's limits hold.
         let grants = matches!(*case.command, Command::Submit { .. } | Command::Approve { .. });
         let is_granted = grants && outcome.is_ok() && proposal.state == State::Approved;
-        let seat = match case.snapshot.action_of(&proposal).filter(|_| is_granted) {
+        // A costly agent would hold the seat while it waited for its turn.
+        let is_prompt = is_granted && !case.is_large && !self.turns.has_been_costly(&proposal.intent.agent);
+        let seat = match case.snapshot.action_of(&proposal).filter(|_| is_prompt) {
             Some(action) => self.local.seat_for_new_work(action, &proposal.intent.agent).await,
             None => None,
         };
         let gate = self.clone();
         let snapshot = case.snapshot.clone();
         let changed = Changed { proposal: proposal.into(), outcome };
-        self.compute(payer, is_large, move || gate.serialise(&snapshot, revision, changed, seat)).await
+        self.compute_for(case, move || gate.serialise(&snapshot, revision, changed, seat)).await
+    }
+
+    /// A heartbeat or a sweep serves many agents at once, so it must not wait for the turn of one.
+    async fn compute_for<T: Send + 'static>(
+        &self,
+        case: &Case,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        if !case.is_large && !asks_policy(&case.command) {
+            return Ok(work());
+        }
+        self.compute(payer(&case.command, &case.proposal.intent.agent), case.is_large, work).await
     }
 
     fn decide(

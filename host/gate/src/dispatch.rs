@@ -69,12 +69,16 @@ impl Gate {
         self.local.seat_backlog(|take_seat| ((), self.share_out(&mut served, take_seat)));
         for (stored, standing, seat) in self.take(served).await? {
             let gate = self.clone();
+            let is_costly = self.turns.has_been_costly(&stored.proposal.intent.agent);
             // Each has its own task, so that one which is costly to judge delays no other.
             tokio::spawn(async move {
                 let since = Instant::now();
                 if let Ok(Ok(Reply::Work(work))) = gate.apply(stored, seat.claim(), standing).await.map(|it| it.outcome)
                 {
                     seat.start(*work, since);
+                }
+                if is_costly {
+                    gate.local.wake.notify_one();
                 }
             });
         }
@@ -136,8 +140,8 @@ impl Gate {
         }
     }
 
-    /// Queues take turns, so that neither a noisy agent nor a slow upstream starves the rest. Returns whether
-    /// any work is left for want of room.
+    /// Queues take turns, so that neither a noisy agent nor a slow upstream starves the rest. An agent whose
+    /// proposals are costly to judge claims one at a time. Returns whether any work is left.
     fn share_out<Seat>(
         &self,
         served: &mut [Served<Seat>],
@@ -148,7 +152,10 @@ impl Gate {
         let mut has_backlog = false;
         while !wanting.is_empty() {
             wanting.retain_mut(|served| {
-                let Some(seat) = take_seat(&served.action, &served.queue.agent) else {
+                let agent = &served.queue.agent;
+                let may_claim =
+                    !self.turns.has_been_costly(agent) || (served.seats.is_empty() && !self.turns.is_claiming(agent));
+                let Some(seat) = may_claim.then(|| take_seat(&served.action, agent)).flatten() else {
                     has_backlog = true;
                     return false;
                 };

@@ -11,6 +11,7 @@ use actiond_core::refusal::Refused;
 use actiond_store::{Basis, Change, Inquiry, Repeat, Standing, StoreError};
 
 use crate::change::{Case, MOST_TRIES, detached, inquiry, new_id};
+use crate::computing::Payer;
 use crate::requests::Propose;
 use crate::watch::{Proposed, check_owner};
 use crate::weight::Weight;
@@ -76,7 +77,7 @@ impl Gate {
             caller,
             is_large,
         };
-        self.compute(&agent, is_large, draft).await
+        self.compute(Payer::Agent(&agent), is_large, draft).await
     }
 
     async fn submit(self: &Arc<Self>, asked: &Asked) -> Result<Proposed, Refusal> {

@@ -8,14 +8,14 @@ use actiond_core::proposal::Proposal;
 use actiond_store::Stored;
 pub use actiond_store::{Backlog, Filter, Found, Measure, Search};
 
-use crate::computing::PEOPLE;
+use crate::computing::Payer;
 use crate::views::{ActionStatusList, ProposalDetail};
 use crate::weight::Weight;
 use crate::{Gate, Refusal};
 
 impl Gate {
     pub async fn find(&self, id: &str) -> Result<Proposal, Refusal> {
-        Ok(self.complete(PEOPLE, self.outline(id).await?).await?.proposal)
+        Ok(self.complete(Payer::People, self.outline(id).await?).await?.proposal)
     }
 
     /// A [`crate::views::ProposalPage`], as JSON. It is written one proposal at a time, since a parsed value takes
@@ -29,7 +29,7 @@ impl Gate {
         let mut page = br#"{"proposals":["#.to_vec();
         for (at, mut stored) in outlines.into_iter().enumerate() {
             if !brief {
-                stored = self.complete(PEOPLE, stored).await?;
+                stored = self.complete(Payer::People, stored).await?;
             }
             if at > 0 {
                 page.push(b',');
@@ -37,7 +37,7 @@ impl Gate {
             let gate = self.clone();
             let is_large = stored.basis.has_large_values() && !brief;
             let write = move || serde_json::to_writer(&mut page, &gate.detail(stored.proposal)).map(|()| page);
-            page = self.compute(PEOPLE, is_large, write).await?.map_err(Refusal::internal)?;
+            page = self.compute(Payer::People, is_large, write).await?.map_err(Refusal::internal)?;
         }
         page.extend(format!(r#"],"next":{}}}"#, serde_json::json!(next)).bytes());
         Ok(page)
@@ -70,20 +70,26 @@ impl Gate {
         self.store.proposal(&id).await?.ok_or_else(Refusal::no_such_proposal)
     }
 
-    /// Gives an outline its large values. `payer` is whose turn is taken to parse them.
-    pub(crate) async fn complete(&self, payer: &str, outline: Stored) -> Result<Stored, Refusal> {
+    /// Gives an outline its large values.
+    pub(crate) async fn complete(&self, payer: Payer<'_>, outline: Stored) -> Result<Stored, Refusal> {
         self.complete_and_weigh(payer, outline, drop).await
     }
 
     /// As [`Gate::complete`], for an agent that asked to see it, and whose rate therefore counts its bytes.
     pub(crate) async fn complete_for_agent(&self, outline: Stored) -> Result<Stored, Refusal> {
+        if !outline.basis.is_outline() {
+            return Ok(outline);
+        }
         let agent = outline.proposal.intent.agent.clone();
-        self.complete_and_weigh(&agent, outline, |weight| self.charge(&agent, weight)).await
+        // Thousands of waits can end together, so each is held to the rate only once the one before has been counted.
+        let _reading = self.turns.start_reading(&agent).await;
+        self.admit_bytes(&agent)?;
+        self.complete_and_weigh(Payer::Agent(&agent), outline, |weight| self.charge(&agent, weight)).await
     }
 
     async fn complete_and_weigh(
         &self,
-        payer: &str,
+        payer: Payer<'_>,
         outline: Stored,
         note: impl FnOnce(Weight),
     ) -> Result<Stored, Refusal> {
@@ -93,6 +99,9 @@ impl Gate {
         let unparsed = self.store.large_values(outline).await?;
         let weight = Weight::of_bytes(unparsed.size());
         note(weight);
-        Ok(self.compute(payer, weight.is_large(), move || unparsed.parse()).await??)
+        if !weight.is_large() {
+            return Ok(unparsed.parse()?);
+        }
+        Ok(self.compute(payer, true, move || unparsed.parse()).await??)
     }
 }

@@ -8,7 +8,7 @@ use actiond_core::authority::{Eligibility, eligibility};
 use actiond_core::proposal::Proposal;
 use actiond_store::{Change, Standing};
 
-use crate::computing::PEOPLE;
+use crate::computing::Payer;
 use crate::configurations::Pending;
 use crate::views::{Reloaded, Voided};
 use crate::{Code, Gate, Refusal};
@@ -88,7 +88,7 @@ impl Gate {
         let mut voided = Vec::new();
         let mut pending = Pending::default();
         while let Some(outline) = pending.next(&self.store).await? {
-            let proposal = self.complete(PEOPLE, outline).await?.proposal;
+            let proposal = self.complete(Payer::People, outline).await?.proposal;
             voided.extend(self.ask_policy(proposal, snapshot.clone(), judge).await?);
         }
         Ok(voided)

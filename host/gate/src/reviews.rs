@@ -11,7 +11,7 @@ use actiond_store::{Standing, StoreError};
 use serde_json::Value;
 
 use crate::change::{detached, inquiry};
-use crate::computing::PEOPLE;
+use crate::computing::Payer;
 use crate::requests::{Approve, Deny, Resolve};
 use crate::{Code, Gate, Refusal, Reviewer};
 
@@ -52,7 +52,7 @@ impl Gate {
     async fn review(self: &Arc<Self>, id: String, command: Command) -> Result<Proposal, Refusal> {
         let gate = self.clone();
         detached(async move {
-            let stored = gate.complete(PEOPLE, gate.outline(&id).await?).await?;
+            let stored = gate.complete(Payer::People, gate.outline(&id).await?).await?;
             Ok(Arc::unwrap_or_clone(gate.apply(stored, command, None).await?.or_refusal()?.0))
         })
         .await
@@ -93,7 +93,7 @@ impl Gate {
         loop {
             let ask = ask.clone();
             let known = standing.clone();
-            match self.compute(PEOPLE, true, move || ask(known)).await?.map_err(StoreError::from) {
+            match self.compute(Payer::People, true, move || ask(known)).await?.map_err(StoreError::from) {
                 Err(StoreError::TotalNotRead(account)) => self.store.read_total(&mut standing, account).await?,
                 answer => return Ok(answer?),
             }

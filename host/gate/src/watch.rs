@@ -6,6 +6,7 @@ use std::time::Duration;
 use actiond_core::proposal::Proposal;
 use actiond_store::{Ending, Stored};
 
+use crate::computing::Payer;
 use crate::views::ProposalView;
 use crate::weight::Weight;
 use crate::{Caller, Gate, Refusal};
@@ -90,21 +91,21 @@ impl Gate {
     async fn view_after(&self, waited: Waited, id: &str) -> Option<ProposalView> {
         match waited {
             Waited::NotAtAll => None,
-            Waited::For(ended) => {
-                let weight = ended.result.iter().fold(Weight::of(&ended.intent.params), |sum, it| sum + Weight::of(it));
-                self.view(ended, weight.is_large()).await.ok()
-            }
-            Waited::AWhile => self.view_of_outline(self.outline(id).await.ok()?).await.ok(),
+            Waited::For(ended) if !has_much(&ended) => Some(ProposalView::of(&ended)),
+            Waited::For(_) | Waited::AWhile => self.view_of_outline(self.outline(id).await.ok()?).await.ok(),
         }
     }
 
     async fn view_of_outline(&self, outline: Stored) -> Result<ProposalView, Refusal> {
         let Stored { proposal, basis } = self.complete_for_agent(outline).await?;
-        self.view(proposal.into(), basis.has_large_values()).await
-    }
-
-    async fn view(&self, proposal: Arc<Proposal>, is_large: bool) -> Result<ProposalView, Refusal> {
+        if !basis.has_large_values() {
+            return Ok(ProposalView::of(&proposal));
+        }
         let agent = proposal.intent.agent.clone();
-        self.compute(&agent, is_large, move || ProposalView::of(&proposal)).await
+        self.compute(Payer::Agent(&agent), true, move || ProposalView::of(&proposal)).await
     }
+}
+
+fn has_much(proposal: &Proposal) -> bool {
+    proposal.result.iter().fold(Weight::of(&proposal.intent.params), |sum, it| sum + Weight::of(it)).is_large()
 }

@@ -70,7 +70,7 @@ fn whole(value: &dyn Val) -> u64 {
 }
 
 /// Empty for any other kind of value, which the function that is being priced then refuses.
-fn text<'a>(value: &'a dyn Val) -> &'a str {
+fn text(value: &dyn Val) -> &str {
     value.downcast_ref::<CelString>().map_or("", |text| text.inner())
 }
 
