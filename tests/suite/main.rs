@@ -13,6 +13,7 @@ mod counts;
 mod crashes;
 mod credentials;
 mod embedding;
+mod fairness;
 mod faults;
 mod formats;
 mod grants;

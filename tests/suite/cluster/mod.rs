@@ -1,5 +1,7 @@
 //! Several gates on one PostgreSQL. Each test starts a server of its own.
 
+mod connecting;
+mod contention;
 mod guarantees;
 mod operating;
 mod outages;

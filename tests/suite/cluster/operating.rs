@@ -1,6 +1,5 @@
-//! Moving to PostgreSQL, being let in, and restoring it.
+//! Moving to PostgreSQL, restoring it, and the example cluster.
 
-use std::os::unix::fs::MetadataExt;
 use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -44,43 +43,6 @@ async fn migrate_moves_everything_once_and_the_chain_goes_on() {
     );
     assert_eq!(api.writes().len(), 2);
     site.run(&["audit", "verify", "--checkpoint", "checkpoints"]).success();
-}
-
-#[tokio::test]
-#[ignore = "needs the tools that ./tests/run installs"]
-async fn the_password_comes_from_the_secrets_folder_and_goes_only_over_verified_tls() {
-    let (postgres, site, host) = (Postgres::start(), Site::new(&Upstream::ok()), own_address());
-    let identity = rcgen::generate_simple_self_signed([host.clone()]).unwrap();
-    let (data, access) = (postgres.folder().join("data"), "hostssl all all 127.0.0.0/8 scram-sha-256".into());
-    let key = identity.signing_key.serialize_pem();
-    postgres.sql(&format!(
-        "ALTER ROLE actiond PASSWORD 'hunter2'; ALTER SYSTEM SET ssl = on; ALTER SYSTEM SET listen_addresses = '{host}';
-         ALTER SYSTEM SET port = 7004"
-    ));
-    postgres.order("stop");
-    for (file, text) in [("server.crt", identity.cert.pem()), ("server.key", key), ("pg_hba.conf", access)] {
-        actiond_config::files::write_atomically(&data.join(file), text.as_bytes(), 0o600).unwrap();
-        std::os::unix::fs::chown(data.join(file), Some(data.metadata().unwrap().uid()), None).unwrap();
-    }
-    postgres.order("start");
-
-    let url = format!("postgres://actiond@{host}:7004/actiond?sslmode=verify-full");
-    for (bad, expected) in [
-        (url.replace('@', ":hunter2@"), "secret set store_password"),
-        (format!("{url}&password=hunter2"), "secret set store_password"),
-        (format!("{url}&colour=red"), "not a usable PostgreSQL URL"),
-    ] {
-        let refusal = site.on_sqlite().set("gate", &format!("store = '{bad}'")).run(&["check"]).failure();
-        assert!(refusal.contains(expected) && !refusal.contains("hunter2"), "{refusal}");
-    }
-    assert_says(site.on_sqlite().set("gate", &format!("store = '{url}'")).run(&["serve"]).failure(), "store_ca_file");
-    site.write("ca.pem", identity.cert.pem()).set("gate", "store_ca_file = 'ca.pem'");
-    assert_says(site.run(&["serve"]).failure(), "secret set store_password");
-    let refusal = site.write("secrets/store_password", "hunter3").run(&["serve"]).failure();
-    assert!(refusal.contains("authentication failed") && !refusal.contains("hunter3"), "{refusal}");
-    let gate = site.write("secrets/store_password", "hunter2\n").serve().await;
-    assert_eq!(gate.post(json!({ "action": "odd" })).await.expect(403)["state"], "blocked");
-    assert!(!gate.log().contains("hunter2"));
 }
 
 #[tokio::test]

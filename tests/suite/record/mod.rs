@@ -5,6 +5,8 @@ mod backup;
 mod configuration;
 mod monitoring;
 mod retention;
+mod sizes;
+mod store_files;
 
 use actiond_core::digest::Digest;
 use actiond_core::json::canonical;

@@ -93,7 +93,7 @@ impl Site {
         self.write("actiond.toml", others.collect::<String>())
     }
 
-    fn psql(&self) -> Option<Command> {
+    pub fn psql(&self) -> Option<Command> {
         let settings = self.read("actiond.toml");
         let (folder, rest) = settings.split_once("actiond?host=")?.1.split_once("&options=-csearch_path%3D")?;
         let mut psql = control("sql", &PathBuf::from(folder));
