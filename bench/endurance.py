@@ -1,11 +1,10 @@
 """Ten minutes under load on a large installation, which is then compared with an empty one."""
 
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
 
 from harness import Bench, table
 from installation import Installation, refund
+from storage import sqlite_bytes
 from throughput import CLIENTS, compare
 
 ACTIONS = 100
@@ -40,7 +39,6 @@ def measure(bench: Bench) -> None:
             yield [f"{spell * seconds} s", f"{figures.rate:,.0f}/s", str(figures.others), *sizes]
 
     table(["After", f"{CLIENTS} clients", "Did not succeed", "Resident", "WAL"], under_load())
-    with closing(sqlite3.connect(f"{store.as_uri()}?mode=ro", uri=True)) as database:
-        (stored,) = database.execute("SELECT max(rowid) FROM proposals").fetchone()
-    print(f"The store holds {stored:,} proposals, in {store.stat().st_size / stored:,.0f} bytes each.\n")
+    stored = site.count_proposals(gate)
+    print(f"The store holds {stored:,} proposals, in {sqlite_bytes(site) / stored:,.0f} bytes each.\n")
     compare(bench, {"Empty": empty.target(empty.serve(), refund()), "Large": target}, [("Large", "Empty")])

@@ -1,10 +1,12 @@
 """Times each page of the inbox over a long queue and a longer history.
 
 A real gate makes a few proposals. They are copied inside its store, over a year and twenty agents,
-and a gate on that store is then timed. The copies' audit entries do not form a valid chain.
+since the API cannot make a proposal in the past. A gate on that store is then timed.
+The copies' audit entries do not form a valid chain.
 """
 
 import contextlib
+import functools
 import sqlite3
 import statistics
 import sys
@@ -13,6 +15,7 @@ from pathlib import Path
 
 from harness import Bench, Client, table
 from installation import BUNDLED_REFUND, Installation, refund
+from packing import Packing
 
 AGENTS = 20
 REQUESTS = 30
@@ -54,6 +57,20 @@ def plan(store: sqlite3.Connection, originals: list[str], count: int, start: int
     store.executemany("INSERT INTO copies VALUES (?, ?, ?, ?, ?)", map(copy, range(count)))
 
 
+def renamed(record: str) -> str:
+    """The SQL for an original's record with its copy's id and payment."""
+    return f"replace(replace({record}, c.original, c.id), 'pi_original', c.payment)"
+
+
+def copy_rows(store: sqlite3.Connection, name: str, key: str, **changed: str) -> None:
+    """Adds a row for each copy `c` whose original has a row `o` in that table. `changed` gives SQL for columns."""
+    changed |= {key: "c.id", "agent": "c.agent"}
+    values = ", ".join(changed.get(column, f"o.{column}") for column in columns(store, name))
+    store.execute(f"CREATE TEMP TABLE original AS SELECT * FROM {name} GROUP BY {key}")
+    store.execute(f"INSERT INTO {name} SELECT {values} FROM copies c CROSS JOIN original o ON o.{key} = c.original")
+    store.execute("DROP TABLE original")
+
+
 def multiply(path: Path, ended: list[str], pending: str, ended_count: int, pending_count: int) -> None:
     with contextlib.closing(sqlite3.connect(path)) as store:
         store.executescript("""
@@ -65,20 +82,17 @@ def multiply(path: Path, ended: list[str], pending: str, ended_count: int, pendi
         now = int(time.time() * 1000)
         plan(store, ended, ended_count, now - 365 * DAY_MS, now - 12 * HOUR_MS)
         plan(store, [pending], pending_count, now - 12 * HOUR_MS, now - HOUR_MS)
-        changed = {"id": "c.id", "proposal_id": "c.id", "agent": "c.agent", "created_at": "c.at", "seq": "NULL"}
-        changed["record"] = "replace(replace(o.record, c.original, c.id), 'pi_original', c.payment)"
-        changed["words"] = "replace(o.words, 'pi_original', c.payment)"
-        for name, key in [("proposals", "id"), ("listings", "id"), ("audit", "proposal_id")]:
-            values = ", ".join(changed.get(column, f"o.{column}") for column in columns(store, name))
-            store.execute(f"CREATE TEMP TABLE original AS SELECT * FROM {name} GROUP BY {key}")
-            store.execute(
-                f"INSERT INTO {name} SELECT {values} FROM copies c CROSS JOIN original o ON o.{key} = c.original"
-            )
-            store.execute("DROP TABLE original")
+        packing = Packing()
+        store.create_function("pack", 1, packing.pack)
+        store.create_function("unpack", 1, functools.cache(packing.unpack))
+        copy_rows(store, "proposals", "id", words="replace(o.words, 'pi_original', c.payment)")
+        copy_rows(store, "open_proposals", "id", record=renamed("o.record"), distinct_as="c.id")
+        copy_rows(store, "closed_proposals", "id", record=f"pack({renamed('unpack(o.record)')})")
+        copy_rows(store, "audit", "proposal_id", seq="NULL")
         sums = ", ".join(f"sum(l.measures >> {bit} & 1)" for bit in range(len(columns(store, "tallies")) - 4))
         store.execute(f"""
             INSERT OR REPLACE INTO tallies SELECT c.at / {DAY_MS}, c.agent, l.action, l.rule, {sums}
-            FROM copies c JOIN listings l ON l.id = c.original GROUP BY 1, 2, 3, 4
+            FROM copies c JOIN proposals l ON l.id = c.original GROUP BY 1, 2, 3, 4
         """)
         store.commit()
 
@@ -104,8 +118,7 @@ def measure(bench: Bench) -> None:
         "Check for changes": "/changes",
     }
     gate, rows = site.serve(), []
-    browser = Client(gate.review)
-    browser.send("/login", f"token={site.approver_token}")
+    browser = site.browser(gate)
     for label, path in pages.items():
         times = []
         for _ in range(REQUESTS):
@@ -113,6 +126,9 @@ def measure(bench: Bench) -> None:
             browser.send(path)
             times.append((time.perf_counter() - started) * 1000)
         rows.append([label, f"{statistics.median(times):.1f}", f"{max(times):.1f}"])
-    if Client(gate.review, site.approver_token).call("/v1/stats")["pending"] != pending_count + 1:
+    # A list leaves out any record that it cannot read, so bad copies would only make the pages fast.
+    if "a record cannot be read" in gate.process.log.read_text():
+        sys.exit("the gate could not read the copies")
+    if site.approver(gate).call("/v1/stats")["pending"] != pending_count + 1:
         sys.exit("the queue was not as long as it should have been")
     table(["Page", "Median, ms", "Slowest, ms"], rows)

@@ -3,11 +3,12 @@
 import shutil
 import socket
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import LOOPBACK, REPOSITORY, Bench, Process, Target
+from harness import LOOPBACK, REPOSITORY, Bench, Client, Process, Target
 
 BUNDLED_REFUND = "billing.refund.issue"
 # One request, as the baseline makes. The bundled refund looks the payment up first.
@@ -24,6 +25,8 @@ method = "POST"
 path = "/v1/refunds"
 form = { payment_intent = "{{ target }}", amount = "{{ params.amount }}" }
 """
+HIGH_RATES = {"proposals_per_second": "1000000", "bytes_per_second": '"1024MiB"', "values_per_second": "1000000000"}
+LISTENING = f'"agent":"({LOOPBACK})","review":"({LOOPBACK})"'
 # What tests/setup has installed already, which spares each project its own download.
 GUEST_TOOLS = REPOSITORY / ".tools/guest"
 
@@ -45,10 +48,16 @@ class Gate:
 
 
 class Installation:
-    """It allows `refund.once` up to 5000, and escalates it above."""
+    """It allows `refund.once` up to 5000, and escalates it above. Each of `rates` is set too high to matter."""
 
     def __init__(
-        self, bench: Bench, name: str, split: bool = False, store: str = "", binary: Path | None = None
+        self,
+        bench: Bench,
+        name: str,
+        split: bool = False,
+        store: str = "",
+        binary: Path | None = None,
+        rates: Sequence[str] = ("proposals_per_second",),
     ) -> None:
         self.bench, self.folder, self.split, self.binary = bench, bench.folder / name, split, binary or bench.binary
         self.folder.mkdir()
@@ -56,7 +65,10 @@ class Installation:
         settings = self.folder / "actiond.toml"
         text = settings.read_text().replace(":8787", ":0").replace(":8788", ":0")
         text = text.replace("127.0.0.1:8786", free_address())
-        settings.write_text(text.replace("[gate]", f"[gate]\nproposals_per_second = 1000000\n{store}"))
+        # An older build refuses a key that it does not know.
+        known = self.run("schema", "settings")
+        keys = [f"{rate} = {HIGH_RATES[rate]}" for rate in rates if f'"{rate}"' in known]
+        settings.write_text(text.replace("[gate]", "\n".join(["[gate]", *keys, store])))
         self.append("actiond.toml", f'[upstreams.api]\nurl = "http://{bench.upstream}"')
         self.run("secret", "set", "stripe_key", given="sk_test_bench")
         self.add_refund("refund.once")
@@ -80,6 +92,11 @@ class Installation:
         self.append(f"handlers/{action}.toml", f'action = "{action}"{ONE_REQUEST_REFUND}')
         self.add_rule(action, action, "params.amount <= 5000", "allow")
 
+    def add_action(self, action: str, rest: str, effect: str = "reversible") -> None:
+        """It needs no code and takes any parameters. `rest` is the remainder of its manifest."""
+        head = f'action = "{action}"\ndescription = "Measured"\neffect = "{effect}"\ncomponent = "builtin:request"'
+        self.append(f"handlers/{action}.toml", f'{head}\nparams.type = "object"\n{rest}')
+
     def build_note_handler(self, action: str, language: str) -> Path:
         """The project that `handler new` makes, which posts one note."""
         self.run("handler", "new", action, "--lang", language)
@@ -89,24 +106,39 @@ class Installation:
         self.run("handler", "build", action)
         return self.folder / action
 
-    def start(self) -> Gate:
+    def start(self, *launcher: str) -> Gate:
         role = ["--role", "gate"] if self.split else []
-        process = self.bench.start(self.binary, "serve", "--json", *role, folder=self.folder)
-        return Gate(process, *process.await_output(f'"agent":"({LOOPBACK})","review":"({LOOPBACK})"'))
+        process = self.bench.start(*launcher, self.binary, "serve", "--json", *role, folder=self.folder)
+        return Gate(process, *process.await_output(LISTENING))
+
+    def count_actions(self) -> int:
+        return len(list(self.folder.glob("handlers/*.toml")))
 
     def await_ready(self, executor: Process) -> None:
-        executor.await_output("action ready", len(list(self.folder.glob("handlers/*.toml"))))
+        executor.await_output("action ready", self.count_actions())
 
     def start_executor(self) -> Process:
         shutil.copytree(self.folder / "secrets", self.folder / "own", ignore=shutil.ignore_patterns("grant_key"))
         serve = ["serve", "--json", "--role", "executor"]
         return self.bench.start("env", "CREDENTIALS_DIRECTORY=own", self.binary, *serve, folder=self.folder)
 
-    def serve(self) -> Gate:
+    def serve(self, *launcher: str) -> Gate:
         """Returns once every action is ready."""
-        gate = self.start()
+        gate = self.start(*launcher)
         self.await_ready(self.start_executor() if self.split else gate.process)
         return gate
+
+    def approver(self, gate: Gate) -> Client:
+        return Client(gate.review, self.approver_token)
+
+    def browser(self, gate: Gate) -> Client:
+        """An approver who has logged in to the inbox."""
+        browser = Client(gate.review)
+        browser.send("/login", f"token={self.approver_token}")
+        return browser
+
+    def count_proposals(self, gate: Gate) -> int:
+        return int(self.approver(gate).metric("proposals_total"))
 
     def target(self, gate: Gate, proposal: dict[str, Any]) -> Target:
         return Target(gate.agent, self.agent_token, proposal)

@@ -1,11 +1,17 @@
 //! The two ends of the benchmarks, small enough to leave the processors to what is measured.
 //!
 //! - `upstream` prints its address and answers everything like a payment API. `GET /last` tells when
-//!   the last POST came, in nanoseconds since the Unix epoch.
-//! - `drive ADDRESS TOKEN BODY CLIENTS SECONDS` proposes BODY, in which `@` becomes a number that is
-//!   never repeated and `#` one below 100. After warming up, it prints figures for those that succeeded, as JSON.
+//!   the last POST came, in nanoseconds since the Unix epoch, and `GET /items/BYTES` gives a JSON list of that size.
+//! - `drive ADDRESSES TOKEN BODY CLIENTS SECONDS` proposes BODY, in which `@` becomes a number that is
+//!   never repeated and `#` one below 100. The clients are spread over the addresses, which commas divide.
+//!   After warming up, it prints figures for those that succeeded, as JSON.
 //! - `floor UPSTREAM FILE` prints its address and does the least that a durable gate could: a flush,
 //!   the request, and another flush.
+//! - `noise ADDRESS FILE CLIENTS PER_SECOND SECONDS` repeats a request, as noise.rs describes.
+//! - `relay SOCKET` stands for a network in front of a Unix socket, as relay.rs describes.
+
+mod noise;
+mod relay;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -18,6 +24,7 @@ use std::time::{Duration, Instant, SystemTime};
 const LONGEST_WARM_UP: Duration = Duration::from_secs(1);
 const PAGE: [u8; 4096] = [1; 4096];
 const REFUND: &str = r#"{"id":"re_1","currency":"usd","status":"succeeded"}"#;
+const ITEM: &str = r#"{"id":1234567,"name":"www.example.com","type":"A","ttl":3600}"#;
 
 type Stream = BufReader<TcpStream>;
 
@@ -26,8 +33,15 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     match args.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
         ["upstream"] => upstream()?,
         ["floor", upstream, file] => floor(upstream.parse()?, &File::create(file)?)?,
-        ["drive", address, token, body, clients, seconds] => {
-            let target = Target { address: address.parse()?, token, body };
+        ["relay", socket] => relay::serve(socket.as_ref())?,
+        ["noise", address, file, clients, per_second, seconds] => {
+            let pace = noise::Pace { clients: clients.parse()?, per_second: per_second.parse()? };
+            let length = Duration::try_from_secs_f64(seconds.parse()?)?;
+            noise::make(address.parse()?, &std::fs::read_to_string(file)?, &pace, length)?
+        }
+        ["drive", addresses, token, body, clients, seconds] => {
+            let addresses = addresses.split(',').map(str::parse).collect::<Result<_, _>>()?;
+            let target = Target { addresses, token, body };
             drive(&target, clients.parse()?, Duration::try_from_secs_f64(seconds.parse()?)?)?
         }
         _ => return Err("the first lines of load.rs give its usage".into()),
@@ -90,10 +104,20 @@ fn upstream() -> io::Result<()> {
             if request.starts_with("POST") {
                 last_post.store(since_epoch().as_nanos() as u64, Ordering::Relaxed);
             }
-            let last = request.starts_with("GET /last").then(|| last_post.load(Ordering::Relaxed).to_string());
-            send(&mut stream, "HTTP/1.1 200 OK", last.as_deref().unwrap_or(REFUND))?;
+            let body = if request.starts_with("GET /last") {
+                last_post.load(Ordering::Relaxed).to_string()
+            } else if let Some(rest) = request.strip_prefix("GET /items/") {
+                items(rest.split([' ', '?']).next().unwrap_or_default().parse().map_err(io::Error::other)?)
+            } else {
+                REFUND.to_owned()
+            };
+            send(&mut stream, "HTTP/1.1 200 OK", &body)?;
         }
     })
+}
+
+fn items(bytes: usize) -> String {
+    format!("[{}]", vec![ITEM; bytes / (ITEM.len() + 1)].join(","))
 }
 
 fn floor(upstream: SocketAddr, file: &File) -> io::Result<()> {
@@ -112,7 +136,7 @@ fn floor(upstream: SocketAddr, file: &File) -> io::Result<()> {
 }
 
 struct Target<'a> {
-    address: SocketAddr,
+    addresses: Vec<SocketAddr>,
     token: &'a str,
     body: &'a str,
 }
@@ -121,7 +145,8 @@ fn drive(target: &Target, clients: usize, length: Duration) -> io::Result<()> {
     // No gate ends a proposal in a microsecond, so the next run starts above this one's numbers.
     let serial = &AtomicU64::new(since_epoch().as_micros() as u64);
     // Each is answered once before any load: a busy Node accepts slowly, which would count as latency.
-    let mut streams = (0..clients).map(|_| connect(target.address)).collect::<io::Result<Vec<_>>>()?;
+    let addresses = target.addresses.iter().copied().cycle().take(clients);
+    let mut streams = addresses.map(connect).collect::<io::Result<Vec<_>>>()?;
     streams.iter_mut().try_for_each(|stream| propose(stream, target, serial).map(drop))?;
     let start = Instant::now() + LONGEST_WARM_UP.min(length / 3);
     let outcomes = std::thread::scope(|scope| {

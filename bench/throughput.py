@@ -1,12 +1,14 @@
 """Allowed proposals, end to end: policy, grant, fresh instance, upstream, durable result."""
 
 import subprocess
+import sys
 from collections.abc import Iterable
 from random import Random
 from statistics import median
 
-from harness import LOOPBACK, REPOSITORY, Bench, Client, Figures, Target, table
+from harness import LOOPBACK, OTHER_BUILD, REPOSITORY, THIS_BUILD, Bench, Client, Figures, Target, table
 from installation import BUNDLED_REFUND, Installation, free_address, refund
+from postgres import Postgres
 
 CLIENTS = 64
 ROUNDS = 25
@@ -45,6 +47,8 @@ def compare(bench: Bench, targets: dict[str, Target], pairs: Iterable[tuple[str,
         latency = median(it.median / its.median for it, its in zip(one[name], one[other], strict=True))
         rate = median(it.rate / its.rate for it, its in zip(many[name], many[other], strict=True))
         print(f"{name} against {other}: {latency:.2f}× the latency, {rate:.2f}× the rate.")
+    if failed := [name for name in targets if any(it.others for it in one[name] + many[name])]:
+        sys.exit(f"some proposals did not succeed: {', '.join(failed)}")
 
 
 def baseline(bench: Bench) -> Target:
@@ -73,8 +77,8 @@ def against_baseline(bench: Bench) -> None:
     pairs = [("actiond", "Baseline")]
     if bench.beside:
         other = Installation(bench, "beside", binary=bench.beside)
-        targets["The other build"] = other.target(other.serve(), refund())
-        pairs += [("The other build", "Baseline"), ("The other build", "actiond")]
+        targets[OTHER_BUILD] = other.target(other.serve(), refund())
+        pairs += [(OTHER_BUILD, "Baseline"), (OTHER_BUILD, "actiond")]
     compare(bench, targets, pairs)
 
 
@@ -88,9 +92,12 @@ def by_language(bench: Bench) -> None:
     compare(bench, {name: site.target(gate, proposal) for name, proposal in proposals.items()})
 
 
+def on_sqlite(bench: Bench) -> None:
+    sites = {name: Installation(bench, name, binary=binary) for name, binary in bench.builds().items()}
+    targets = {name: site.target(site.serve(), refund()) for name, site in sites.items()}
+    compare(bench, targets, [(THIS_BUILD, OTHER_BUILD)] if bench.beside else [])
+
+
 def on_postgres(bench: Bench) -> None:
-    control, folder = REPOSITORY / "examples/cluster/postgres", bench.folder / "database"
-    store = subprocess.check_output([control, "start", folder], text=True)
-    bench.stack.callback(lambda: subprocess.run([control, "stop", folder]))
-    site = Installation(bench, "postgres", store=store)
+    site = Installation(bench, "postgres", store=Postgres(bench).new_store("alone"))
     compare(bench, {"One gate on PostgreSQL": site.target(site.serve(), refund())})
