@@ -56,7 +56,7 @@ impl Gate {
         }
         self.charge(&caller.agent, size);
         let read = move || parse(body.as_ref()).map(|value| (Weight::of(&value).values, value));
-        Ok(self.compute(Payer::Agent(&caller.agent), size.is_large(), read).await?.map(|(values, value)| {
+        Ok(self.turns.compute(Payer::Agent(&caller.agent), size.is_large(), read).await?.map(|(values, value)| {
             self.charge(&caller.agent, Weight { bytes: 0, values });
             value
         }))

@@ -215,7 +215,7 @@ impl Gate {
         if !case.is_large && !asks_policy(&case.command) {
             return Ok(work());
         }
-        self.compute(payer(&case.command, &case.proposal.intent.agent), case.is_large, work).await
+        self.turns.compute(payer(&case.command, &case.proposal.intent.agent), case.is_large, work).await
     }
 
     fn decide(

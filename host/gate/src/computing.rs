@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::{Gate, Refusal};
+use crate::Refusal;
 
 /// Whose turn long work takes.
 #[derive(Clone, Copy)]
@@ -100,9 +100,7 @@ impl Turns {
         let mut turns = self.0.lock();
         turns.get(agent).cloned().unwrap_or_else(|| turns.entry(agent.into()).or_default().clone())
     }
-}
 
-impl Gate {
     /// Runs `work` at once, unless it is on something large or the agent's work has lately been costly.
     pub(crate) async fn compute<T: Send + 'static>(
         &self,
@@ -110,7 +108,7 @@ impl Gate {
         is_large: bool,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Refusal> {
-        let turn = self.turns.of(match payer {
+        let turn = self.of(match payer {
             Payer::Agent(agent) | Payer::Claim(agent) => agent,
             Payer::People => PEOPLE,
         });

@@ -77,7 +77,7 @@ impl Gate {
             caller,
             is_large,
         };
-        self.compute(Payer::Agent(&agent), is_large, draft).await
+        self.turns.compute(Payer::Agent(&agent), is_large, draft).await
     }
 
     async fn submit(self: &Arc<Self>, asked: &Asked) -> Result<Proposed, Refusal> {

@@ -37,7 +37,7 @@ impl Gate {
             let gate = self.clone();
             let is_large = stored.basis.has_large_values() && !brief;
             let write = move || serde_json::to_writer(&mut page, &gate.detail(stored.proposal)).map(|()| page);
-            page = self.compute(Payer::People, is_large, write).await?.map_err(Refusal::internal)?;
+            page = self.turns.compute(Payer::People, is_large, write).await?.map_err(Refusal::internal)?;
         }
         page.extend(format!(r#"],"next":{}}}"#, serde_json::json!(next)).bytes());
         Ok(page)
@@ -102,6 +102,6 @@ impl Gate {
         if !weight.is_large() {
             return Ok(unparsed.parse()?);
         }
-        Ok(self.compute(payer, true, move || unparsed.parse()).await??)
+        Ok(self.turns.compute(payer, true, move || unparsed.parse()).await??)
     }
 }

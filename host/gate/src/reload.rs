@@ -17,6 +17,7 @@ impl Gate {
     /// `actor` is who asked, for the audit chain.
     pub async fn reload(self: &Arc<Self>, actor: Actor, dry_run: bool) -> Result<Reloaded, Refusal> {
         let before = self.snapshot();
+        let was_rejudged = self.has_rejudged(&before).await.unwrap_or(false);
         let installation = self.installation.clone();
         // The key is read first, so that a bad key file stops the whole reload.
         let key = self.secrets.signing_key().map_err(|error| {
@@ -47,7 +48,7 @@ impl Gate {
             old.get(*name).is_some_and(|old| old.digest != action.digest || old.accounts != action.accounts)
         });
         // Under an unchanged configuration nothing is voided, so no proposal need be read.
-        let is_settled = after.digest == before.digest && self.has_rejudged(&before).await?;
+        let is_settled = after.digest == before.digest && was_rejudged;
         let mut report = Reloaded {
             applied: !dry_run,
             added: new.keys().filter(|name| !old.contains_key(*name)).cloned().collect(),

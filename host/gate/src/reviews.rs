@@ -93,7 +93,7 @@ impl Gate {
         loop {
             let ask = ask.clone();
             let known = standing.clone();
-            match self.compute(Payer::People, true, move || ask(known)).await?.map_err(StoreError::from) {
+            match self.turns.compute(Payer::People, true, move || ask(known)).await?.map_err(StoreError::from) {
                 Err(StoreError::TotalNotRead(account)) => self.store.read_total(&mut standing, account).await?,
                 answer => return Ok(answer?),
             }

@@ -102,7 +102,7 @@ impl Gate {
             return Ok(ProposalView::of(&proposal));
         }
         let agent = proposal.intent.agent.clone();
-        self.compute(Payer::Agent(&agent), true, move || ProposalView::of(&proposal)).await
+        self.turns.compute(Payer::Agent(&agent), true, move || ProposalView::of(&proposal)).await
     }
 }
 

@@ -3,12 +3,11 @@
 
 use actiond_core::audit::{Content, Entry, Head};
 
+use crate::chain_head::{HEAD, head};
 use crate::large_values::{self, References};
 use crate::packing::unpack;
 use crate::sql::{Row, Value, statement};
 use crate::{Result, Store, corrupt};
-
-pub(crate) const HEAD: &str = "SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1";
 
 /// An entry exactly as it was hashed.
 #[derive(Clone, Debug)]
@@ -54,10 +53,6 @@ fn text(row: &Row, column: usize) -> Option<String> {
         Value::Bytes(frame) => Some(unpack(frame).unwrap_or_else(|_| DAMAGED.into())),
         _ => None,
     }
-}
-
-pub(crate) fn head(rows: &[Row]) -> Result<Option<Head>> {
-    rows.first().map(|row| Ok(Head { seq: row.int(0)?, hash: row.text(1)?.parse().map_err(corrupt)? })).transpose()
 }
 
 impl Store {

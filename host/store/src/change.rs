@@ -10,7 +10,6 @@ use actiond_core::units::Timestamp;
 use crate::Result;
 use crate::large_values::{self, References};
 use crate::packing::pack;
-use crate::rows::ProposalRows;
 use crate::sql::{Statement, Value, values};
 use crate::tallies::Movement;
 
@@ -35,6 +34,25 @@ pub struct Change {
     pub(crate) entries: Vec<NewEntry>,
     pub(crate) movements: Vec<Movement>,
     pub(crate) news: News,
+}
+
+/// How many columns of `proposals`, from the first, a later version can change.
+pub(crate) const CHANGING_COLUMNS: usize = 7;
+
+pub(crate) struct ProposalRows {
+    pub id: String,
+    /// The version that must be there. Zero for a new proposal.
+    pub replaces: i64,
+    /// The columns of `proposals`.
+    pub listing: Vec<Value>,
+    pub record: RecordRow,
+}
+
+pub(crate) enum RecordRow {
+    /// The columns of `open_proposals`.
+    Open(Vec<Value>),
+    /// The columns of `closed_proposals`.
+    Closed(Vec<Value>),
 }
 
 pub(crate) struct Charge {

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use actiond_core::digest::Digest;
 use actiond_core::units::Timestamp;
 
-use crate::Result;
 use crate::change::Change;
-use crate::queues::Queue;
 use crate::sql::{Row, Statement, Value};
+use crate::{Result, corrupt};
 
 /// How long a proposal that has been taken for a claim is hidden from other claims, unless it changes sooner.
 pub(crate) const TAKEN_FOR: Duration = Duration::from_secs(2);
@@ -59,5 +59,28 @@ pub(crate) trait Session: Send {
         let tuples: Vec<_> = slots.chunks(width).map(|row| format!("({})", row.join(", "))).collect();
         let values: Vec<_> = rows.into_iter().flatten().collect();
         self.query(&format!("INSERT INTO {into} VALUES {} {returning}", tuples.join(", ")), &values)
+    }
+}
+
+/// One agent's approved proposals for one version of one action.
+#[derive(Clone, Debug)]
+pub struct Queue {
+    pub agent: String,
+    pub action: String,
+    pub digest: Digest,
+    /// How many are ready to run, and are not being claimed.
+    pub length: usize,
+    pub ready_since: Timestamp,
+}
+
+impl Queue {
+    pub(crate) fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            agent: row.text(0)?.into(),
+            action: row.text(1)?.into(),
+            digest: row.text(2)?.parse().map_err(corrupt)?,
+            length: row.int(3)? as usize,
+            ready_since: Timestamp(row.int(4)?),
+        })
     }
 }

@@ -5,6 +5,7 @@ use actiond_core::proposal::State;
 use actiond_core::units::Timestamp;
 
 use crate::sql::{number, statement};
+use crate::tallies::COLUMNS;
 use crate::{Filter, Result, Store, Tally};
 
 /// These hold for every gate that shares the store, and outlast a restart.
@@ -41,5 +42,17 @@ impl Store {
     pub async fn oldest_pending_at(&self) -> Result<Option<Timestamp>> {
         let oldest = self.proposals(&Filter { states: vec![State::Pending], limit: 1, ..Filter::default() }).await?;
         Ok(oldest.first().map(|stored| stored.proposal.created_at))
+    }
+
+    /// One for each agent and action, over every day and rule.
+    async fn tallies_of_all_time(&self) -> Result<Vec<Tally>> {
+        let sums = COLUMNS.map(|column| format!("CAST(sum({column}) AS BIGINT)")).join(", ");
+        let query = format!("SELECT min(day), agent, action, '', {sums} FROM tallies GROUP BY agent, action");
+        self.database.scan(statement!(query)).await?.iter().map(Tally::from_row).collect()
+    }
+
+    pub async fn tallies_since(&self, day: i64) -> Result<Vec<Tally>> {
+        let query = format!("SELECT day, agent, action, rule, {} FROM tallies WHERE day >= $1", COLUMNS.join(", "));
+        self.database.scan(statement!(query, day)).await?.iter().map(Tally::from_row).collect()
     }
 }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use actiond_core::audit::Head;
 
-use crate::audit::{self, Link};
+use crate::audit::Link;
+use crate::chain_head;
 use crate::database::Session;
 use crate::sql::{Row, values};
 pub use crate::sqlite::flush_sqlite;
@@ -32,7 +33,7 @@ impl Inspection {
     }
 
     pub fn audit_head(&mut self) -> Result<Option<Head>> {
-        audit::head(&self.session.query(audit::HEAD, &[])?)
+        chain_head::head(&self.session.query(chain_head::HEAD, &[])?)
     }
 
     /// The first link after entry `after`.

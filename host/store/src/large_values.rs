@@ -9,10 +9,9 @@ use actiond_core::text::excerpt;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::packing::{pack, unpack, unpacked_size};
-use crate::proposals::Stored;
+use crate::packing::{pack, unpack};
 use crate::sql::{Row, Statement, statement};
-use crate::{Result, Store, corrupt};
+use crate::{Result, corrupt};
 
 /// A record of up to this many bytes is stored whole.
 pub(crate) const SMALL_RECORD: usize = 4096;
@@ -138,40 +137,8 @@ pub(crate) fn values_of(proposal_id: &str) -> Statement {
     statement!("SELECT digest, value FROM large_values WHERE proposal_id = $1", proposal_id)
 }
 
-fn find(values: &[Row], digest: Digest) -> Result<String> {
+pub(crate) fn find(values: &[Row], digest: Digest) -> Result<String> {
     let digest = digest.to_string();
     let frame = values.iter().find(|row| row.optional_text(0) == Some(&digest)).and_then(|row| row.optional_bytes(1));
     unpack(frame.ok_or_else(|| corrupt(format_args!("the large value {digest} is missing")))?)
-}
-
-/// An outline with its large values as they are stored. Parsing them can take long, so the caller chooses where.
-pub struct Unparsed {
-    outline: Stored,
-    values: Vec<Row>,
-}
-
-impl Unparsed {
-    /// How many bytes of JSON there are to parse.
-    pub fn size(&self) -> usize {
-        self.values.iter().filter_map(|row| unpacked_size(row.optional_bytes(1)?).ok()).sum()
-    }
-
-    pub fn parse(self) -> Result<Stored> {
-        let Stored { proposal, mut basis } = self.outline;
-        let Some(mut record) = basis.unread.take() else { return Ok(Stored { proposal, basis }) };
-        for (part, digest) in &basis.large {
-            let place = record.pointer_mut(part).ok_or_else(|| corrupt(format_args!("a record has no {part}")))?;
-            *place = serde_json::from_str(&find(&self.values, *digest)?).map_err(corrupt)?;
-        }
-        Ok(Stored { proposal: serde_json::from_value(record).map_err(corrupt)?, basis })
-    }
-}
-
-impl Store {
-    pub async fn large_values(&self, outline: Stored) -> Result<Unparsed> {
-        if !outline.basis.is_outline() {
-            return Ok(Unparsed { outline, values: Vec::new() });
-        }
-        Ok(Unparsed { values: self.database.scan(values_of(&outline.proposal.id)).await?, outline })
-    }
 }

@@ -4,7 +4,9 @@
 //! checks only that what the decision rested on still holds, and otherwise gives [`StoreError::Conflict`].
 //! Each database commits and claims in its own SQL. Statements that are the same in both are written once.
 
+mod accounts;
 pub mod audit;
+mod chain_head;
 mod change;
 mod configurations;
 mod database;
@@ -12,6 +14,7 @@ mod error;
 mod gauges;
 pub mod inspect;
 mod large_values;
+mod listing;
 mod logins;
 mod marks;
 pub mod outbox;
@@ -28,6 +31,7 @@ mod search;
 mod sql;
 mod sqlite;
 mod standing;
+mod stored;
 mod tallies;
 #[cfg(test)]
 mod tests;
@@ -45,16 +49,16 @@ use actiond_core::units::Timestamp;
 
 pub use crate::change::Change;
 use crate::database::Database;
+pub use crate::database::Queue;
 pub use crate::error::{Result, StoreError};
 pub(crate) use crate::error::{corrupt, unavailable};
 pub use crate::gauges::Gauges;
-pub use crate::large_values::Unparsed;
-pub use crate::proposals::{Basis, Filter, Stored};
-pub use crate::queues::Queue;
+pub use crate::proposals::Filter;
 pub use crate::revision::Revision;
 pub use crate::search::{Backlog, Found, Search};
 use crate::sql::{Row, Statement};
 pub use crate::standing::{Inquiry, Repeat, Standing};
+pub use crate::stored::{Basis, Stored, Unparsed};
 pub use crate::tallies::{Measure, Tally, WAITS};
 pub use crate::wakeups::{Ending, Wakeups};
 

@@ -1,34 +1,10 @@
 //! Approved proposals that wait for an executor.
 
-use actiond_core::digest::Digest;
 use actiond_core::units::Timestamp;
 
-use crate::proposals::Stored;
-use crate::sql::Row;
-use crate::{Result, Store, corrupt};
-
-/// One agent's approved proposals for one version of one action.
-#[derive(Clone, Debug)]
-pub struct Queue {
-    pub agent: String,
-    pub action: String,
-    pub digest: Digest,
-    /// How many are ready to run, and are not being claimed.
-    pub length: usize,
-    pub ready_since: Timestamp,
-}
-
-impl Queue {
-    fn read(row: &Row) -> Result<Self> {
-        Ok(Self {
-            agent: row.text(0)?.into(),
-            action: row.text(1)?.into(),
-            digest: row.text(2)?.parse().map_err(corrupt)?,
-            length: row.int(3)? as usize,
-            ready_since: Timestamp(row.int(4)?),
-        })
-    }
-}
+use crate::database::Queue;
+use crate::stored::Stored;
+use crate::{Result, Store};
 
 impl Store {
     /// An edited row makes no queue, and expires with its grant.

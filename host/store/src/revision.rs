@@ -15,9 +15,9 @@ use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 
 use crate::change::{Change, Charge};
-use crate::proposals::Basis;
 use crate::sql::statement;
 use crate::standing::{Standing, scopes_over};
+use crate::stored::Basis;
 use crate::{Result, corrupt};
 
 const DAY: Duration = Duration::from_hours(24);

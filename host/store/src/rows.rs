@@ -3,32 +3,13 @@
 use actiond_core::proposal::{Proposal, State};
 
 use crate::Result;
-use crate::change::Change;
+use crate::change::{Change, ProposalRows, RecordRow};
 use crate::large_values::{self, Split};
+use crate::listing::{deciders, words};
 use crate::packing::pack;
-use crate::proposals::Basis;
-use crate::search::{deciders, words};
 use crate::sql::{Value, values};
+use crate::stored::Basis;
 use crate::tallies::{Movement, measures};
-
-/// How many columns of `proposals`, from the first, a later version can change.
-pub(crate) const CHANGING_COLUMNS: usize = 7;
-
-pub(crate) struct ProposalRows {
-    pub id: String,
-    /// The version that must be there. Zero for a new proposal.
-    pub replaces: i64,
-    /// The columns of `proposals`.
-    pub listing: Vec<Value>,
-    pub record: RecordRow,
-}
-
-pub(crate) enum RecordRow {
-    /// The columns of `open_proposals`.
-    Open(Vec<Value>),
-    /// The columns of `closed_proposals`.
-    Closed(Vec<Value>),
-}
 
 /// Whether a proposal has yet to run, or may have run, so that one with the same intent is a repeat of it.
 pub(crate) fn is_open(state: State) -> bool {

@@ -1,17 +1,15 @@
 //! The queue and the history, as people search them.
 
 use actiond_core::proposal::{Proposal, State};
-use actiond_core::text::excerpt;
 
-use crate::proposals::{Stored, select};
+use crate::listing::searchable;
 use crate::sql::{Statement, Value, statement};
+use crate::stored::{Stored, select};
 use crate::tallies::Measure;
 use crate::{Result, Store, corrupt};
 
 /// One search reads at most this many rows, so that its cost does not grow with the history.
 const WINDOW: usize = 50_000;
-/// How much of each field can be searched.
-const SEARCHED_CHARACTERS: usize = 300;
 
 #[derive(Clone, Debug, Default)]
 pub struct Search {
@@ -118,29 +116,4 @@ impl Conditions {
         self.values.push(format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_")).into());
         format!("{column} LIKE ${} ESCAPE '!'", self.values.len())
     }
-}
-
-fn searchable(text: &str) -> String {
-    excerpt(text, SEARCHED_CHARACTERS).to_lowercase().replace(char::is_control, " ")
-}
-
-pub(crate) fn words(proposal: &Proposal) -> String {
-    let intent = &proposal.intent;
-    let origin = &proposal.origin;
-    let target =
-        Some(&intent.target).filter(|target| !excerpt(&proposal.summary, SEARCHED_CHARACTERS).contains(*target));
-    let optional = [target, intent.user.as_ref(), origin.session.as_ref(), origin.reason.as_ref()];
-    let fields = ([&proposal.summary, &intent.agent, &intent.action].into_iter())
-        .chain(optional.into_iter().flatten())
-        .chain(&proposal.decision.rule)
-        .chain(proposal.reviews.iter().map(|review| &review.by));
-    fields.map(|field| searchable(field)).collect::<Vec<_>>().join(" ")
-}
-
-pub(crate) fn deciders(proposal: &Proposal) -> String {
-    if proposal.escalations.iter().any(|escalation| escalation.approvers.is_empty()) {
-        return String::new();
-    }
-    let names = proposal.escalations.iter().flat_map(|escalation| &escalation.approvers);
-    names.flat_map(|name| ["\n", name, "\n"]).collect()
 }

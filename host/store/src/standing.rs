@@ -9,6 +9,7 @@ use actiond_core::pause::{Pause, PauseScope};
 use actiond_core::policy::Amount;
 use actiond_core::units::Timestamp;
 
+use crate::accounts::{TOTAL, sum};
 use crate::sql::{Row, Statement, statement};
 use crate::{Result, Store, StoreError, corrupt, pauses};
 
@@ -26,10 +27,6 @@ const STANDING: &str = "SELECT pauses.scope, pauses.paused_by, pauses.note, paus
     LEFT JOIN pauses ON pauses.scope = coalesce(
         (SELECT scope FROM pauses WHERE scope = $3),
         (SELECT scope FROM pauses WHERE scope = 'everything' OR scope = $4 LIMIT 1))";
-
-/// An account's total, and then each charge in it that has lapsed and has yet to be swept.
-pub(crate) const TOTAL: &str = "SELECT total FROM accounts WHERE account = $1
-    UNION ALL SELECT '-' || amount FROM charges WHERE lapses_at <= $2 AND account = $1";
 
 /// Who is proposing what, and which of the store's memories bear on it.
 pub struct Inquiry<'a> {
@@ -139,11 +136,6 @@ fn history_queries(agent: &str, user: &str, session: Option<&str>) -> [Statement
         statement!("SELECT label, ran_at FROM recent_labels WHERE agent = $1 ORDER BY label", agent),
         statement!(start, agent, user, session),
     ]
-}
-
-/// Adds up the rows of [`TOTAL`].
-pub(crate) fn sum(rows: &[Row]) -> Result<Amount> {
-    rows.iter().map(|row| row.text(0)?.parse::<i128>().map_err(corrupt)).sum::<Result<_>>().map(Amount)
 }
 
 impl History {

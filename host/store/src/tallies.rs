@@ -6,8 +6,8 @@ use std::time::Duration;
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 
-use crate::sql::{Row, Value, statement, values};
-use crate::{Result, Store};
+use crate::Result;
+use crate::sql::{Row, Value, values};
 
 const DAY_MS: i64 = 86_400_000;
 
@@ -98,7 +98,7 @@ impl Tally {
         &self.counts[FIRST_WAIT..]
     }
 
-    fn from_row(row: &Row) -> Result<Self> {
+    pub(crate) fn from_row(row: &Row) -> Result<Self> {
         let counts = std::array::from_fn(|at| row.optional_int(4 + at).unwrap_or(0).max(0) as u64);
         let text = |column| row.text(column).map(String::from);
         Ok(Self { day: row.int(0)?, agent: text(1)?, action: text(2)?, rule: text(3)?, counts })
@@ -135,20 +135,6 @@ pub(crate) fn measures(proposal: &Proposal) -> i64 {
     let wait = decision.map(|review| review.at.since(proposal.created_at));
     let wait_bit = wait.map_or(0, |wait| 1 << (FIRST_WAIT + WAITS.partition_point(|bound| *bound <= wait)));
     facts.iter().filter(|(_, holds)| *holds).map(|(measure, _)| measure.bit()).sum::<i64>() | wait_bit
-}
-
-impl Store {
-    /// One for each agent and action, over every day and rule.
-    pub(crate) async fn tallies_of_all_time(&self) -> Result<Vec<Tally>> {
-        let sums = COLUMNS.map(|column| format!("CAST(sum({column}) AS BIGINT)")).join(", ");
-        let query = format!("SELECT min(day), agent, action, '', {sums} FROM tallies GROUP BY agent, action");
-        self.database.scan(statement!(query)).await?.iter().map(Tally::from_row).collect()
-    }
-
-    pub async fn tallies_since(&self, day: i64) -> Result<Vec<Tally>> {
-        let query = format!("SELECT day, agent, action, rule, {} FROM tallies WHERE day >= $1", COLUMNS.join(", "));
-        self.database.scan(statement!(query, day)).await?.iter().map(Tally::from_row).collect()
-    }
 }
 
 /// One proposal's move from the columns that counted it `before` to those that count it `now`.

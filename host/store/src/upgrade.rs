@@ -9,9 +9,9 @@ use crate::Result;
 use crate::database::Session;
 use crate::large_values::{self, SMALL_RECORD};
 use crate::packing::pack;
-use crate::proposals::Basis;
 use crate::rows::{is_open, open_row};
 use crate::sql::{Row, Value, number, values};
+use crate::stored::Basis;
 
 /// How many migrations there are. Each is written for both databases, and a released one never changes.
 pub(crate) const VERSION: usize = 8;

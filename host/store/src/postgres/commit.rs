@@ -11,8 +11,7 @@ use tokio_postgres::error::SqlState;
 
 use super::connection::{Failure, Request};
 use super::pools::Pools;
-use crate::change::Change;
-use crate::rows::{CHANGING_COLUMNS, RecordRow};
+use crate::change::{CHANGING_COLUMNS, Change, RecordRow};
 use crate::sql::{Row, Value, values};
 use crate::tallies::{self, Movement};
 use crate::upgrade::VERSION;

@@ -9,7 +9,7 @@ use actiond_core::units::Timestamp;
 use super::commit::{INSERT_ENTRIES, entry_rows};
 use super::connection::Request;
 use super::session::Blocking;
-use super::{Server, cannot_open, schema};
+use super::{Server, schema};
 use crate::change::Change;
 use crate::database::Session;
 use crate::sqlite::{flush_sqlite, open_locked, read_row};
@@ -28,7 +28,7 @@ pub fn import_sqlite<E: From<StoreError>>(
     // The flush makes the file whole by itself when it is retired.
     flush_sqlite(path)?;
     let prepare = || Blocking::open(&server).and_then(|mut target| schema::migrate(&mut target).map(|()| target));
-    let mut target = prepare().map_err(|error| cannot_open(&server, error))?;
+    let mut target = prepare().map_err(|error| server.cannot_open(error))?;
     target.script("BEGIN READ WRITE; LOCK TABLE actiond_version")?;
     if !target
         .query("(SELECT seq FROM audit LIMIT 1) UNION ALL (SELECT id FROM unsealed_audit LIMIT 1)", &[])?

@@ -29,13 +29,12 @@ use self::pools::Pools;
 pub(crate) use self::schema::snapshot;
 use self::sealing::Sealer;
 pub use self::server::{Password, Server, root_certificate};
+use crate::Result;
 use crate::change::Change;
-use crate::database::{Database, TAKEN_FOR};
-use crate::proposals::COLUMNS;
-use crate::queues::Queue;
+use crate::database::{Database, Queue, TAKEN_FOR};
 use crate::sql::{Row, Statement, statement};
+use crate::stored::COLUMNS;
 use crate::wakeups::Wakeups;
-use crate::{Result, StoreError};
 
 const QUEUES: &str = "SELECT agent, action, action_digest, count(*) FILTER (WHERE not_before <= $1), min(not_before)
     FROM open_proposals WHERE state = 'approved' AND taken_until <= $1 GROUP BY agent, action, action_digest";
@@ -64,7 +63,7 @@ impl Postgres {
     pub async fn open(server: Server, wakeups: Arc<Wakeups>) -> Result<Self> {
         let server = Arc::new(server);
         let pools = Arc::new(Pools::new(&server)?);
-        start::prepare(&server, &pools, &wakeups).await.map_err(|error| cannot_open(&server, error))?;
+        start::prepare(&server, &pools, &wakeups).await.map_err(|error| server.cannot_open(error))?;
         let sealer = Arc::new(Sealer::new(pools.clone()));
         let notices = Arc::new(Notices::new(server, pools.clone(), wakeups.clone()));
         let upkeep = {
@@ -82,14 +81,6 @@ impl Postgres {
         let batches = Batches::start(pools.clone());
         Ok(Self { pools, batches, sealer, notices, _upkeep: AbortOnDropHandle::new(tokio::spawn(upkeep)) })
     }
-}
-
-fn cannot_open(server: &Server, error: StoreError) -> StoreError {
-    let why = match error {
-        StoreError::Unavailable(why) | StoreError::InDoubt(why) | StoreError::Corrupt(why) => why,
-        other => other.to_string(),
-    };
-    StoreError::CannotOpen(format!("cannot open the store {server}: {why}"))
 }
 
 #[async_trait::async_trait]

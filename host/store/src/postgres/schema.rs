@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::Server;
 use super::sealing::{NEWEST, seal_through};
 use super::session::Blocking;
-use super::{Server, cannot_open};
 use crate::database::Session;
 use crate::sql::{number, values};
 use crate::upgrade::{self, NEW_TABLES, VERSION};
@@ -83,7 +83,7 @@ pub(crate) fn snapshot(server: Server) -> Result<(Blocking, usize)> {
         }
         version(&mut session).map(|version| (session, version))
     };
-    open().map_err(|error| cannot_open(&server, error))
+    open().map_err(|error| server.cannot_open(error))
 }
 
 /// Content that retention has just removed would look like tampering until its `pruned` entry is in the chain.

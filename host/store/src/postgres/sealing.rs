@@ -14,7 +14,7 @@ use super::connection::{Connection, Request};
 use super::pools::Pools;
 use crate::packing::pack;
 use crate::sql::{number, values};
-use crate::{Result, audit, unavailable};
+use crate::{Result, chain_head, unavailable};
 
 /// Under load, entries gather for this long, so that each round seals many.
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);
@@ -89,12 +89,12 @@ pub(super) async fn seal_through(connection: &mut Connection, newest: i64) -> Re
     let start = [
         Request::plain("BEGIN READ WRITE"),
         Request::plain(LOCK),
-        Request::plain(audit::HEAD),
+        Request::plain(chain_head::HEAD),
         Request::with(OLDEST, &page),
     ];
     loop {
         let answers = connection.run(&start).await?;
-        let mut head = audit::head(&answers[2])?;
+        let mut head = chain_head::head(&answers[2])?;
         let mut links = Vec::new();
         let mut last_id = newest;
         for row in &answers[3] {

@@ -58,6 +58,14 @@ impl Server {
         Ok(Self { url: url.into(), config, password, tls: MakeRustlsConnect::new(tls) })
     }
 
+    pub(super) fn cannot_open(&self, error: StoreError) -> StoreError {
+        let why = match error {
+            StoreError::Unavailable(why) | StoreError::InDoubt(why) | StoreError::Corrupt(why) => why,
+            other => other.to_string(),
+        };
+        StoreError::CannotOpen(format!("cannot open the store {self}: {why}"))
+    }
+
     pub(super) fn login(&self) -> Result<Config> {
         let mut config = self.config.clone();
         if let Some(password) = (self.password)().map_err(unavailable)? {

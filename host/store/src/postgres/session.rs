@@ -6,10 +6,9 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::Server;
 use super::connection::{Connection, Request};
-use super::start::check_sessions_are_whole;
 use crate::database::Session;
 use crate::sql::{Row, Value};
-use crate::{Result, unavailable};
+use crate::{Result, StoreError, unavailable};
 
 const NO_LIMITS: &str = "SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0;
     RESET enable_seqscan; RESET enable_hashjoin; RESET enable_mergejoin";
@@ -66,4 +65,24 @@ impl Session for Blocking {
     fn script(&mut self, sql: &str) -> Result<()> {
         self.ask(sql).map(drop)
     }
+}
+
+/// Settings, prepared statements and `LISTEN` belong to a session, which a pooler in transaction mode
+/// would share out. Such a pooler gives two clients one server process, or one client two.
+async fn check_sessions_are_whole(server: &Server) -> Result<()> {
+    let clients = [Connection::open_bare(server).await?, Connection::open_bare(server).await?];
+    let mut seen = [Vec::new(), Vec::new()];
+    for client in [0, 0, 1, 0, 1, 1] {
+        let process = "SELECT pg_backend_pid(), pg_postmaster_start_time()";
+        seen[client].push(clients[client].script(process).await?);
+    }
+    seen.iter_mut().for_each(Vec::dedup);
+    if seen.iter().all(|processes| processes.len() == 1) && seen[0] != seen[1] {
+        return Ok(());
+    }
+    Err(StoreError::CannotOpen(
+        "it is behind a pooler in transaction mode, such as PgBouncer with `pool_mode = transaction`; \
+         connect to PostgreSQL itself, or use `pool_mode = session`"
+            .into(),
+    ))
 }

@@ -1,15 +1,15 @@
-//! What is checked before a gate uses the database: the way there, its tables, and its clock.
+//! What is checked before a gate uses the database: its tables and its clock.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::connection::{Connection, Request};
+use super::connection::Request;
 use super::pools::Pools;
 use super::session::Blocking;
 use super::{Server, schema};
 use crate::sql::number;
 use crate::wakeups::{Wakeups, local_microseconds};
-use crate::{Result, StoreError, corrupt, unavailable};
+use crate::{Result, corrupt, unavailable};
 
 const CLOCK: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint";
 const READ_CLOCK_EVERY: Duration = Duration::from_secs(2);
@@ -24,26 +24,6 @@ pub(super) async fn prepare(server: &Arc<Server>, pools: &Pools, wakeups: &Wakeu
     read_clock(pools).await?;
     wakeups.set_lead(read_clock(pools).await?.0);
     Ok(())
-}
-
-/// Settings, prepared statements and `LISTEN` belong to a session, which a pooler in transaction mode
-/// would share out. Such a pooler gives two clients one server process, or one client two.
-pub(super) async fn check_sessions_are_whole(server: &Server) -> Result<()> {
-    let clients = [Connection::open_bare(server).await?, Connection::open_bare(server).await?];
-    let mut seen = [Vec::new(), Vec::new()];
-    for client in [0, 0, 1, 0, 1, 1] {
-        let process = "SELECT pg_backend_pid(), pg_postmaster_start_time()";
-        seen[client].push(clients[client].script(process).await?);
-    }
-    seen.iter_mut().for_each(Vec::dedup);
-    if seen.iter().all(|processes| processes.len() == 1) && seen[0] != seen[1] {
-        return Ok(());
-    }
-    Err(StoreError::CannotOpen(
-        "it is behind a pooler in transaction mode, such as PgBouncer with `pool_mode = transaction`; \
-         connect to PostgreSQL itself, or use `pool_mode = session`"
-            .into(),
-    ))
 }
 
 /// Runs for as long as it is polled.

@@ -11,12 +11,11 @@ use actiond_core::units::Timestamp;
 use rusqlite::Connection;
 
 use super::connection::query;
-use crate::change::{Change, Charge};
+use crate::change::{CHANGING_COLUMNS, Change, Charge, ProposalRows, RecordRow};
 use crate::packing::pack;
-use crate::rows::{CHANGING_COLUMNS, ProposalRows, RecordRow};
 use crate::sql::{Row, Value, number, values};
 use crate::tallies::{self, Movement};
-use crate::{Result, StoreError, audit, corrupt, standing};
+use crate::{Result, StoreError, accounts, chain_head, corrupt};
 
 const IS_PAUSED: &str = "SELECT 1 FROM pauses WHERE scope = 'everything' OR scope = $1 OR scope = $2";
 /// It takes the columns of `proposals`.
@@ -39,7 +38,7 @@ static ADD_TALLY: LazyLock<String> = LazyLock::new(|| {
 
 /// Gives what became of each change.
 pub(super) fn write_all(connection: &Connection, changes: &[Change]) -> Result<Vec<Result<Vec<Row>>>> {
-    let mut head = audit::head(&query(connection, audit::HEAD, &[])?)?;
+    let mut head = chain_head::head(&query(connection, chain_head::HEAD, &[])?)?;
     let mut outcomes = Vec::new();
     let mut movements = Vec::new();
     for change in changes {
@@ -80,7 +79,7 @@ fn may_be_stored(connection: &Connection, change: &Change) -> Result<bool> {
     }
     for Charge { account, amount, at, at_most, .. } in &change.charges {
         if let Some(most) = at_most
-            && standing::sum(&query(connection, standing::TOTAL, &values![account, *at])?)?.0 + amount.0 > most.0
+            && accounts::sum(&query(connection, accounts::TOTAL, &values![account, *at])?)?.0 + amount.0 > most.0
         {
             return Ok(false);
         }
@@ -152,7 +151,7 @@ fn write_proposal(connection: &Connection, rows: &ProposalRows) -> Result<()> {
 /// Amounts can pass 64 bits, so SQLite cannot add them.
 fn add_to_account(connection: &Connection, account: &str, amount: i128) -> Result<()> {
     let before =
-        standing::sum(&query(connection, "SELECT total FROM accounts WHERE account = $1", &values![account])?)?;
+        accounts::sum(&query(connection, "SELECT total FROM accounts WHERE account = $1", &values![account])?)?;
     let total = before.0 + amount;
     let save = match total {
         ..=0 => "DELETE FROM accounts WHERE account = $1",

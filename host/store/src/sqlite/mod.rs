@@ -24,10 +24,9 @@ pub use self::files::flush_sqlite;
 pub(crate) use self::schema::{open_locked, open_to_read, version};
 use self::writer::Writer;
 use crate::change::Change;
-use crate::database::{Database, TAKEN_FOR};
-use crate::proposals::COLUMNS;
-use crate::queues::Queue;
+use crate::database::{Database, Queue, TAKEN_FOR};
 use crate::sql::{Row, Statement, statement};
+use crate::stored::COLUMNS;
 use crate::{Result, unavailable};
 
 const SCANS_AT_ONCE: usize = 4;
