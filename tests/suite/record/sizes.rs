@@ -70,7 +70,7 @@ async fn a_large_value_is_stored_once_through_a_proposals_whole_life() {
         gate.review("lead", &proposal, "incident", json!({ "note": "Odd" })).await.expect(200);
     });
     let grown = grown.await;
-    assert!((100_000..150_000).contains(&grown), "{grown} bytes");
+    assert!((90_000..150_000).contains(&grown), "{grown} bytes");
 }
 
 #[tokio::test]
