@@ -12,6 +12,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
+pub use crate::canonical::{canonical, canonical_value};
 use crate::text::excerpt;
 
 /// The largest integer that every JSON reader holds exactly.
@@ -80,12 +81,6 @@ pub(crate) struct Versioned<'a, T> {
     pub v: &'a str,
     #[serde(flatten)]
     pub fields: T,
-}
-
-/// The RFC 8785 form, which is what is hashed and signed.
-#[expect(clippy::expect_used, reason = "it is given only values with string keys and finite numbers")]
-pub fn canonical(value: &impl Serialize) -> String {
-    serde_json_canonicalizer::to_string(value).expect("JSON has a canonical form")
 }
 
 /// The canonical form would round an integer beyond 2^53, so this writes each as a string of its digits.

@@ -6,6 +6,7 @@ pub mod address;
 pub mod audit;
 pub mod authority;
 pub mod canary;
+mod canonical;
 pub mod digest;
 mod evidence;
 pub mod expr;

@@ -71,6 +71,7 @@ impl<'i> Keyword<'i> for UniqueItems {
 
     fn is_valid(&self, value: &'i Value) -> bool {
         let mut seen = HashSet::new();
-        !self.0 || value.as_array().is_none_or(|items| items.iter().all(|item| seen.insert(json::canonical(item))))
+        !self.0
+            || value.as_array().is_none_or(|items| items.iter().all(|item| seen.insert(json::canonical_value(item))))
     }
 }

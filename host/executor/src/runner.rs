@@ -124,7 +124,7 @@ fn invocation(work: &VerifiedWork, scope: &mut Scope, limits: Limits) -> Result<
         proposal_id: work.grant().proposal_id.clone(),
         action: intent.action.clone(),
         target: intent.target.clone(),
-        params: json::canonical(&intent.params),
+        params: json::canonical_value(&intent.params),
         context: context.to_string(),
         agent: intent.agent.clone(),
         user: intent.user.clone(),

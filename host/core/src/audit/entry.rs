@@ -100,7 +100,7 @@ impl Record {
         facts.extend(fields(json!(self.event)));
         let event = facts.remove("event").and_then(|name| name.as_str().map(String::from)).unwrap_or_default();
         let content = fields(json!(self.content));
-        let content = (!content.is_empty()).then(|| json::canonical(&content));
+        let content = (!content.is_empty()).then(|| json::canonical_value(&content.into()));
         let entry = Entry {
             v: VERSION.into(),
             seq: 0,
