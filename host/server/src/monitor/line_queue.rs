@@ -13,7 +13,7 @@ const MOST_WAITING_BYTES: usize = 4 << 20;
 /// A pipe keeps a write of this size whole, so processes that share one do not cut into each other's lines.
 const LARGEST_WRITE: usize = 4096;
 /// Lines gather for this long after a write, so that a busy gate does not wake the writer for each.
-const GATHER: Duration = Duration::from_millis(1);
+const GATHER: Duration = Duration::from_millis(10);
 /// At exit, a stream that takes nothing for this long is given up on.
 const STALLED_AFTER: Duration = Duration::from_secs(2);
 const LONGEST_FLUSH: Duration = Duration::from_secs(10);
@@ -124,7 +124,7 @@ fn write_patiently<'a>(mut bytes: &'a [u8], stream: &mut impl Write) -> &'a [u8]
         match stream.write(bytes) {
             Ok(written @ 1..) => bytes = &bytes[written..],
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                std::thread::sleep(10 * GATHER);
+                std::thread::sleep(GATHER);
             }
             _ => break,
         }

@@ -3,7 +3,6 @@
 //! SQLite goes on writing to a file that it has open, and all of that would be gone after a restart.
 
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -33,22 +32,36 @@ struct Watched {
 
 impl Watched {
     fn new(path: PathBuf) -> std::io::Result<Self> {
-        let facts = path.metadata()?;
-        Ok(Self { path, identity: (facts.dev(), facts.ino()), size: facts.len().into() })
+        let (identity, size) = identity_and_size(&path)?;
+        Ok(Self { path, identity, size: size.into() })
     }
 
     /// `needed` gives the size that SQLite expects. It is asked only of a file that has shrunk, as one
     /// rightly does when another program makes a checkpoint or a vacuum.
     fn check(&self, needed: impl FnOnce() -> Option<u64>) -> Result<(), String> {
         let known = self.size.load(Ordering::Relaxed);
-        let facts = self.path.metadata().ok().filter(|facts| (facts.dev(), facts.ino()) == self.identity);
-        let size = facts.ok_or_else(|| format!("{} was deleted or replaced", self.path.display()))?.len();
+        let found = identity_and_size(&self.path).ok().filter(|(identity, _)| *identity == self.identity);
+        let (_, size) = found.ok_or_else(|| format!("{} was deleted or replaced", self.path.display()))?;
         if size < known && needed().is_none_or(|needed| size < needed) {
             return Err(format!("{} was cut short", self.path.display()));
         }
         self.size.store(size, Ordering::Relaxed);
         Ok(())
     }
+}
+
+/// Once a file's times have been read, Linux stores a fresh time with its next write, and each flush takes a third longer.
+#[cfg(target_os = "linux")]
+fn identity_and_size(path: &Path) -> std::io::Result<((u64, u64), u64)> {
+    use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+    let facts = statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE)?;
+    Ok(((makedev(facts.stx_dev_major, facts.stx_dev_minor), facts.stx_ino), facts.stx_size))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn identity_and_size(path: &Path) -> std::io::Result<((u64, u64), u64)> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().map(|facts| ((facts.dev(), facts.ino()), facts.len()))
 }
 
 impl Files {
