@@ -23,6 +23,8 @@ def main(address: str, token: str, policy: str, seconds: str) -> None:
     while time.monotonic() < end:
         # Any other status would have ended this program.
         print(json.dumps({"sent": 2 * rounds + 1, "answers": {"200": 2 * rounds}}), flush=True)
+        # The gate closes a connection that was idle throughout a long reload.
+        browser.connection.close()
         if "/proposals/" not in browser.send("/"):
             sys.exit("the inbox lists no proposal")
         change_policy(Path(policy), rounds)

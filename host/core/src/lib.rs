@@ -37,4 +37,5 @@ pub mod text;
 pub mod units;
 pub mod upstream;
 mod validator;
+pub mod weight;
 pub mod work;

@@ -10,6 +10,7 @@ use actiond_core::keys::VerifyingKey;
 use actiond_core::outcome::{ErrorCode, Failure};
 use actiond_core::room::RunLimits;
 use actiond_core::units::Timestamp;
+use actiond_core::weight::Weight;
 use actiond_core::work::{GateLink, Handed, LinkError, Offers, Report, Run, Work};
 use actiond_sandbox::Sandbox;
 use actiond_secrets::{ExecutorSecrets, SecretError};
@@ -103,7 +104,15 @@ impl Executor {
         let _renewing = AbortOnDropHandle::new(tokio::spawn(async move { this.leases.renew(&*this.gate).await }));
         let runs = TaskTracker::new();
         while let Some(handed) = handed.recv().await {
-            runs.spawn(self.clone().run_and_report(handed, updates.borrow().clone()));
+            let is_large = Weight::of(&handed.work.intent.params).is_large();
+            let run = self.clone().run_and_report(handed, updates.borrow().clone());
+            // Checking and copying large parameters would hold up the threads that serve every other run.
+            if is_large {
+                let runtime = tokio::runtime::Handle::current();
+                runs.spawn_blocking(move || runtime.block_on(run));
+            } else {
+                runs.spawn(run);
+            }
         }
         runs.close();
         runs.wait().await;

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use actiond_core::weight::Weight;
+
 use crate::computing::Payer;
 use crate::rate::Counted;
-use crate::weight::Weight;
 use crate::{Caller, Code, Gate, Refusal};
 
 /// How much costly work an agent may have waiting.

@@ -10,6 +10,7 @@ use actiond_core::work::{Claim, Offer, Offers, Readiness, Work};
 use actiond_store::{Inquiry, Queue, Standing, Stored};
 use futures_util::future::join_all;
 
+use crate::change::detached_apart_if;
 use crate::{Gate, Refusal};
 
 /// How many proposals of a changed action are ended at once.
@@ -71,7 +72,7 @@ impl Gate {
             let gate = self.clone();
             let is_costly = self.turns.has_been_costly(&stored.proposal.intent.agent);
             // Each has its own task, so that one which is costly to judge delays no other.
-            tokio::spawn(async move {
+            drop(detached_apart_if(stored.basis.has_large_values(), async move {
                 let since = Instant::now();
                 if let Ok(Ok(Reply::Work(work))) = gate.apply(stored, seat.claim(), standing).await.map(|it| it.outcome)
                 {
@@ -80,7 +81,8 @@ impl Gate {
                 if is_costly {
                     gate.local.wake.notify_one();
                 }
-            });
+                Ok(())
+            }));
         }
         Ok(())
     }

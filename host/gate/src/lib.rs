@@ -34,7 +34,6 @@ mod start;
 pub mod stats;
 pub mod views;
 mod watch;
-mod weight;
 
 pub use actiond_core::people::{Caller, Reviewer};
 pub use actiond_core::refusal::Code;

@@ -8,13 +8,13 @@ use actiond_core::digest::Digest;
 use actiond_core::lifecycle::{self, Advice, Command, Reply, Submission};
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::refusal::Refused;
+use actiond_core::weight::Weight;
 use actiond_store::{Basis, Change, Inquiry, Repeat, Standing, StoreError};
 
-use crate::change::{Case, MOST_TRIES, detached, inquiry, new_id};
+use crate::change::{Case, MOST_TRIES, detached, detached_apart_if, inquiry, new_id};
 use crate::computing::Payer;
 use crate::requests::Propose;
 use crate::watch::{Proposed, check_owner};
-use crate::weight::Weight;
 use crate::{Caller, Code, Gate, Refusal};
 
 /// Who asked for what, and how a repeat of it is recognised.
@@ -27,6 +27,12 @@ struct Asked {
     is_large: bool,
 }
 
+fn weight(request: &Propose) -> Weight {
+    let evidence = request.evidence.iter().flatten().flat_map(|it| [&it.source, &it.text]);
+    let texts = evidence.chain(&request.reason).chain(&request.target);
+    texts.fold(Weight::of(&request.params), |sum, text| sum + Weight { bytes: text.len(), values: 1 })
+}
+
 impl Gate {
     /// Returns the new proposal, or the earlier one that this repeats.
     pub async fn propose(self: &Arc<Self>, caller: Caller, request: Propose) -> Result<Proposed, Refusal> {
@@ -35,9 +41,10 @@ impl Gate {
             Refusal::new(Code::Unavailable, detail).retry_after(Duration::from_secs(1))
         })?;
         let gate = self.clone();
-        detached(async move {
+        let is_large = weight(&request).is_large();
+        detached_apart_if(is_large, async move {
             let _room = room;
-            let asked = gate.draft(caller, request).await?;
+            let asked = gate.draft(caller, request, is_large).await?;
             let outcome = gate.submit(&asked).await;
             if let Some(refusal) = outcome.as_ref().err().filter(|refusal| !refusal.is_fault()) {
                 let event = Event::ProposalRefused { action: asked.action, code: refusal.code };
@@ -61,12 +68,9 @@ impl Gate {
         .await
     }
 
-    async fn draft(&self, caller: Caller, request: Propose) -> Result<Asked, Refusal> {
+    async fn draft(&self, caller: Caller, request: Propose, is_large: bool) -> Result<Asked, Refusal> {
         let Propose { action, params, target, reason, evidence, session, idempotency_key } = request;
         let evidence = evidence.unwrap_or_default();
-        let texts = evidence.iter().flat_map(|it| [&it.source, &it.text]).chain(&reason).chain(&target);
-        let weight = texts.fold(Weight::of(&params), |sum, text| sum + Weight { bytes: text.len(), values: 1 });
-        let is_large = weight.is_large();
         let submission = Submission { action, params, target, reason, evidence, session, idempotency_key };
         let snapshot = self.snapshot();
         let agent = caller.agent.clone();

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use actiond_core::audit::{Content, Entry};
 use actiond_core::authority::{Progress, progress};
 use actiond_core::proposal::Proposal;
+use actiond_core::weight::Weight;
 use actiond_store::Stored;
 pub use actiond_store::{Backlog, Filter, Found, Measure, Search};
 
 use crate::computing::Payer;
 use crate::views::{ActionStatusList, ProposalDetail};
-use crate::weight::Weight;
 use crate::{Gate, Refusal};
 
 impl Gate {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actiond_core::proposal::Proposal;
+use actiond_core::weight::Weight;
 use actiond_store::{Ending, Stored};
 
 use crate::computing::Payer;
 use crate::views::ProposalView;
-use crate::weight::Weight;
 use crate::{Caller, Gate, Refusal};
 
 /// A proposal as it stood once its ending was being listened for.
@@ -63,8 +63,7 @@ impl Gate {
     /// refusal. The caller then gets what was last known.
     pub async fn follow(&self, Proposed { proposal, ending, is_large }: Proposed, patience: Duration) -> ProposalView {
         // Thousands may wait at once, so each keeps only the view, without the evidence.
-        let mut view = Box::new(ProposalView::of(&proposal));
-        drop(proposal);
+        let mut view = Box::new(view_apart_if(is_large, proposal).await);
         if view.state.has_ended() || patience.is_zero() {
             return *view;
         }
@@ -104,6 +103,15 @@ impl Gate {
         let agent = proposal.intent.agent.clone();
         self.turns.compute(Payer::Agent(&agent), true, move || ProposalView::of(&proposal)).await
     }
+}
+
+/// It takes no turn, since the proposal is stored and its agent must hear so.
+async fn view_apart_if(is_large: bool, proposal: Arc<Proposal>) -> ProposalView {
+    if !is_large {
+        return ProposalView::of(&proposal);
+    }
+    let view = tokio::task::spawn_blocking(move || ProposalView::of(&proposal)).await;
+    view.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 
 fn has_much(proposal: &Proposal) -> bool {

@@ -9,7 +9,7 @@ const MANY_BYTES: usize = 16 << 10;
 const MANY_VALUES: usize = 500;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Weight {
+pub struct Weight {
     pub bytes: usize,
     pub values: usize,
 }
