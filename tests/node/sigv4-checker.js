@@ -13,7 +13,7 @@ function isSigned({ method, url, headers }, body) {
   const request = { service, region: "eu-west-1", method, path: url, body, headers: signed, doNotModifyHeaders: true };
   const signer = new aws4.RequestSigner(request, { accessKeyId: "AKIDTEST", secretAccessKey });
   signer.datetime = headers["x-amz-date"];
-  const hashed = service !== "s3" || signed["x-amz-content-sha256"] === createHash("sha256").update(body).digest("hex");
+  const hashed = signed["x-amz-content-sha256"] === createHash("sha256").update(body).digest("hex");
   return hashed && names.includes("x-amz-security-token") && signer.authHeader() === headers.authorization;
 }
 

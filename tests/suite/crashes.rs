@@ -110,12 +110,14 @@ impl Told {
         api.seen().into_iter().for_each(|seen| sent.entry(seen.path[1..].parse().unwrap()).or_default().push(seen));
         let (mut told, mut numbers, mut tally) =
             (self.states.lock().clone(), BTreeSet::new(), BTreeMap::<_, usize>::new());
+        let mut keys = BTreeSet::new();
         for proposal in &stored {
             let (n, state) = (proposal["params"]["n"].as_u64().unwrap(), proposal["state"].as_str().unwrap());
             let requests = sent.remove(&n).unwrap_or_default();
             let applied = requests.iter().filter(|seen| seen.number % 23 != 1).count();
             assert!(numbers.insert(n), "one key made two proposals: {proposal:#}");
-            assert!(requests.iter().all(|seen| seen.header("key") == format!("{}-0-0", id(proposal))));
+            let own_keys: BTreeSet<_> = requests.iter().map(|seen| seen.header("key").to_owned()).collect();
+            assert!(own_keys.len() <= 1 && own_keys.into_iter().all(|key| keys.insert(key)), "{proposal:#}");
             assert!(applied <= 1 || proposal["action"] == "again", "written twice: {proposal:#}");
             assert!(state == "unknown" || (state == "succeeded") == (applied > 0), "{applied} applied: {proposal:#}");
             match told.remove(id(proposal)).as_deref() {

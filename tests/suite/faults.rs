@@ -76,6 +76,7 @@ async fn a_noisy_agent_is_told_to_wait_and_does_not_starve_a_quiet_one() {
     let quiet = Answer::to(gate.as_agent("rival", "POST /v1/proposals").json(&numbered(0))).await.expect(202);
     api.release();
     api.has_writes(22).await;
-    let turn = api.writes().iter().position(|seen| seen.header("key").starts_with(id(&quiet)));
+    let key = gate.ended(&quiet).await["calls"][0]["key"].take();
+    let turn = api.writes().iter().position(|seen| seen.header("key") == key);
     assert!(turn.unwrap() <= 2, "it was served in turn {turn:?}");
 }

@@ -31,6 +31,7 @@ mod policy_decisions;
 mod policy_memory;
 mod policy_tools;
 mod project;
+mod real_apis;
 mod record;
 mod refunds;
 mod releases;

@@ -30,7 +30,7 @@ async fn the_handlers_word_does_not_decide() {
         ("write", vec![post(201)], "succeeded", None),
         ("write", vec![], "failed", Some("nothing_written")),
         ("write", vec![post(402)], "failed", Some("nothing_written")),
-        ("slack", vec![post(200)], "failed", Some("nothing_written")),
+        ("slack", vec![post(200)], "failed", Some("rejected")),
         ("skippable", vec![], "succeeded", None),
         ("write", vec![post(402), reject.clone()], "failed", Some("rejected")),
         ("write", vec![post(200), reject.clone()], "unknown", Some("rejected")),
@@ -82,7 +82,7 @@ async fn an_idempotent_write_is_tried_again_under_the_same_key_until_a_2xx_clear
     let ended = site.serve().await.run("probe", pay_or_retry()).await;
     assert_has(&ended, json!({ "state": "succeeded", "error": null, "writes": { "accepted": 1, "in_doubt": 0 } }));
     let keys: Vec<_> = api.seen().iter().map(|seen| seen.header("idempotency-key").to_owned()).collect();
-    assert_eq!(keys, vec![format!("{}-0-0", id(&ended)); 2]);
+    assert_eq!(keys, [ended["calls"][0]["key"].as_str().unwrap(); 2]);
     let record = site.record(id(&ended));
     let time = |value: &Value| serde_json::from_value::<actiond_core::units::Timestamp>(value.clone()).unwrap().0;
     // The second grant was signed at least half a second after the first, and keeps its expiry.
@@ -165,9 +165,9 @@ async fn after_a_crash_only_what_is_safe_to_repeat_runs_again() {
         json!({ "state": "succeeded", "writes": { "accepted": 1, "in_doubt": 0 } }),
     );
     assert_eq!(gate.ended(&read).await["state"], "succeeded");
-    let sent =
-        |proposal| api.writes().iter().filter(|seen| seen.header("idempotency-key").starts_with(id(proposal))).count();
-    assert_eq!((sent(&once), sent(&repeatable)), (1, 2));
+    let key = gate.show(&repeatable).await["calls"][0]["key"].take();
+    let under_that_key = api.writes().iter().filter(|seen| seen.header("idempotency-key") == key).count();
+    assert_eq!((under_that_key, api.writes().len()), (2, 3));
 }
 
 #[tokio::test]

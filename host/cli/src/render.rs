@@ -88,10 +88,7 @@ pub fn detail(detail: &ProposalDetail) {
     row("intent", proposal.intent_hash);
 
     say!("\nParameters");
-    match intent.params.as_object() {
-        Some(params) => params.iter().for_each(|(name, value)| say!("  {}", Inert(&format!("{name} = {value}")))),
-        None => say!("  {}", Inert(&intent.params.to_string())),
-    }
+    detail.params_in_words().iter().for_each(|line| say!("  {}", Inert(line)));
     proposal
         .proposed_params
         .iter()
@@ -140,6 +137,9 @@ pub fn history(detail: &ProposalDetail) {
     }
     if let Some(result) = &proposal.result {
         row("result", result);
+    }
+    if let Some(note) = &proposal.result_note {
+        row("note", note);
     }
     if let Some(error) = &proposal.error {
         row("error", format_args!("{}: {}", error.code, error.message));

@@ -32,7 +32,7 @@ impl Settings {
         for (name, upstream) in &mut settings.upstreams {
             check_name(source, "upstreams", name)?;
             upstream.check(source, name)?;
-            if let Some(path) = &mut upstream.ca_file {
+            for path in upstream.ca_file.iter_mut().chain(&mut upstream.client_cert) {
                 *path = root.join(&*path);
             }
         }

@@ -90,7 +90,7 @@ fn check_secret(name: &str, settings: &Settings, place: &Place) -> Result<(), Fa
     if !is_name(name) || ["xoxb-", "xapp-", "whsec_", "grant_"].iter().any(|start| name.starts_with(start)) {
         return Err(place.fault("write the name of a file in the secrets folder; `actiond secret set NAME` makes one"));
     }
-    match settings.upstreams.iter().find(|(_, upstream)| upstream.auth.secrets().any(|secret| secret == name)) {
+    match settings.upstreams.iter().find(|(_, upstream)| upstream.secrets().any(|secret| secret == name)) {
         // An agent that could post as the approval bot could also rewrite its cards.
         Some((upstream, _)) => {
             Err(place.fault(format!("`{name}` belongs to upstream `{upstream}`; a route needs its own secret")))

@@ -318,7 +318,7 @@ impl Settings {
 
     /// Every secret that something here names.
     pub fn secret_names(&self) -> Vec<&str> {
-        let upstreams = self.upstreams.values().flat_map(|upstream| upstream.auth.secrets());
+        let upstreams = self.upstreams.values().flat_map(|upstream| upstream.secrets());
         let own = self.gate.listeners().filter_map(|listener| Some(listener.tls?.key.as_str()));
         let upstreams = upstreams.chain(own).chain([&self.executor.token, secret_names::GRANT_PUBLIC_KEY]);
         let upstreams = upstreams.chain(self.sso.iter().filter_map(|sso| sso.secret.as_deref()));

@@ -44,7 +44,11 @@ impl Action {
     /// Whether a write that may have happened can safely be sent again. A POST is safe only where
     /// the upstream recognises the repeat.
     pub fn is_repeatable(&self) -> bool {
-        let mut posts = self.manifest.egress.iter().filter(|rule| rule.writes && rule.method == "POST");
+        let mut posts = self
+            .manifest
+            .egress
+            .iter()
+            .filter(|rule| rule.writes && !matches!(rule.method.as_str(), "PUT" | "PATCH" | "DELETE" | "OPTIONS"));
         // An item's key comes from its place in the list, and an upstream's list can change between attempts.
         let is_keyed =
             |rule: &Rule| self.upstreams[&rule.upstream].idempotency_header.is_some() && !rule.lists_from_answers();

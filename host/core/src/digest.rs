@@ -18,6 +18,10 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    pub(crate) fn bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
     pub fn prefix(self) -> [u8; 8] {
         std::array::from_fn(|at| self.0[at])
     }

@@ -7,15 +7,18 @@ use serde_json::Value;
 use crate::digest::Digest;
 use crate::json::Versioned;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Intent {
     pub agent: String,
     /// The person the agent acts for, from its token.
     pub user: Option<String>,
     pub action: String,
     pub target: String,
-    /// Validated, with defaults applied.
+    /// Validated, with defaults applied. A sensitive parameter reads `[sensitive]`.
     pub params: Value,
+    /// A salted hash of the sensitive parameters, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sensitive_hash: Option<Digest>,
 }
 
 impl Intent {

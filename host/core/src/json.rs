@@ -42,8 +42,38 @@ pub fn parse_wide(bytes: &[u8], max_depth: usize) -> Result<Value, JsonError> {
 }
 
 /// Like [`parse_wide`], for an answer that expressions read: `599.0` stays a double.
-pub(crate) fn parse_answer(bytes: &[u8]) -> Result<Value, JsonError> {
-    read(&quote_huge_integers(bytes), Reader::new(MAX_DEPTH, Numbers::AsWritten))
+pub(crate) fn parse_answer(text: &str) -> Result<Value, JsonError> {
+    read(&quote_huge_integers(mend_half_characters(text).as_bytes()), Reader::new(MAX_DEPTH, Numbers::AsWritten))
+}
+
+/// Like [`parse_wide`], for an answer that goes into a result.
+pub(crate) fn parse_result(text: &str) -> Result<Value, JsonError> {
+    parse_wide(mend_half_characters(text).as_bytes(), MAX_DEPTH - 2)
+}
+
+pub(crate) fn fits_in_a_record(value: &Value) -> bool {
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+            Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    depth(value) <= MAX_DEPTH
+}
+
+/// A server that cuts a string in the middle of an emoji writes half of a surrogate pair, which no string can hold.
+fn mend_half_characters(text: &str) -> Cow<'_, str> {
+    static ESCAPES: LazyLock<regex::Regex> = LazyLock::new(escapes);
+    let mend = |escape: &regex::Captures| escape.get(1).map_or(&escape[0], |_| r"\ufffd").to_owned();
+    if text.contains(r"\ud") || text.contains(r"\uD") { ESCAPES.replace_all(text, mend) } else { text.into() }
+}
+
+/// An escaped backslash, a whole pair, or in the group one half of a pair.
+#[expect(clippy::expect_used, reason = "a fixed pattern, which a test uses")]
+fn escapes() -> regex::Regex {
+    let pattern = r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})";
+    regex::Regex::new(pattern).expect("the pattern is valid")
 }
 
 /// Like [`parse_wide`], for a body that is written out again, and so must hold no number that would change.

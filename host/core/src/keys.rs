@@ -20,7 +20,19 @@ const PUBLIC_PREFIX: &str = "ed25519-public:";
 
 /// Held by the gate. Clones share their keys, so [`SigningKey::replace`] reaches them all.
 #[derive(Clone)]
-pub struct SigningKey(Arc<RwLock<(Signer, VerifyingKey)>>);
+pub struct SigningKey(Arc<RwLock<Keys>>);
+
+#[derive(Clone)]
+struct Keys {
+    signer: Signer,
+    verifiers: VerifyingKey,
+    /// For sensitive parameters, one made from each key. The first encrypts, and all decrypt.
+    sealing: Vec<Digest>,
+}
+
+fn sealing_key(line: &str) -> Digest {
+    Digest::of_json(&("actiond.sealing.1", line.to_ascii_lowercase()))
+}
 
 #[derive(Clone)]
 enum Signer {
@@ -77,14 +89,15 @@ impl SigningKey {
     pub fn hmac(key: &[u8; 32]) -> Self {
         let signer = Signer::hmac(key);
         let verifiers = VerifyingKey([signer.verifier()].into());
-        Self(Arc::new((signer, verifiers).into()))
+        Self(Arc::new(Keys { signer, verifiers, sealing: vec![sealing_key(&hex::encode(key))] }.into()))
     }
 
     /// Each line is 64 hex digits (HMAC-SHA256), or those after `ed25519:`.
     pub fn parse(text: &str) -> Option<Self> {
         let signers: Vec<_> = lines(text).map(Signer::parse).collect::<Option<_>>()?;
         let verifiers = VerifyingKey(signers.iter().map(Signer::verifier).collect());
-        Some(Self(Arc::new((signers.first()?.clone(), verifiers).into())))
+        let sealing = lines(text).map(sealing_key).collect();
+        Some(Self(Arc::new(Keys { signer: signers.first()?.clone(), verifiers, sealing }.into())))
     }
 
     pub fn replace(&self, newer: &Self) {
@@ -93,12 +106,17 @@ impl SigningKey {
     }
 
     pub fn verifying_key(&self) -> VerifyingKey {
-        self.0.read().1.clone()
+        self.0.read().verifiers.clone()
+    }
+
+    /// There is at least one.
+    pub(crate) fn sealing_keys(&self) -> Vec<Digest> {
+        self.0.read().sealing.clone()
     }
 
     /// Names the key that signs, and tells nothing about it.
     pub fn id(&self) -> String {
-        self.0.read().0.verifier().id()
+        self.0.read().signer.verifier().id()
     }
 
     /// Signs a statement. Each kind has its own `v` tag, so that none can pass for another. Only this crate
@@ -108,7 +126,7 @@ impl SigningKey {
     }
 
     pub(crate) fn sign_text(&self, text: &str) -> String {
-        match &self.0.read().0 {
+        match &self.0.read().signer {
             Signer::Hmac(key) => hex::encode(mac(key, text).finalize().into_bytes()),
             Signer::Ed25519(pair) => hex::encode(pair.sign(text.as_bytes())),
         }

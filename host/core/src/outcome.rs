@@ -48,8 +48,9 @@ pub struct Call {
     pub method: String,
     /// Without the credential.
     pub url: String,
-    /// The start of the body.
+    /// The start of the body, as people can read it.
     pub body: String,
+    /// It is salted if the proposal has sensitive parameters.
     pub body_sha256: Digest,
     /// The idempotency key.
     pub key: String,
@@ -124,6 +125,21 @@ impl From<GrantError> for Failure {
     }
 }
 
+/// What the host has to say of a run that ended well.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Remarks {
+    /// Why the result is missing or incomplete.
+    pub on_result: Option<String>,
+    /// What an upstream has accepted and has yet to do.
+    pub unfinished: Option<String>,
+}
+
+impl Remarks {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 /// One run of the handler, under one grant.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
@@ -137,6 +153,9 @@ pub struct Attempt {
     pub could_write: bool,
     /// Whether its writes could safely be sent again.
     pub repeatable: bool,
+    /// Whether its idempotency keys had 36 characters. Those of 0.1 had more.
+    #[serde(default)]
+    pub short_keys: bool,
     /// The executor never reported, so what it sent is not known.
     pub lost: bool,
     /// Every write that the scope permits was sent.
@@ -236,6 +255,7 @@ pub(crate) mod tests {
             component: None,
             could_write: true,
             repeatable: false,
+            short_keys: true,
             lost: false,
             exhausted: false,
             calls: writes.iter().map(call).collect(),

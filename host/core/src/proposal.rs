@@ -1,5 +1,7 @@
 //! A proposal's record, and the states that it moves through.
 
+use std::borrow::Cow;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -9,11 +11,13 @@ use crate::canary::{self, Flag};
 use crate::digest::Digest;
 pub use crate::evidence::Evidence;
 use crate::intent::Intent;
+use crate::keys::SigningKey;
 use crate::manifest::{Accepted, Effect};
-use crate::outcome::{Attempt, Failure, Writes, refusals_that_stand};
+use crate::outcome::{Attempt, Failure, Remarks, Writes, refusals_that_stand};
 use crate::parsed::ParseError;
 use crate::policy::{Decision, DecisionKind, Escalation};
 use crate::scope::Permit;
+use crate::sensitive::SensitiveValues;
 use crate::units::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -106,6 +110,9 @@ pub struct Proposal {
 
     pub intent: Intent,
     pub intent_hash: Digest,
+    /// Its sensitive parameters, encrypted, until it ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealed: Option<String>,
     pub summary: String,
     /// Absent when no such action existed.
     pub action: Option<ActionFacts>,
@@ -129,6 +136,8 @@ pub struct Proposal {
     pub grant: Option<GrantFacts>,
     pub attempts: Vec<Attempt>,
     pub result: Option<Value>,
+    #[serde(default, skip_serializing_if = "Remarks::is_empty")]
+    pub remarks: Remarks,
     pub error: Option<Failure>,
     pub incident: Option<Incident>,
 }
@@ -248,13 +257,27 @@ impl Proposal {
     }
 
     /// Takes an approver's edit, and brings all that follows from the parameters up to date.
-    pub(crate) fn apply_edit(&mut self, action: &Action, edit: Accepted) {
+    pub(crate) fn apply_edit(&mut self, action: &Action, mut edit: Accepted, key: &SigningKey) {
+        self.permits = Permit::of_intent(action, &edit.intent, &self.id);
+        self.sealed = action.manifest.sensitive.conceal(&mut edit.intent, key).map(|concealed| concealed.sealed);
         let original = std::mem::replace(&mut self.intent, edit.intent).params;
         self.proposed_params.get_or_insert(original);
         self.intent_hash = self.intent.hash();
         self.summary = edit.summary;
         self.flags = canary::flags(self.origin.reason.as_deref(), &self.origin.evidence, &self.intent.params);
-        self.permits = Permit::of_intent(action, &self.intent, &self.id);
+    }
+
+    /// `None` if it has none, if they have been erased, or if the key that sealed them is gone.
+    pub fn sensitive_values(&self, key: &SigningKey) -> Option<SensitiveValues> {
+        SensitiveValues::open(self.sealed.as_ref()?, self.intent.sensitive_hash?, key)
+    }
+
+    /// The intent with its sensitive parameters in place. `None` if they cannot be had.
+    pub fn unmasked_intent(&self, key: &SigningKey) -> Option<Cow<'_, Intent>> {
+        if self.intent.sensitive_hash.is_none() {
+            return Some(Cow::Borrowed(&self.intent));
+        }
+        Some(Cow::Owned(self.sensitive_values(key)?.unmask(&self.intent)))
     }
 
     pub fn action_digest(&self) -> Option<Digest> {

@@ -45,6 +45,7 @@ impl Proposal {
         self.advice = None;
         self.proposed_params = None;
         self.result = None;
+        self.remarks.on_result = None;
         self.permits = Vec::new();
         // The reason for a block can quote the value that a rule failed on.
         let decisions = std::iter::once(&mut self.decision).chain(&mut self.first_decision);

@@ -17,11 +17,17 @@ pub struct Fault {
     pub file: String,
     pub line: Option<usize>,
     pub message: String,
+    /// For a warning: what it is about fails whenever it runs. A gate still loads it, but `actiond check` fails.
+    pub is_sure_to_fail: bool,
 }
 
 impl Fault {
     pub fn in_file(file: impl fmt::Display, message: impl fmt::Display) -> Self {
-        Self { file: file.to_string(), line: None, message: message.to_string() }
+        Self { file: file.to_string(), line: None, message: message.to_string(), is_sure_to_fail: false }
+    }
+
+    pub(crate) fn sure_to_fail(self) -> Self {
+        Self { message: format!("this is sure to fail: {}", self.message), is_sure_to_fail: true, ..self }
     }
 }
 
@@ -43,7 +49,7 @@ pub struct Place {
 
 impl Place {
     pub fn fault(&self, message: impl fmt::Display) -> Fault {
-        Fault { file: self.file.clone(), line: Some(self.line), message: message.to_string() }
+        Fault { line: Some(self.line), ..Fault::in_file(&self.file, message) }
     }
 }
 
@@ -83,12 +89,17 @@ impl Source {
 
     /// Where the value at `path` stands, or its closest parent that exists. Numbers index lists.
     pub fn place(&self, path: &[&str]) -> Place {
+        self.place_of(self.offset(path))
+    }
+
+    /// As [`Self::place`], in bytes from the start.
+    pub(crate) fn offset(&self, path: &[&str]) -> usize {
         let mut outline = &self.outline;
         for step in path {
             let Some(child) = outline.children.get(*step) else { break };
             outline = child;
         }
-        self.place_of(outline.offset)
+        outline.offset
     }
 
     pub fn fault(&self, path: &[&str], message: impl fmt::Display) -> Fault {

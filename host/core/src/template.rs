@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::expr::{Expr, ExprError, Vars};
+use crate::escaping::Syntax;
+use crate::expr::{Data, Expr, ExprError, Vars};
 use crate::json;
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +15,12 @@ pub struct Template {
 pub(crate) enum Part {
     Text(String),
     Expr(Expr),
+}
+
+impl Part {
+    pub fn as_text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
 }
 
 impl Template {
@@ -44,6 +51,44 @@ impl Template {
             [Part::Expr(expr)] => expr.eval(vars),
             _ => self.text(vars).map(|text| Some(text.into())),
         }
+    }
+
+    /// As [`Self::fill`], where a lone expression may also give bytes.
+    pub(crate) fn fill_data(&self, vars: &Vars) -> Result<Option<Data>, ExprError> {
+        match self.parts.as_slice() {
+            [Part::Expr(expr)] => expr.eval_data(vars),
+            _ => self.text(vars).map(|text| Some(Data::Json(text.into()))),
+        }
+    }
+
+    /// Its own text, with `1` for each value. It is enough to tell the language that it is written in.
+    pub(crate) fn outline(&self) -> String {
+        let piece = |part: &Part| match part {
+            Part::Text(text) => text.clone(),
+            Part::Expr(expr) => expr.opening_text().unwrap_or("1".into()),
+        };
+        self.parts.iter().map(piece).collect()
+    }
+
+    /// The same template, in which each value is escaped for where it stands. A lone expression is the
+    /// whole document, and so is escaped only where it writes markup of its own.
+    pub(crate) fn escaped_for(&self, syntax: Syntax) -> Self {
+        let mut before = String::new();
+        let mut parts = Vec::new();
+        for (at, part) in self.parts.iter().enumerate() {
+            parts.push(match part {
+                Part::Text(text) => {
+                    before.push_str(text);
+                    part.clone()
+                }
+                Part::Expr(expr) => {
+                    let after = self.parts.get(at + 1).map_or(Some(""), Part::as_text);
+                    let is_document = self.parts.len() == 1 && !expr.writes_markup_for(syntax.spot("", after));
+                    Part::Expr(if is_document { expr.clone() } else { expr.escaped_for(syntax, &mut before, after) })
+                }
+            });
+        }
+        Self { parts }
     }
 
     /// Each expression must give a string, number or boolean.

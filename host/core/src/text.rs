@@ -38,22 +38,22 @@ pub fn excerpt(text: &str, max: usize) -> Cow<'_, str> {
     }
 }
 
-/// The candidate most like `name`.
+/// The candidate that `name` looks like a slip of, if there is one.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const NEAR: f64 = 0.5;
     let name = excerpt(name, 128).to_lowercase();
-    let likeness = |candidate: &str| strsim::normalized_damerau_levenshtein(&name, &candidate.to_lowercase());
-    candidates.into_iter().map(|c| (likeness(c), c)).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, c)| c)
+    let likeness = |candidate: &str| {
+        let candidate = candidate.to_lowercase();
+        let is_part = name.len().min(candidate.len()) > 3 && (candidate.contains(&name) || name.contains(&candidate));
+        strsim::normalized_damerau_levenshtein(&name, &candidate).max(if is_part { NEAR } else { 0.0 })
+    };
+    let near = candidates.into_iter().map(|it| (likeness(it), it)).filter(|(likeness, _)| *likeness >= NEAR);
+    near.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
 }
 
-/// `"; did you mean `x`?"`, or nothing when there are no candidates.
+/// `"; did you mean `x`?"`, or nothing when no candidate is near.
 pub fn suggestion<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     nearest(name, candidates).map(|near| format!("; did you mean `{near}`?")).unwrap_or_default()
-}
-
-/// Like [`suggestion`], but silent unless the name looks like a slip of the nearest one.
-pub fn close_suggestion<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    let is_close = |near: &&str| near.contains(name) || strsim::normalized_damerau_levenshtein(name, near) >= 0.5;
-    suggestion(name, nearest(name, candidates).filter(is_close))
 }
 
 /// Rewrites serde's "unknown field `x`, expected one of …" to lead with the nearest valid name.
@@ -68,7 +68,25 @@ pub fn explain_serde(message: &str) -> String {
             let hint = suggestion(name, valid.iter().copied());
             format!("unknown {noun} `{}`{hint} (valid: {})", excerpt(name, 80), valid.join(", "))
         }
-        None => excerpt(message, 400).replace("missing field", "missing key"),
+        None => excerpt(message, 400).replace("missing field", "missing key") + hint_on_quotes(message),
+    }
+}
+
+/// For a number or boolean that is in quotes, or for text that lacks them.
+fn hint_on_quotes(message: &str) -> &'static str {
+    let Some((found, expected)) =
+        message.split_once("invalid type: ").and_then(|(_, rest)| rest.split_once(", expected "))
+    else {
+        return "";
+    };
+    let quoted = found.strip_prefix("string \"").and_then(|text| text.strip_suffix('"'));
+    let wants_text = expected.contains("string");
+    match quoted {
+        Some(text) if !wants_text && (text.parse::<f64>().is_ok() || text.parse::<bool>().is_ok()) => {
+            "; remove the quotes"
+        }
+        None if wants_text && !found.starts_with("sequence") => "; put the value in quotes",
+        _ => "",
     }
 }
 

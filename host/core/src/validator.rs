@@ -16,7 +16,8 @@ const STEPS_PER_REFERENCE: u64 = 500;
 pub(crate) fn build(schema: &Value) -> Result<Validator, ValidationError<'static>> {
     (jsonschema::options().with_draft(Draft::Draft202012).offline())
         .should_validate_formats(true)
-        .should_ignore_unknown_formats(false)
+        .should_ignore_unknown_formats(true)
+        .with_format("byte", |text| crate::binary::from_base64(text).is_some())
         .with_keyword("uniqueItems", |_, wanted, _| Ok(Box::new(UniqueItems(*wanted == true))))
         .with_keyword(METER, |_, _, _| Ok(Box::new(Meter)))
         .build(schema)

@@ -10,8 +10,10 @@ use serde_json::Value;
 use crate::action::Action;
 use crate::digest::Digest;
 use crate::intent::Intent;
-use crate::outcome::{Call, Failure};
+use crate::masking::Masking;
+use crate::outcome::{Call, Failure, Remarks};
 use crate::room::Room;
+use crate::sensitive::SensitiveValues;
 use crate::sent::WriteRecord;
 
 /// What an executor tells the gate of its runs. A link speaks for one executor; the gate knows which.
@@ -56,12 +58,32 @@ pub struct Offer {
     /// The accounts that its settings name for the action.
     #[serde(default)]
     pub accounts: Option<Digest>,
+    /// Whether it can make idempotency keys of 36 characters. An executor of 0.1 cannot.
+    #[serde(default)]
+    pub short_keys: bool,
+}
+
+/// What an executor can do for one action, in its own word.
+#[derive(Clone, Copy, Debug)]
+pub struct Abilities {
+    pub can_repeat: bool,
+    pub has_short_keys: bool,
+}
+
+impl Abilities {
+    pub const ALL: Self = Self { can_repeat: true, has_short_keys: true };
 }
 
 impl Offer {
+    pub fn abilities(&self) -> Abilities {
+        Abilities { can_repeat: self.repeatable, has_short_keys: self.short_keys }
+    }
+
     /// False if the executor's settings name other accounts than the gate's do. Either may name none.
+    /// An executor of 0.1 escapes no value in a body, so it could send another than the one that was approved.
     pub fn is_for(&self, action: &Action) -> bool {
         self.accounts.zip(action.accounts).is_none_or(|(offered, wanted)| offered == wanted)
+            && (self.short_keys || !action.manifest.egress.iter().any(|rule| rule.escapes_values()))
     }
 }
 
@@ -101,6 +123,12 @@ pub struct Work {
     pub lease_ms: u64,
     pub grant: String,
     pub intent: Intent,
+    /// The intent's `sensitive_hash` covers them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sensitive: Option<SensitiveValues>,
+    /// False if an earlier attempt had the long idempotency keys of 0.1, which this one must repeat.
+    #[serde(default)]
+    pub short_keys: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -119,6 +147,8 @@ pub struct Report {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub ending: Result<Value, Failure>,
+    #[serde(default)]
+    pub remarks: Remarks,
     pub component: Option<Digest>,
     pub calls: Vec<Call>,
     /// One for each write among `calls`.
@@ -132,10 +162,26 @@ pub struct Run {
 }
 
 impl Run {
+    /// An upstream or a handler may repeat a sensitive parameter anywhere in what it says.
+    pub fn mask(&mut self, masking: &Masking) {
+        let failure = match &mut self.ending {
+            Ok(result) => {
+                masking.value(result);
+                Vec::new()
+            }
+            Err(Failure { message, detail, .. }) => [message].into_iter().chain(detail).collect(),
+        };
+        let of_calls = self.calls.iter_mut().flat_map(|call| call.location.iter_mut().chain(&mut call.error));
+        for text in failure.into_iter().chain(of_calls).chain([&mut self.logs]) {
+            *text = masking.text(text);
+        }
+    }
+
     /// For an attempt that ended before the handler started.
     pub fn never_started(failure: Failure) -> Self {
         Self {
             ending: Err(failure),
+            remarks: Remarks::default(),
             component: None,
             calls: Vec::new(),
             write_records: Vec::new(),

@@ -7,6 +7,7 @@
 mod claims;
 mod credential;
 mod decode;
+mod destination;
 mod dial;
 mod guard;
 mod leases;
@@ -15,6 +16,7 @@ mod runnable;
 mod runner;
 mod scrub;
 
+mod throttle;
 mod wire;
 mod worker;
 

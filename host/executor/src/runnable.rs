@@ -21,7 +21,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::wire::Destination;
+use crate::destination::Destination;
 
 const REQUEST_COMPONENT: &[u8] = include_bytes!("../../../handlers-wasm/dist/request.wasm");
 /// How soon a secret that has appeared or gone shows in the offers. Runs always read it afresh.
@@ -188,7 +188,7 @@ impl CompiledHandlers {
             }
             offers.insert(
                 action.digest,
-                Offer { readiness, repeatable: action.is_repeatable(), accounts: action.accounts },
+                Offer { readiness, repeatable: action.is_repeatable(), accounts: action.accounts, short_keys: true },
             );
             actions.insert(name.clone(), RunnableAction { action: action.clone(), handler, destinations });
         }

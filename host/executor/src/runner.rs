@@ -5,16 +5,16 @@ use std::sync::Arc;
 use actiond_config::settings::Limits;
 use actiond_core::authority::VerifiedWork;
 use actiond_core::json;
-use actiond_core::manifest::{Component, Manifest};
-use actiond_core::outcome::{ErrorCode, Failure};
-use actiond_core::scope::{BoundRequest, Scope, Violation};
+use actiond_core::manifest::Manifest;
+use actiond_core::masking::Masking;
+use actiond_core::outcome::{ErrorCode, Failure, Remarks, Writes};
 use actiond_core::text::excerpt;
 use actiond_core::units::Size;
 use actiond_core::work::Run;
 use actiond_sandbox::{self as sandbox, Ending, Handler, Invocation, Sandbox};
 use serde_json::{Value, json};
 
-use crate::guard::{Guard, Transport, out_of_scope};
+use crate::guard::{Guard, Seen, Transport};
 use crate::runnable::component_hash;
 
 const LONGEST_MESSAGE: usize = 2000;
@@ -77,14 +77,9 @@ pub async fn run_handler(
     may_write: impl Fn() -> bool + Send + Sync + 'static,
 ) -> Run {
     let manifest = &work.action().manifest;
-    let grant = work.grant();
-    let mut scope =
-        Scope::new(work.action().clone(), work.intent(), &grant.proposal_id, &grant.earlier_writes(), limits.answer.0);
-    let invocation = match invocation(&work, &mut scope, limits) {
-        Ok(invocation) => invocation,
-        Err(why) => return Run::never_started(out_of_scope(why)),
-    };
-    let guard = Arc::new(Guard::new(work.action().clone(), scope, transport, Box::new(may_write)));
+    let masking = work.sensitive_values().map(Masking::of).unwrap_or_default();
+    let guard = Guard::new(work.action().clone(), work.scope(limits.answer.0), masking, transport, Box::new(may_write));
+    let guard = Arc::new(guard);
     let bounds = sandbox::Limits {
         timeout: manifest.limits.timeout.0,
         memory: manifest.limits.memory.0,
@@ -93,34 +88,53 @@ pub async fn run_handler(
         result: limits.result.0,
         logs: limits.logs.0,
     };
-    let run = sandbox.run(handler, invocation, bounds, guard.clone()).await;
-    let seen = guard.close();
-    // What stopped the run stands even if the handler managed to return first.
-    let ending = seen.stopped.map_or_else(|| ending(run.ending, manifest, limits), Err);
-    Run {
-        ending: ending.and_then(|result| seen.refused_reads.into_values().next().map_or(Ok(result), Err)),
+    let run = sandbox.run(handler, invocation(&work), bounds, guard.clone()).await;
+    let Some((mut scope, mut seen)) = guard.close() else { unreachable!("only this function closes the guard") };
+    let mut ending = judged(ending(run.ending, manifest, limits, &guard.masking), &mut seen, manifest);
+    let mut remarks = Remarks::default();
+    if let Ok(result) = &mut ending {
+        let conclusion = scope.conclude(limits.result);
+        *result = conclusion.result.unwrap_or_else(|| result.take());
+        remarks = conclusion.remarks;
+    }
+    let mut report = Run {
+        ending,
+        remarks,
         component: Some(component_hash(&manifest.component)),
         calls: seen.calls,
         write_records: seen.write_records,
-        exhausted: seen.exhausted,
+        exhausted: scope.writes_are_exhausted(),
         logs: run.logs,
         retry_after_ms: seen.retry_after.map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX)),
+    };
+    report.mask(&guard.masking);
+    report
+}
+
+/// Corrects the handler's own word by what the guard saw.
+fn judged(ending: Result<Value, Failure>, seen: &mut Seen, manifest: &Manifest) -> Result<Value, Failure> {
+    // What stopped the run stands even if the handler managed to return first.
+    if let Some(failure) = seen.stopped.take() {
+        return Err(failure);
+    }
+    match ending {
+        Err(failure) if seen.is_throttled && failure.code == ErrorCode::Rejected => {
+            Err(Failure { code: ErrorCode::Transient, ..failure })
+        }
+        Err(failure) => Err(failure),
+        Ok(result) => {
+            let has_nothing_to_show = !manifest.may_skip && !Writes::of_calls(&seen.calls).may_have_happened();
+            let refused_write = seen.refused_write.take().filter(|_| has_nothing_to_show);
+            seen.refused_reads.pop_first().map(|(_, refusal)| refusal).or(refused_write).map_or(Ok(result), Err)
+        }
     }
 }
 
-fn invocation(work: &VerifiedWork, scope: &mut Scope, limits: Limits) -> Result<Invocation, Violation> {
+fn invocation(work: &VerifiedWork) -> Invocation {
     let intent = work.intent();
-    let mut context = json!({ "settings": work.action().manifest.settings });
-    if work.action().manifest.component == Component::BuiltinRequest {
-        let requests =
-            scope.bound_requests(limits.request.0)?.into_iter().map(|BoundRequest { request: it, optional }| {
-                let body = String::from_utf8_lossy(&it.body);
-                json!({ "optional": optional, "method": it.method, "url": it.url, "headers": it.headers, "body": body })
-            });
-        context["requests"] = requests.collect();
-    }
+    let context = json!({ "settings": work.action().manifest.settings });
     let upstreams = work.action().upstreams.iter();
-    Ok(Invocation {
+    Invocation {
         proposal_id: work.grant().proposal_id.clone(),
         action: intent.action.clone(),
         target: intent.target.clone(),
@@ -133,11 +147,11 @@ fn invocation(work: &VerifiedWork, scope: &mut Scope, limits: Limits) -> Result<
         upstreams: upstreams
             .map(|(name, it)| sandbox::Upstream { name: name.clone(), base_url: it.base_url().into() })
             .collect(),
-    })
+    }
 }
 
-fn ending(ending: Ending, manifest: &Manifest, limits: Limits) -> Result<Value, Failure> {
-    let said = |code, message: String| Failure::new(code, excerpt(&message, LONGEST_MESSAGE));
+fn ending(ending: Ending, manifest: &Manifest, limits: Limits, masking: &Masking) -> Result<Value, Failure> {
+    let said = |code, message: String| Failure::new(code, excerpt(&masking.text(&message), LONGEST_MESSAGE));
     let timeout = manifest.limits.timeout;
     Err(match ending {
         Ending::Returned(Ok(result)) => return parse_result(&result, limits.result),

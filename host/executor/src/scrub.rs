@@ -1,15 +1,14 @@
-//! Removes a credential from what an upstream sends back, in its raw, base64, percent and JSON
-//! spellings. An upstream that transforms it in some other way is not caught.
+//! Removes a credential from what an upstream sends back, in its raw, base64, percent, JSON, XML and
+//! UTF-16 spellings. An upstream that transforms it in some other way is not caught.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
+use actiond_core::binary::within_base64;
 use bytes::Bytes;
 use regex::bytes::{NoExpand, Regex, RegexBuilder};
 
-const REDACTED: &[u8] = b"[redacted]";
+const REDACTED: &str = "[redacted]";
 /// A shorter run of base64 would match by chance.
 const SHORTEST_BASE64: usize = 6;
 
@@ -33,7 +32,7 @@ impl Scrubber {
     }
 
     pub fn scrub(&self, bytes: Bytes) -> Bytes {
-        match self.pattern.as_ref().map(|pattern| pattern.replace_all(&bytes, NoExpand(REDACTED))) {
+        match self.pattern.as_ref().map(|pattern| pattern.replace_all(&bytes, NoExpand(REDACTED.as_bytes()))) {
             Some(Cow::Owned(scrubbed)) => scrubbed.into(),
             _ => bytes,
         }
@@ -48,11 +47,10 @@ impl Scrubber {
 
 fn spellings(secret: &str) -> Vec<String> {
     let mut spellings = vec![secret.chars().map(|c| any_spelling(&[c])).collect()];
-    // Inside a longer base64 text the secret starts at one of three offsets. The characters at each
-    // end also depend on its neighbours, so they are left out.
-    for offset in 0..3 {
-        let padded = [&[0; 2][..offset], secret.as_bytes()].concat();
-        let core = &STANDARD_NO_PAD.encode(&padded)[(offset * 8).div_ceil(6)..padded.len() * 8 / 6];
+    for in_order in [u16::to_le_bytes, u16::to_be_bytes] {
+        spellings.push(secret.encode_utf16().flat_map(in_order).map(|byte| format!(r"\x{byte:02x}")).collect());
+    }
+    for core in within_base64(secret.as_bytes()) {
         let either_alphabet = |c| match c {
             '+' => any_spelling(&['+', '-']),
             '/' => any_spelling(&['/', '_']),
@@ -80,10 +78,14 @@ fn any_spelling(choices: &[char]) -> String {
         spellings.extend(match c {
             '/' | '"' | '\\' => Some(format!(r"\\+{raw}")),
             '\n' => Some(r"\\+n".into()),
+            '\r' => Some(r"\\+r".into()),
             '\t' => Some(r"\\+t".into()),
             ' ' => Some(r"\+".into()),
             _ => None,
         });
+        if matches!(c, '&' | '<' | '>' | '"' | '\'') {
+            spellings.push("&#?[0-9A-Za-z]{2,4};".into());
+        }
         spellings.push(raw);
     }
     format!("(?:{})", spellings.join("|"))
@@ -92,6 +94,7 @@ fn any_spelling(choices: &[char]) -> String {
 #[cfg(test)]
 mod tests {
     use actiond_core::percent;
+    use base64::Engine;
     use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
     use super::*;

@@ -2,71 +2,35 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use actiond_core::outcome::{ErrorCode, Failure};
+use actiond_core::outcome::Failure;
 use actiond_core::scope::{Admitted, Answer};
 use actiond_core::units::Size;
-use actiond_core::upstream::{Auth, Upstream};
-use actiond_net::{NetError, client_builder};
+use actiond_net::NetError;
 use actiond_secrets::ExecutorSecrets;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use url::Url;
+use parking_lot::Mutex;
 
-use crate::credential::{Credential, CredentialCache, Outgoing, SigningError};
+use crate::credential::{Credential, Outgoing, SigningError};
+use crate::decode;
+use crate::destination::Destination;
 use crate::guard::{Transport, Undelivered};
-use crate::{decode, dial};
-
-/// Shorter than common servers' keep-alive (Node's is 5s). A write on a connection that the server
-/// is just closing gets no answer, and so needs a person.
-const IDLE_CONNECTION: Duration = Duration::from_secs(4);
-
-/// One upstream's pooled connections and credential.
-pub(crate) struct Destination {
-    upstream: Upstream,
-    clients: Result<Clients, NetError>,
-    credentials: CredentialCache,
-}
-
-struct Clients {
-    api: reqwest::Client,
-    /// The token endpoint may be another host, with its own address rules.
-    tokens: reqwest::Client,
-}
-
-impl Destination {
-    pub fn new(upstream: &Upstream) -> Self {
-        let clients = connect(upstream, &upstream.url).and_then(|api| match &upstream.auth {
-            Auth::Oauth2 { token_url, .. } => Ok(Clients { api, tokens: connect(upstream, token_url)? }),
-            _ => Ok(Clients { tokens: api.clone(), api }),
-        });
-        Self { upstream: upstream.clone(), clients, credentials: CredentialCache::default() }
-    }
-
-    pub fn fault(&self, secrets: &ExecutorSecrets) -> Option<String> {
-        let unreadable =
-            || self.upstream.secret_files(None)?.iter().find_map(|name| Some(secrets.read(name).err()?.to_string()));
-        self.clients.as_ref().err().map(ToString::to_string).or_else(unreadable)
-    }
-}
-
-fn connect(upstream: &Upstream, url: &Url) -> Result<reqwest::Client, NetError> {
-    let uses_tls = [url].into_iter().chain(&upstream.proxy).any(|url| url.scheme() == "https");
-    let builder = client_builder(uses_tls, upstream.ca_file.as_deref())?.pool_idle_timeout(IDLE_CONNECTION);
-    dial::checked(builder, url, upstream.allow_private, upstream.proxy.as_ref())?.build().map_err(NetError::from)
-}
 
 /// The upstreams of one run, with their credentials as they were when it began.
 pub(crate) struct Wire {
     upstreams: BTreeMap<String, OpenUpstream>,
+    user: Option<String>,
+    secrets: ExecutorSecrets,
     answer_limit: Size,
 }
 
 struct OpenUpstream {
     destination: Arc<Destination>,
     client: reqwest::Client,
-    credential: Arc<Credential>,
+    first: Arc<Credential>,
+    /// Minted after a 401, at most once in a run.
+    second: Mutex<Option<Arc<Credential>>>,
 }
 
 impl Wire {
@@ -79,25 +43,19 @@ impl Wire {
     ) -> Result<Self, Failure> {
         let mut upstreams = BTreeMap::new();
         for (name, destination) in destinations {
-            let clients = destination.clients.as_ref().map_err(|why| {
-                Failure::new(ErrorCode::HandlerUnavailable, format!("upstream `{name}` is not set up")).because(why)
-            })?;
-            let credential =
-                destination.credentials.current(&destination.upstream, user, secrets, &clients.tokens).await;
-            let credential = credential.map_err(|fault| {
-                let code = if fault.is_transient() { ErrorCode::Transient } else { ErrorCode::CredentialUnavailable };
-                Failure::new(code, format!("the credential for upstream `{name}` is not available")).because(fault)
-            })?;
-            upstreams.insert(
-                name.clone(),
-                OpenUpstream { destination: destination.clone(), client: clients.api.clone(), credential },
-            );
+            let (client, first) = destination.open(name, user, secrets).await?;
+            let open = OpenUpstream { destination: destination.clone(), client, first, second: Mutex::default() };
+            upstreams.insert(name.clone(), open);
         }
-        Ok(Self { upstreams, answer_limit })
+        Ok(Self { upstreams, user: user.map(Into::into), secrets: secrets.clone(), answer_limit })
+    }
+
+    fn credentials(&self) -> impl Iterator<Item = Arc<Credential>> {
+        self.upstreams.values().flat_map(|open| [Some(open.first.clone()), open.second.lock().clone()]).flatten()
     }
 
     fn scrub(&self, bytes: bytes::Bytes) -> bytes::Bytes {
-        self.upstreams.values().fold(bytes, |bytes, open| open.credential.scrubber.scrub(bytes))
+        self.credentials().fold(bytes, |bytes, credential| credential.scrubber.scrub(bytes))
     }
 
     fn scrub_text(&self, text: impl AsRef<[u8]>) -> String {
@@ -108,9 +66,8 @@ impl Wire {
         // The body is handed over whole and decoded, so its framing no longer holds.
         let stale = ["content-encoding", "content-length", "transfer-encoding", "connection", "keep-alive"];
         let kept = headers.iter().filter(|(name, _)| !stale.contains(&name.as_str()));
-        let clean = kept.filter(|(name, _)| {
-            self.upstreams.values().all(|open| !open.credential.scrubber.is_in_name(name.as_str()))
-        });
+        let clean = kept
+            .filter(|(name, _)| self.credentials().all(|credential| !credential.scrubber.is_in_name(name.as_str())));
         clean.map(|(name, value)| (name.to_string(), self.scrub_text(value))).collect()
     }
 }
@@ -123,17 +80,25 @@ impl Transport for Wire {
         let response = open.client.execute(request).await.map_err(|error| {
             let never_left = error.is_connect() || error.is_builder();
             let why = self.scrub_text(NetError::from(error).to_string());
-            if never_left { Undelivered::NotSent(why) } else { Undelivered::NoAnswer { status: None, why } }
+            if never_left { Undelivered::NotSent(why) } else { Undelivered::NoAnswer { head: None, why } }
         })?;
         let status = response.status().as_u16();
-        if status == 401 {
-            open.credential.retire();
+        let head = Answer { status, headers: self.scrub_headers(response.headers()), ..Answer::default() };
+        match decode::body(response, self.answer_limit).await {
+            Ok(body) => Ok(Answer { body: self.scrub(body), ..head }),
+            Err(why) => Err(Undelivered::NoAnswer { head: Some(head), why: self.scrub_text(why.to_string()) }),
         }
-        let headers = self.scrub_headers(response.headers());
-        let body = decode::body(response, self.answer_limit).await;
-        let body =
-            body.map_err(|why| Undelivered::NoAnswer { status: Some(status), why: self.scrub_text(why.to_string()) })?;
-        Ok(Answer { status, headers, body: self.scrub(body) })
+    }
+
+    async fn renew_token(&self, admitted: &Admitted) -> bool {
+        let open = &self.upstreams[&admitted.upstream];
+        if !open.credential().retire() || open.second.lock().is_some() {
+            return false;
+        }
+        let renewed = open.destination.open(&admitted.upstream, self.user.as_deref(), &self.secrets).await;
+        let mut second = open.second.lock();
+        *second = second.take().or(renewed.ok().map(|(_, credential)| credential));
+        second.is_some()
     }
 }
 
@@ -150,6 +115,10 @@ enum RequestError {
 }
 
 impl OpenUpstream {
+    fn credential(&self) -> Arc<Credential> {
+        self.second.lock().clone().unwrap_or_else(|| self.first.clone())
+    }
+
     fn request(&self, admitted: &Admitted) -> Result<reqwest::Request, RequestError> {
         let upstream = &self.destination.upstream;
         let mut outgoing = Outgoing {
@@ -162,7 +131,7 @@ impl OpenUpstream {
         };
         let keyed = upstream.idempotency_header.as_ref().filter(|_| admitted.writes);
         outgoing.headers.extend(keyed.map(|name| (name.clone(), admitted.key.clone())));
-        self.credential.apply(&upstream.auth, &mut outgoing)?;
+        self.credential().apply(upstream, &mut outgoing)?;
 
         let method = admitted.method.parse().map_err(|_| RequestError::Method)?;
         let mut request = reqwest::Request::new(method, outgoing.url().parse().map_err(|_| RequestError::Url)?);

@@ -82,7 +82,7 @@ fn asks_policy(command: &Command) -> bool {
     use Command::*;
     match command {
         Submit { .. } | Approve { .. } | Deny { .. } | Claim { .. } | EndIfIneligible | AddEscalations => true,
-        Cancel | Resolve { .. } | MarkIncident { .. } => false,
+        Cancel | Resolve { .. } | MarkIncident { .. } | Reveal { .. } => false,
         RenewLease { .. } | Report { .. } | LoseExecutor | MeetDeadline => false,
     }
 }
@@ -90,7 +90,7 @@ fn asks_policy(command: &Command) -> bool {
 fn payer<'a>(command: &Command, agent: &'a str) -> Payer<'a> {
     use Command::*;
     match command {
-        Approve { .. } | Deny { .. } | Resolve { .. } | MarkIncident { .. } => Payer::People,
+        Approve { .. } | Deny { .. } | Resolve { .. } | MarkIncident { .. } | Reveal { .. } => Payer::People,
         Claim { .. } => Payer::Claim(agent),
         _ => Payer::Agent(agent),
     }

@@ -35,9 +35,9 @@ impl Gate {
         let Claim { offers, mut room, .. } = claim;
         let mut served = self.served_by(&offers).await?;
         let has_backlog = self.share_out(&mut served, &mut |action, agent| {
-            let is_repeatable = offers.get(&action.digest).filter(|_| room.fits(action, agent))?.repeatable;
+            let abilities = offers.get(&action.digest).filter(|_| room.fits(action, agent))?.abilities();
             room.add(action, agent);
-            Some(Command::Claim { executor: executor.into(), is_repeatable })
+            Some(Command::Claim { executor: executor.into(), abilities })
         });
         let claims =
             self.take(served).await?.into_iter().map(|(stored, standing, claim)| self.apply(stored, claim, standing));

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use actiond_core::action::Action;
 use actiond_core::lifecycle::Command;
 use actiond_core::room::{Room, RunLimits};
-use actiond_core::work::{Handed, Offers, Readiness, Work};
+use actiond_core::work::{Abilities, Handed, Offers, Readiness, Work};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 
@@ -53,7 +53,7 @@ pub(crate) struct Seat {
     inbox: mpsc::UnboundedSender<Handed>,
     action: Arc<Action>,
     agent: String,
-    is_repeatable: bool,
+    abilities: Abilities,
 }
 
 impl LocalExecutor {
@@ -138,24 +138,17 @@ impl LocalExecutor {
 impl State {
     fn take_seat(&mut self, executor: &Arc<LocalExecutor>, action: &Arc<Action>, agent: &str) -> Option<Seat> {
         let inbox = self.inbox.clone().filter(|_| self.room.fits(action, agent))?;
-        let is_repeatable = self.offers.get(&action.digest)?.repeatable;
+        let abilities = self.offers.get(&action.digest)?.abilities();
         self.room.add(action, agent);
         self.last_taken = Some(Instant::now());
         let name = self.name.clone();
-        Some(Seat {
-            executor: executor.clone(),
-            name,
-            inbox,
-            action: action.clone(),
-            agent: agent.into(),
-            is_repeatable,
-        })
+        Some(Seat { executor: executor.clone(), name, inbox, action: action.clone(), agent: agent.into(), abilities })
     }
 }
 
 impl Seat {
     pub fn claim(&self) -> Command {
-        Command::Claim { executor: self.name.clone(), is_repeatable: self.is_repeatable }
+        Command::Claim { executor: self.name.clone(), abilities: self.abilities }
     }
 
     /// `since` is no later than the start of the work's lease.

@@ -24,6 +24,8 @@ struct Asked {
     /// The idempotency key, and the hash of the request that came with it.
     key: Option<(String, Digest)>,
     draft: Result<Arc<Proposal>, Refused>,
+    /// The draft's intent hash under the gate's other keys, where that depends on the key.
+    other_hashes: Vec<Digest>,
     is_large: bool,
 }
 
@@ -71,15 +73,23 @@ impl Gate {
     async fn draft(&self, caller: Caller, request: Propose, is_large: bool) -> Result<Asked, Refusal> {
         let Propose { action, params, target, reason, evidence, session, idempotency_key } = request;
         let evidence = evidence.unwrap_or_default();
-        let submission = Submission { action, params, target, reason, evidence, session, idempotency_key };
+        let mut submission = Submission { action, params, target, reason, evidence, session, idempotency_key };
         let snapshot = self.snapshot();
         let agent = caller.agent.clone();
-        let draft = move || Asked {
-            action: submission.action.clone(),
-            key: submission.idempotency_key.clone().map(|key| (key, submission.request_hash())),
-            draft: lifecycle::draft(new_id(), &caller, submission, snapshot.rules()).map(Arc::new),
-            caller,
-            is_large,
+        let signing_key = self.key.clone();
+        let draft = move || {
+            let action = submission.action.clone();
+            let key = submission.idempotency_key.clone().map(|key| (key, submission.request_hash()));
+            // A manifest that does not load cannot say which parameters are sensitive.
+            let mut refused = snapshot.catalog.refused.iter().map(|refused| refused.action.as_ref());
+            if snapshot.action(&action).is_none() && refused.any(|name| name.is_none_or(|name| *name == action)) {
+                submission.params = serde_json::json!({});
+            }
+            let draft = lifecycle::draft(new_id(), &caller, submission, snapshot.rules(), &signing_key).map(Arc::new);
+            let other_hashes = draft.as_ref().ok().and_then(|draft| {
+                Some(draft.sensitive_values(&signing_key)?.intent_hashes_under_other_keys(&draft.intent, &signing_key))
+            });
+            Asked { caller, action, key, draft, other_hashes: other_hashes.unwrap_or_default(), is_large }
         };
         self.turns.compute(Payer::Agent(&agent), is_large, draft).await
     }
@@ -131,7 +141,15 @@ impl Gate {
                 ..Inquiry::about(&asked.caller.agent, asked.caller.user.as_deref(), &asked.action)
             },
         };
-        Ok(self.store.standing(inquiry).await?)
+        let mut standing = self.store.standing(inquiry).await?;
+        for hash in &asked.other_hashes {
+            if standing.earlier.is_none() && asked.key.is_none() {
+                let about = Inquiry::about(&asked.caller.agent, asked.caller.user.as_deref(), &asked.action);
+                standing.earlier =
+                    self.store.standing(Inquiry { repeat: Some(Repeat::Intent(*hash)), ..about }).await?.earlier;
+            }
+        }
+        Ok(standing)
     }
 
     /// `None` if it turns out to have ended, and so stands in the way of nothing.
@@ -143,6 +161,7 @@ impl Gate {
         if let Some((_, request_hash)) = asked.key
             && origin.request_hash != request_hash
             && !asked.draft.as_ref().is_ok_and(|draft| draft.intent_hash == origin.intent_hash)
+            && !asked.other_hashes.contains(&origin.intent_hash)
         {
             return Err(Refusal::about(Refused::IdempotencyConflict, &earlier.proposal));
         }

@@ -53,7 +53,7 @@ impl Gate {
     }
 
     pub fn detail(&self, proposal: Proposal) -> ProposalDetail {
-        ProposalDetail::of(proposal, &self.snapshot(), &self.verifying_key())
+        ProposalDetail::of(proposal, &self.snapshot(), &self.key)
     }
 
     pub fn progress(&self, proposal: &Proposal) -> Vec<Progress> {

@@ -78,8 +78,9 @@ impl Gate {
     /// The pending proposals that could not go ahead under `snapshot`. They are read one at a time, since any may be large.
     async fn voided_by(&self, snapshot: &Arc<Snapshot>) -> Result<Vec<Voided>, Refusal> {
         let now = self.now();
+        let key = self.key.clone();
         let judge = move |proposal: &Proposal, snapshot: &Snapshot, standing: &mut Standing| {
-            let why = match eligibility(proposal, snapshot.rules(), standing, now)? {
+            let why = match eligibility(proposal, snapshot.rules(), &key, standing, now)? {
                 Eligibility::ActionChanged => "its action is changed or removed".into(),
                 Eligibility::Blocked(decision) => decision.reason,
                 Eligibility::NotBlocked(_) => return Ok(None),
@@ -90,7 +91,7 @@ impl Gate {
         let mut pending = Pending::default();
         while let Some(outline) = pending.next(&self.store).await? {
             let proposal = self.complete(Payer::People, outline).await?.proposal;
-            voided.extend(self.ask_policy(proposal, snapshot.clone(), judge).await?);
+            voided.extend(self.ask_policy(proposal, snapshot.clone(), judge.clone()).await?);
         }
         Ok(voided)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use actiond_config::Snapshot;
 use actiond_core::authority::{self, RecordsError};
-use actiond_core::lifecycle::{self, Command};
+use actiond_core::lifecycle::{self, Command, Reply};
 use actiond_core::policy::Explanation;
 use actiond_core::proposal::Proposal;
 use actiond_store::{Standing, StoreError};
@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::change::{detached, inquiry};
 use crate::computing::Payer;
 use crate::requests::{Approve, Deny, Resolve};
+use crate::views::Revealed;
 use crate::{Code, Gate, Refusal, Reviewer};
 
 impl Gate {
@@ -49,6 +50,18 @@ impl Gate {
         self.review(id, Command::MarkIncident { reviewer, note }).await
     }
 
+    /// The proposal's sensitive parameters, once it is on record who asked for them.
+    pub async fn reveal(self: &Arc<Self>, reviewer: Reviewer, id: String) -> Result<Revealed, Refusal> {
+        let gate = self.clone();
+        detached(async move {
+            match gate.apply(gate.outline(&id).await?, Command::Reveal { reviewer }, None).await?.or_refusal()? {
+                (_, Reply::Revealed(values)) => Ok(Revealed { sensitive: values.by_name() }),
+                _ => Err(Refusal::internal("a reveal gave no values")),
+            }
+        })
+        .await
+    }
+
     async fn review(self: &Arc<Self>, id: String, command: Command) -> Result<Proposal, Refusal> {
         let gate = self.clone();
         detached(async move {
@@ -61,8 +74,9 @@ impl Gate {
     /// The proposal as an edit would leave it, with what policy would then ask for. Nothing is stored.
     pub async fn preview_edit(&self, proposal: Proposal, params: Value) -> Result<Proposal, Refusal> {
         let now = self.now();
+        let key = self.key.clone();
         let preview = move |proposal: &Proposal, snapshot: &Snapshot, standing: &mut Standing| {
-            lifecycle::preview_edit(proposal.clone(), params.clone(), snapshot.rules(), standing, now)
+            lifecycle::preview_edit(proposal.clone(), params.clone(), snapshot.rules(), &key, standing, now)
         };
         Ok(self.ask_policy(proposal, self.snapshot(), preview).await??)
     }
@@ -75,8 +89,9 @@ impl Gate {
         let Some(action) = snapshot.action(&proposal.intent.action).cloned() else {
             return Err(Refusal::new(Code::WrongState, "its action is not installed, so no rule is asked"));
         };
+        let key = self.key.clone();
         let explain = move |proposal: &Proposal, snapshot: &Snapshot, standing: &mut Standing| {
-            authority::explain(proposal, &action, snapshot.rules(), standing, now)
+            authority::explain(proposal, &action, snapshot.rules(), &key, standing, now)
         };
         self.ask_policy(proposal, snapshot, explain).await
     }

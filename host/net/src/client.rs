@@ -10,13 +10,17 @@ use crate::{NetError, tls};
 
 /// Reading the system's roots takes a while, so `uses_tls = false` leaves them out.
 pub fn client_builder(uses_tls: bool, ca_file: Option<&Path>) -> Result<reqwest::ClientBuilder, NetError> {
-    Ok(reqwest::Client::builder()
-        .tls_backend_preconfigured(tls::client_config(uses_tls, ca_file)?)
+    tls::client_config(uses_tls, ca_file).map(client_builder_with)
+}
+
+pub fn client_builder_with(tls: rustls::ClientConfig) -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .tls_backend_preconfigured(tls)
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .connect_timeout(Duration::from_secs(10))
-        .user_agent(concat!("actiond/", env!("CARGO_PKG_VERSION"))))
+        .user_agent(concat!("actiond/", env!("CARGO_PKG_VERSION")))
 }
 
 /// Reads a body of at most `limit` bytes.

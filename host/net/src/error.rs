@@ -15,6 +15,8 @@ pub enum NetError {
     NoCertificate(PathBuf),
     #[error("{}: {cause}", file.display())]
     Certificate { file: PathBuf, cause: rustls::Error },
+    #[error("`client_key` must be the private key of `client_cert`, in PEM and with no passphrase")]
+    ClientKey,
     #[error(transparent)]
     Tls(#[from] rustls::Error),
     #[error("the certificate's issuer is unknown; trust it with `ca_file` or in the system's store")]

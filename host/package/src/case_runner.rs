@@ -12,7 +12,8 @@ use actiond_core::source::{Fault, Source};
 use actiond_executor::{Handler, Sandbox, run_handler};
 use serde_json::{Value, json};
 
-use crate::cases::{self, Case, Script, State};
+use crate::cases::{Case, Script, State};
+use crate::comparing::{difference, without_nulls};
 use crate::error::{PackageError, Result};
 use crate::package::{Origin, Package};
 use crate::rehearsal::{Rehearsal, RehearsalError};
@@ -76,19 +77,29 @@ impl CaseRunner {
     /// What went otherwise than the case says.
     pub async fn try_case(&self, case: &Case) -> Vec<String> {
         let script = Arc::new(Script::new(&case.call));
-        let (summary, ended) = match self.carry_out(case, &script).await {
+        let (summary, mut ended) = match self.carry_out(case, &script).await {
             Ok(proposal) => (json!(proposal.summary), Ended::of(proposal)),
             Err(RehearsalError::Refused(why)) => {
                 (Value::Null, Ended { message: why.to_string(), ..Ended::plain(State::Refused) })
             }
             Err(error) => return vec![error.to_string()],
         };
+        // The plain result of 0.1 had no `headers`, so a case need not state them.
+        if let Some(result) = ended.result.as_object_mut().filter(|_| self.has_plain_result())
+            && case.result.as_ref().is_some_and(|expected| expected.get("headers").is_none())
+        {
+            result.remove("headers");
+        }
         // Once a request has differed, the ending only follows from that.
         let mut problems = script.mismatch().map_or_else(|| ended.faults(case, summary, &script), |it| vec![it]);
         if !problems.is_empty() && !ended.logs.is_empty() {
             problems.push(format!("the handler printed:\n{}", ended.logs.trim_end()));
         }
         problems
+    }
+
+    fn has_plain_result(&self) -> bool {
+        self.action.manifest.has_no_code() && self.action.manifest.result.is_none()
     }
 
     /// Makes the attempts that a gate would, without waiting between them.
@@ -107,7 +118,13 @@ impl Ended {
     fn of(proposal: Proposal) -> Self {
         let logs = proposal.attempts.iter().map(|attempt| attempt.logs.as_str()).collect();
         let Some(failure) = proposal.error else {
-            return Self { result: proposal.result.unwrap_or_default(), logs, ..Self::plain(State::Succeeded) };
+            let remarks: Vec<_> = proposal.remarks.unfinished.into_iter().chain(proposal.remarks.on_result).collect();
+            return Self {
+                result: proposal.result.unwrap_or_default(),
+                message: remarks.join(". "),
+                logs,
+                ..Self::plain(State::Succeeded)
+            };
         };
         let state = if proposal.state == proposal::State::Unknown { State::Unknown } else { State::Failed };
         let message = failure.message + &failure.detail.map(|detail| format!(": {detail}")).unwrap_or_default();
@@ -123,14 +140,14 @@ impl Ended {
         let parts = [
             ("state", json!(case.state), json!(self.state)),
             ("summary", json!(case.summary), summary),
-            ("result", json!(case.result), cases::without_nulls(self.result.clone())),
+            ("result", json!(case.result), without_nulls(self.result.clone())),
             ("error", json!(case.error), self.error.clone()),
             ("message", json!(case.message), json!(holds_message.unwrap_or(&self.message))),
         ];
         let stated = parts.into_iter().filter(|(_, expected, _)| !expected.is_null());
         let (expected, actual): (Vec<_>, Vec<_>) =
             stated.map(|(name, wanted, found)| ((name, wanted), (name, found))).unzip();
-        let differs = cases::difference("the ending differs", &Value::from_iter(expected), &Value::from_iter(actual));
+        let differs = difference("the ending differs", &Value::from_iter(expected), &Value::from_iter(actual));
         let cause = (differs.is_some() && !self.message.is_empty()).then(|| format!("it ended with: {}", self.message));
         differs.into_iter().chain(cause).chain(script.unsent()).collect()
     }

@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use actiond_core::json;
 use actiond_core::outcome::ErrorCode;
 use actiond_core::scope::{Admitted, Answer};
 use actiond_core::source::{Fault, Place, Source};
+use actiond_core::{binary, json};
 use actiond_executor::{Transport, Undelivered};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+
+use crate::comparing::{decode_fields, difference, fields_as_text, sent_parts, without_nulls};
 
 /// A handler's tests, for `actiond handler test`.
 #[derive(Deserialize, JsonSchema)]
@@ -37,7 +39,7 @@ pub struct Case {
     pub result: Option<Value>,
     /// The error's code.
     pub error: Option<ErrorCode>,
-    /// Text that the error's message must hold.
+    /// Text that the error's message must hold; or, if it succeeds, the note on its result or on what is unfinished.
     pub message: Option<String>,
     /// Every request that must be sent, in order, over all attempts.
     #[serde(default)]
@@ -67,8 +69,12 @@ pub struct Call {
     form: Option<Map<String, Value>>,
     /// The whole JSON body.
     json: Option<Value>,
+    /// Every part, by name. Each is its content, or a table of `content`, `filename` and `type`; or a list of those.
+    multipart: Option<Map<String, Value>>,
     /// The whole body, as text.
     body: Option<String>,
+    /// The whole body, in base64.
+    base64: Option<String>,
     /// Headers that must be among those sent.
     headers: Option<BTreeMap<String, String>>,
     answer: Option<Reply>,
@@ -87,6 +93,8 @@ struct Reply {
     json: Option<Value>,
     /// In place of `json`.
     body: Option<String>,
+    /// A binary body, in place of either.
+    base64: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -123,7 +131,14 @@ impl Call {
                 "`request` is a method and a path, such as `POST /tickets`; a query string goes in `query`"
             }
             (None, None) | (Some(_), Some(_)) => "a call takes one of `answer` and `fault`",
-            (Some(Reply { json: Some(_), body: Some(_), .. }), _) => "an answer takes one of `json` and `body`",
+            (Some(it), _)
+                if [it.json.is_some(), it.body.is_some(), it.base64.is_some()].iter().filter(|it| **it).count() > 1 =>
+            {
+                "an answer takes one of `json`, `body` and `base64`"
+            }
+            (Some(Reply { base64: Some(text), .. }), _) if binary::from_base64(text).is_none() => {
+                "the answer's `base64` is not base64"
+            }
             (Some(Reply { status: Some(..200 | 600..), .. }), _) => "`status` must be from 200 to 599",
             _ => return Ok(()),
         };
@@ -152,6 +167,10 @@ impl Call {
             json::parse_wide(&sent.body, json::MAX_DEPTH).map_or_else(|_| text(), without_nulls),
         );
         part("body", self.body.clone().map(Value::from), text());
+        part("base64", self.base64.clone().map(Value::from), binary::to_base64(&sent.body).into());
+        if let Some(parts) = &self.multipart {
+            part("multipart", Some(parts.clone().into()), sent_parts(sent, parts));
+        }
         for (name, value) in self.headers.iter().flatten() {
             let found = sent.headers.iter().find(|(sent, _)| sent.eq_ignore_ascii_case(name));
             part(&format!("header {name}"), Some(json!(value)), json!(found.map(|(_, value)| value)));
@@ -161,9 +180,9 @@ impl Call {
 
     fn reply(self) -> Result<Answer, Undelivered> {
         let why = "the case says so".to_owned();
-        let Reply { status, headers, json, body } = match (self.answer, self.fault) {
+        let Reply { status, headers, json, body, base64 } = match (self.answer, self.fault) {
             (Some(reply), _) => reply,
-            (None, Some(NetworkFault::NoAnswer)) => return Err(Undelivered::NoAnswer { status: None, why }),
+            (None, Some(NetworkFault::NoAnswer)) => return Err(Undelivered::NoAnswer { head: None, why }),
             (None, _) => return Err(Undelivered::NotSent(why)),
         };
         let mut headers: BTreeMap<_, _> =
@@ -171,61 +190,14 @@ impl Call {
         if json.is_some() {
             headers.entry("content-type".into()).or_insert("application/json".into());
         }
-        let body = json.map(|json| json.to_string()).or(body).unwrap_or_default();
+        let body = json.map(|json| json.to_string()).or(body).map(String::into_bytes);
+        let body = body.or_else(|| binary::from_base64(&base64?)).unwrap_or_default();
         Ok(Answer { status: status.unwrap_or(200), headers: headers.into_iter().collect(), body: body.into() })
     }
 }
 
 fn request_line(sent: &Admitted) -> String {
     format!("{} {}", sent.method, if sent.path.is_empty() { "/" } else { &sent.path })
-}
-
-/// Fields as they are on the wire: text, with a list for a repeated name and `key[sub]` for a table.
-fn fields_as_text(fields: &Map<String, Value>) -> Value {
-    fn add(name: String, value: &Value, pairs: &mut Vec<(String, String)>) {
-        match value {
-            Value::Array(items) => items.iter().for_each(|item| add(name.clone(), item, pairs)),
-            Value::Object(inner) => inner.iter().for_each(|(key, it)| add(format!("{name}[{key}]"), it, pairs)),
-            scalar => pairs.push((name, json::scalar_text(scalar).unwrap_or_default())),
-        }
-    }
-    let mut pairs = Vec::new();
-    for (name, value) in fields.iter() {
-        add(name.clone(), value, &mut pairs);
-    }
-    group(pairs)
-}
-
-fn decode_fields(encoded: &[u8]) -> Value {
-    group(form_urlencoded::parse(encoded).into_owned().collect())
-}
-
-fn group(pairs: Vec<(String, String)>) -> Value {
-    let mut groups: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for (name, value) in pairs {
-        groups.entry(name).or_default().push(value);
-    }
-    groups.into_iter().map(|(name, all)| (name, if let [one] = &all[..] { json!(one) } else { json!(all) })).collect()
-}
-
-/// TOML cannot write a null, so a member that is null counts as absent.
-pub fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Object(members) => {
-            members.into_iter().filter(|(_, it)| !it.is_null()).map(|(key, it)| (key, without_nulls(it))).collect()
-        }
-        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
-        other => other,
-    }
-}
-
-/// The lines that differ, under a heading; nothing if the two are equal.
-pub fn difference(heading: &str, expected: &Value, actual: &Value) -> Option<String> {
-    let wanted = format!("{expected:#}\n");
-    let found = format!("{actual:#}\n");
-    let diff = similar::TextDiff::from_lines(&wanted, &found);
-    let lines = diff.iter_all_changes().map(|change| format!("{} {change}", change.tag()));
-    (expected != actual).then(|| format!("{heading} (- expected, + actual)\n{}", lines.collect::<String>().trim_end()))
 }
 
 /// Answers a case's calls in order. After the first request that differs, it answers no more.

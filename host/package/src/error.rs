@@ -33,6 +33,8 @@ pub enum PackageError {
     AmbiguousName(String),
     #[error("{0} is a component; name its manifest instead")]
     NotAManifest(String),
+    #[error("{0} is an archive; unpack it, and name the folder that holds its manifest.toml")]
+    Archive(String),
     #[error("`{name}` is neither a path nor one of `actiond handler list --bundled`{hint}")]
     NotFound { name: String, hint: String },
     #[error("there is no {}; name a project's folder, a manifest or a bundled action", .0.display())]

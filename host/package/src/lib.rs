@@ -4,6 +4,7 @@ pub mod build;
 pub mod bundled;
 pub mod case_runner;
 pub mod cases;
+mod comparing;
 mod error;
 pub mod install;
 pub mod installed;

@@ -8,7 +8,7 @@ use actiond_config::catalog::read_component;
 use actiond_config::files;
 use actiond_core::manifest::{Component, Manifest};
 use actiond_core::source::Source;
-use actiond_core::text::close_suggestion;
+use actiond_core::text::suggestion;
 use actiond_core::units::Size;
 use actiond_core::upstream::Upstream;
 use actiond_executor::{Handler, Sandbox, load_handler};
@@ -17,6 +17,8 @@ use serde::Deserialize;
 use crate::bundled::{self, Bundled};
 use crate::error::{PackageError, Result};
 use crate::project::{Language, MANIFEST};
+
+const ARCHIVES: [&str; 8] = [".tgz", ".tar", ".gz", ".xz", ".zst", ".bz2", ".zip", ".7z"];
 
 pub struct Package {
     pub manifest: Arc<Manifest>,
@@ -48,9 +50,12 @@ impl Package {
             (Some(bundled), false) => Self::bundled(bundled),
             (None, true) if path.is_dir() => Self::read(path.join(MANIFEST), limit),
             (None, true) if name.ends_with(".wasm") => Err(PackageError::NotAManifest(name.into())),
+            (None, true) if ARCHIVES.iter().any(|ending| name.ends_with(ending)) => {
+                Err(PackageError::Archive(name.into()))
+            }
             (None, true) => Self::read(path.into(), limit),
             (None, false) => {
-                let hint = close_suggestion(bare, bundled::ALL.iter().map(|bundled| bundled.action));
+                let hint = suggestion(bare, bundled::ALL.iter().map(|bundled| bundled.action));
                 Err(PackageError::NotFound { name: name.into(), hint })
             }
         }

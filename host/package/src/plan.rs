@@ -7,7 +7,7 @@ use std::sync::Arc;
 use actiond_config::files;
 use actiond_core::action::Action;
 use actiond_core::manifest::{Effect, Manifest};
-use actiond_core::scope::Permit;
+use actiond_core::scope::{Permit, is_read_method};
 use actiond_core::upstream::Upstream;
 use serde::Serialize;
 use serde_json::Value;
@@ -19,6 +19,7 @@ use crate::upgrade;
 pub struct Plan {
     pub action: String,
     pub permits: Vec<Permit>,
+    pub sensitive: Vec<String>,
     /// For each upstream, in words.
     pub credentials: Vec<String>,
     /// Upstreams that the settings gain.
@@ -35,9 +36,16 @@ pub struct Plan {
 impl Plan {
     pub fn of(action: &Action, new_upstreams: Vec<String>) -> Self {
         let credential = |(name, upstream): (&String, &Upstream)| {
-            let secret = upstream.auth.secret().map(|it| format!("the secret {it} ({})", upstream.auth.kind()));
+            let of_auth = upstream
+                .auth
+                .iter()
+                .flat_map(|auth| auth.secrets().map(|it| format!("the secret {it} ({})", auth.kind())));
+            let of_certificate =
+                upstream.client_key.iter().map(|key| format!("a client certificate, with the secret {key}"));
+            let secrets: Vec<_> = of_auth.chain(of_certificate).collect();
+            let secrets = if secrets.is_empty() { "no credential".into() } else { secrets.join(" and ") };
             let new = if new_upstreams.contains(name) { "; this upstream is added to the settings" } else { "" };
-            format!("{name}: {} gets {}{new}", upstream.base_url(), secret.as_deref().unwrap_or("no credential"))
+            format!("{name}: {} gets {secrets}{new}", upstream.base_url())
         };
         let permits = Permit::of_action(action);
         let mut warnings: Vec<_> = action.warnings().iter().map(ToString::to_string).collect();
@@ -45,14 +53,23 @@ impl Plan {
             let open = permit.wildcards.join(", ");
             warnings.push(format!("an approval does not bind all of {} {}: {open}", permit.method, permit.url));
         }
-        for permit in permits.iter().filter(|it| !it.writes && !matches!(it.method.as_str(), "GET" | "HEAD")) {
+        for permit in permits.iter().filter(|it| !it.writes && !is_read_method(&it.method)) {
             warnings.push(format!("only the manifest says that {} {} changes nothing", permit.method, permit.url));
         }
         if action.manifest.effect == Effect::Read {
             warnings.push("a `read` action runs without review unless a rule says otherwise".into());
         }
         let credentials = action.upstreams.iter().map(credential).collect();
-        Self { action: action.name().into(), permits, credentials, new_upstreams, warnings, ..Self::default() }
+        let sensitive = action.manifest.sensitive.names();
+        Self {
+            action: action.name().into(),
+            permits,
+            sensitive,
+            credentials,
+            new_upstreams,
+            warnings,
+            ..Self::default()
+        }
     }
 
     pub fn compare(

@@ -14,11 +14,8 @@ const LONGEST_NAME: usize = 100;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     Rust,
-
     Js,
-
     Ts,
-
     Python,
     C,
 }
@@ -34,9 +31,13 @@ macro_rules! embedded {
 }
 
 const STARTER_MANIFEST: &str = include_str!("../../../handlers-wasm/templates/common/manifest.toml");
+const MANIFEST_WITH_NO_CODE: &str = include_str!("../../../handlers-wasm/templates/none/manifest.toml");
+
+const IGNORED: &[File] = embedded! {
+    ".gitignore": "templates/common/gitignore",
+};
 
 const STARTER: &[File] = embedded! {
-    ".gitignore": "templates/common/gitignore",
     "cases.toml": "templates/common/cases.toml",
     "upstream.toml": "templates/common/upstream.toml",
 };
@@ -129,7 +130,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 /// Starts a project in a new or empty folder, and returns the name of its action, which is the folder's.
-pub fn create(folder: &Path, language: Language) -> Result<&str> {
+pub fn create(folder: &Path, language: Option<Language>) -> Result<&str> {
     let action = folder.file_name().and_then(|name| name.to_str()).filter(|name| is_name(name));
     let action = action.ok_or_else(|| ProjectError::BadName(folder.into()))?;
     if action.len() > LONGEST_NAME {
@@ -138,13 +139,18 @@ pub fn create(folder: &Path, language: Language) -> Result<&str> {
     if folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
         return Err(ProjectError::Exists(folder.into()).into());
     }
-    let mut manifest = edit::parse(STARTER_MANIFEST)?;
+    let mut manifest = edit::parse(if language.is_some() { STARTER_MANIFEST } else { MANIFEST_WITH_NO_CODE })?;
     edit::set(&mut manifest["action"], action);
-    edit::set(&mut manifest["component"], format!("{action}.wasm"));
-    write(&folder.join(MANIFEST), manifest.to_string().as_bytes())?;
-    for (path, text) in STARTER.iter().chain([&language.source()]) {
+    for (path, text) in STARTER {
         write(&folder.join(path), text.as_bytes())?;
     }
-    language.complete(folder)?;
+    if let Some(language) = language {
+        edit::set(&mut manifest["component"], format!("{action}.wasm"));
+        for (path, text) in IGNORED.iter().chain([&language.source()]) {
+            write(&folder.join(path), text.as_bytes())?;
+        }
+        language.complete(folder)?;
+    }
+    write(&folder.join(MANIFEST), manifest.to_string().as_bytes())?;
     Ok(action)
 }

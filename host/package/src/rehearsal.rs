@@ -16,7 +16,7 @@ use actiond_core::proposal::Proposal;
 use actiond_core::refusal::Refused;
 use actiond_core::source::{Fault, Source};
 use actiond_core::units::Timestamp;
-use actiond_core::work::Run;
+use actiond_core::work::{Abilities, Run};
 use serde_json::Value;
 
 const PROPOSAL_ID: &str = "test-proposal";
@@ -75,10 +75,11 @@ impl Rehearsal {
         let setup = Setup { policy, actions: [(name.clone(), action.clone())].into(), people };
         let caller = Caller { agent: AGENT.into(), user, user_aliases: Vec::new(), actions: None };
         let submission = Submission { action: name, params, ..Submission::default() };
+        let key = SigningKey::hmac(&[0; 32]);
         let mut rehearsal = Self {
-            proposal: lifecycle::draft(PROPOSAL_ID.into(), &caller, submission, setup.rules())?,
+            proposal: lifecycle::draft(PROPOSAL_ID.into(), &caller, submission, setup.rules(), &key)?,
             setup,
-            key: SigningKey::hmac(&[0; 32]),
+            key,
             verifier: WorkVerifier::default(),
             records: InMemoryRecords::default(),
             now: Timestamp::now(),
@@ -89,7 +90,8 @@ impl Rehearsal {
 
     /// The next attempt, if there is to be one.
     pub fn claim(&mut self) -> Result<Option<VerifiedWork>> {
-        let Reply::Work(work) = self.apply(Command::Claim { executor: EXECUTOR.into(), is_repeatable: true })? else {
+        let Reply::Work(work) = self.apply(Command::Claim { executor: EXECUTOR.into(), abilities: Abilities::ALL })?
+        else {
             return Ok(None);
         };
         let action = self.setup.actions.get(&work.intent.action);

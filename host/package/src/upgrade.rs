@@ -46,10 +46,11 @@ pub fn widenings(old: (&Action, &Value), new: (&Action, &Value)) -> Vec<String> 
     let rank = |effect| [Effect::Read, Effect::Reversible, Effect::Irreversible].iter().position(|it| *it == effect);
     let differs = |key: &str| old.1[key] != new.1[key];
     let kept = |requirement: &Value| new.1["require"].as_array().is_some_and(|all| all.contains(requirement));
-    let refusals = |manifest: &Value| -> Vec<Value> {
-        let rules = manifest["egress"].as_array().into_iter().flatten().filter(|rule| !rule["refused_when"].is_null());
-        rules.map(|rule| json!([rule["upstream"], rule["method"], rule["path"], rule["refused_when"]])).collect()
+    let of_rules = |manifest: &Value, key: &str| -> Vec<Value> {
+        let rules = manifest["egress"].as_array().into_iter().flatten().filter(|rule| !rule[key].is_null());
+        rules.map(|rule| json!([rule["upstream"], rule["method"], rule["path"], rule[key]])).collect()
     };
+    let rules_differ = |key| of_rules(old.1, key) != of_rules(new.1, key);
     let optional = |manifest: &Value| -> Vec<Value> {
         let rules = manifest["egress"].as_array().into_iter().flatten().filter(|rule| rule["optional"] == true);
         rules.map(|rule| json!([rule["upstream"], rule["method"], rule["path"]])).collect()
@@ -60,8 +61,22 @@ pub fn widenings(old: (&Action, &Value), new: (&Action, &Value)) -> Vec<String> 
             "it can succeed although another of its requests is refused",
         ),
         (
-            refusals(old.1) != refusals(new.1),
+            rules_differ("refused_when"),
             "a `refused_when` differs, and a write that counts as refused can be sent again",
+        ),
+        (rules_differ("accepted_when"), "an `accepted_when` differs, so it can go on after other answers"),
+        (rules_differ("lists"), "a `lists` differs, so it sends fields under other names"),
+        (
+            rules_differ("only_if") || rules_differ("unfinished"),
+            "approvers or agents are told something else about a request",
+        ),
+        (
+            rules_differ("otherwise") || differs("result"),
+            "the agent is told something else of the answers, which may be more",
+        ),
+        (
+            before.sensitive.names().iter().any(|name| !after.sensitive.names().contains(name)),
+            "a parameter is no longer sensitive, so it will be shown and kept",
         ),
         (rank(after.effect) < rank(before.effect), "it declares a milder effect, which policy allows more readily"),
         (after.idempotent && !before.idempotent, "a write that may have happened can be sent again"),
@@ -76,7 +91,9 @@ pub fn widenings(old: (&Action, &Value), new: (&Action, &Value)) -> Vec<String> 
     found
 }
 
-fn requests(mut old: Vec<Permit>, mut new: Vec<Permit>) -> Vec<String> {
+fn requests(old: Vec<Permit>, new: Vec<Permit>) -> Vec<String> {
+    let [mut old, mut new] =
+        [old, new].map(|permits| permits.into_iter().map(Permit::without_words).collect::<Vec<_>>());
     // Each old permit answers for one new permit, so that a repeated rule counts as new.
     new.retain(|permit| old.iter().position(|it| it == permit).map(|at| old.remove(at)).is_none());
     let mut found = Vec::new();

@@ -25,8 +25,21 @@ pub enum SendError {
     Stop,
 }
 
+/// What `builtin:request` is to do next.
+#[derive(Debug)]
+pub enum Step {
+    Send(Request),
+    /// The upstream did not accept the last request, for this reason.
+    Refused(String),
+    Done,
+    /// Ends the run.
+    Stop,
+}
+
 /// The only way out. `http.send` and `wasi:http` both lead here.
 #[async_trait::async_trait]
 pub trait Egress: Send + Sync {
     async fn send(&self, request: Request) -> Result<Response, SendError>;
+
+    fn next_step(&self) -> Step;
 }

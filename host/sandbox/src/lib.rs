@@ -22,7 +22,7 @@ use std::sync::Arc;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-pub use self::egress::{Egress, Request, Response, SendError};
+pub use self::egress::{Egress, Request, Response, SendError, Step};
 pub use self::error::{Cause, LoadError};
 pub use self::invocation::{Failure, Invocation, Upstream};
 pub use self::limits::Limits;

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use wasmtime_wasi_http::{Error as WasiError, RequestOptions, WasiBody, WasiHttpHooks};
 
 use crate::limits::{HEADER_BYTES, Halt, HeldBodies, Limits, REQUEST_LINE_BYTES};
-use crate::{Egress, Request, Response, SendError};
+use crate::{Egress, Request, Response, SendError, Step};
 
 /// What `blocking-write-and-flush` writes at most.
 const CHUNK: usize = 4096;
@@ -41,6 +41,10 @@ impl OutboundHttp {
             return Err(Halt::TooLarge("a request's URL is over 32KiB, or its headers are over 64KiB".into()));
         }
         Ok(self.egress.send(request).await)
+    }
+
+    pub fn next_step(&self) -> Step {
+        self.egress.next_step()
     }
 
     fn check_body(&self, length: usize) -> Result<(), Halt> {

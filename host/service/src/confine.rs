@@ -57,6 +57,7 @@ fn readable(config: &Path, settings: &Settings) -> Vec<PathBuf> {
         .chain(SYSTEM.map(PathBuf::from))
         .chain(named)
         .chain(settings.upstreams.values().filter_map(|upstream| upstream.ca_file.clone()))
+        .chain(settings.upstreams.values().filter_map(|upstream| upstream.client_cert.clone()))
         .chain(trusted.flat_map(|paths| std::env::split_paths(&paths).collect::<Vec<_>>()))
         .collect()
 }

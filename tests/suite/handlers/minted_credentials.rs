@@ -59,8 +59,7 @@ async fn oauth2_tokens_come_from_a_real_provider_and_are_cached_scrubbed_and_rep
         assert_ne!(token, SECRET);
         assert_hidden(&token, &ended, &gate);
         get(&gate, "/revoked").await;
-        assert_eq!(last_token(&api), token);
-        get(&gate, "/a").await;
+        assert_eq!(api.seen()[1].header("authorization"), format!("Bearer {token}"));
         assert_ne!(last_token(&api), token);
 
         site.write("secrets/api_key", "not-the-client-secret");
@@ -123,7 +122,7 @@ async fn a_github_app_trades_a_signed_jwt_for_a_token_that_no_handler_sees() {
 #[ignore = "needs the tools that ./tests/run installs"]
 async fn sigv4_signatures_satisfy_an_independent_signer() {
     const SESSION: &str = "session/token+value=";
-    for service in ["s3", "execute-api"] {
+    for service in ["s3", "aoss"] {
         let mut checker = tools::node("sigv4-checker.js");
         checker.args([service, SECRET]);
         let (checker, unused) = (tools::Server::start(checker), Upstream::ok());

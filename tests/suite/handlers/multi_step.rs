@@ -38,7 +38,7 @@ async fn builtin_request_sends_its_rules_in_order_and_returns_the_last_answer() 
     assert_eq!(lines(&api), ["DELETE /files/a/b%3Fc", "DELETE /files/%2A", "POST /log?tag=a%20b&tag=c"]);
     assert_eq!(json!(api.seen()[2].form()), json!({ "note[text]": "x&y=z" }));
 
-    assert_eq!(approve_and_run(&gate, "purge", json!({ "files": [] })).await["state"], "failed");
+    gate.post(json!({ "action": "purge", "params": { "files": [] } })).await.problem(422, "invalid_params");
     gate.post(json!({ "action": "purge", "params": { "files": ["a", "../admin"] } }))
         .await
         .problem(422, "invalid_params");

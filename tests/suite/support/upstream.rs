@@ -116,6 +116,11 @@ impl Upstream {
         (Self::listen(Some(Arc::new(config.unwrap()).into()), Box::new(answer)), authority.pem())
     }
 
+    /// At `https://localhost`, answering [`Reply::ok`].
+    pub fn with_tls(config: rustls::ServerConfig) -> Self {
+        Self::listen(Some(Arc::new(config).into()), Box::new(|_| Reply::ok()))
+    }
+
     fn listen(tls: Option<tokio_rustls::TlsAcceptor>, answer: Box<dyn Fn(&Seen) -> Reply + Send + Sync>) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();

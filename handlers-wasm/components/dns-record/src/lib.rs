@@ -59,20 +59,27 @@ impl Params {
             (None, []) => Ok(None),
             (None, [only]) => Ok(Some(only)),
             (None, several) => Err(Failure::Invalid(format!(
-                "{name} has {} {kind} records; give the current content of one as `replaces`",
-                several.len()
+                "{name} has {} {kind} records; give the current content of one as `replaces`; {}",
+                several.len(),
+                list(several)
             ))),
             (Some(old), _) => records
                 .iter()
-                .find(|record| record.content == *old)
+                .find(|record| self.reads_alike(&record.content, old))
                 .or_else(|| records.iter().find(|record| self.already_hold_for(record)))
                 .map(Some)
-                .ok_or_else(|| Failure::Invalid(format!("no {kind} record of {name} holds {old}"))),
+                .ok_or_else(|| Failure::Invalid(format!("no {kind} record of {name} holds {old}; {}", list(records)))),
         }
     }
 
+    /// Cloudflare quotes a TXT value, and splits a long one into several strings. The manifest compares in the same way.
+    fn reads_alike(&self, one: &str, other: &str) -> bool {
+        let plain = |text: &str| text.replace("\" \"", "").replace('"', "");
+        one == other || (self.kind == "TXT" && plain(one) == plain(other))
+    }
+
     fn already_hold_for(&self, record: &Record) -> bool {
-        record.content == self.content
+        self.reads_alike(&record.content, &self.content)
             && record.ttl == self.ttl
             && self.proxied.is_none_or(|proxied| proxied == record.proxied)
     }
@@ -84,4 +91,9 @@ impl Params {
         }
         fields
     }
+}
+
+fn list(records: &[Record]) -> String {
+    let contents: Vec<_> = records.iter().map(|record| record.content.as_str()).collect();
+    if contents.is_empty() { "it has none".into() } else { format!("it has: {}", contents.join(" | ")) }
 }

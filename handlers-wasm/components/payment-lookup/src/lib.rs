@@ -12,6 +12,7 @@ actiond_sdk::handler!(look_up);
 struct Params {
     payment_intent: Option<String>,
     charge: Option<String>,
+    account: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -57,7 +58,7 @@ struct Balance {
 }
 
 fn look_up(call: &Call, params: Params) -> Result<Payment> {
-    let stripe = Stripe::new(call)?;
+    let stripe = Stripe::new(call, params.account)?;
     let id = PaymentId::one_of(params.payment_intent.as_deref(), params.charge.as_deref())?;
     let request = stripe.get(id.collection(), id.as_str());
     let (facts, balance) = match id {

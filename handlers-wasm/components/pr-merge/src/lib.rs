@@ -84,6 +84,8 @@ fn fetch<T: DeserializeOwned>(request: Request) -> Result<T> {
     let detail = response.json().map_or_else(|_| response.text().into_owned(), |ApiError { message }| message);
     Err(match response.status {
         404 => response.failure("no such pull request, or the token cannot see the repository"),
+        // Another merge landed at the same moment, and GitHub asks for a second try.
+        405 if detail.starts_with("Base branch was modified") => Failure::Transient(response.describe(&detail)),
         // The head has moved.
         409 => Failure::Invalid(response.describe(&detail)),
         _ => response.failure(&detail),

@@ -6,19 +6,31 @@ use serde::de::DeserializeOwned;
 const API_VERSION: &str = "2026-12-16.endive";
 
 /// Stripe's API at a pinned version.
-pub struct Stripe(Upstream);
+pub struct Stripe {
+    api: Upstream,
+    account: Option<String>,
+}
 
 impl Stripe {
-    pub fn new(call: &Call) -> Result<Self> {
-        call.upstream("stripe").map(Self)
+    /// `account` is a connected account to act on, in place of the key's own.
+    pub fn new(call: &Call, account: Option<String>) -> Result<Self> {
+        Ok(Self { api: call.upstream("stripe")?, account })
     }
 
     pub fn get(&self, collection: &str, id: &str) -> Request {
-        self.0.get(["v1", collection, id]).header("Stripe-Version", API_VERSION)
+        self.with_headers(self.api.get(["v1", collection, id]))
     }
 
     pub fn post(&self, collection: &str) -> Request {
-        self.0.post(["v1", collection]).header("Stripe-Version", API_VERSION)
+        self.with_headers(self.api.post(["v1", collection]))
+    }
+
+    fn with_headers(&self, request: Request) -> Request {
+        let request = request.header("Stripe-Version", API_VERSION);
+        match &self.account {
+            Some(account) => request.header("Stripe-Account", account),
+            None => request,
+        }
     }
 
     /// Sends `request` and reads the object that it answers with.

@@ -1,4 +1,5 @@
 use actiond_sdk::{Call, Failure, Result};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::{PaymentId, Stripe};
@@ -11,6 +12,8 @@ pub struct RefundParams {
     pub amount: u64,
     currency: String,
     reason: Option<String>,
+    reverse_transfer: Option<bool>,
+    account: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -25,6 +28,8 @@ pub struct Refunded {
 #[derive(Deserialize)]
 struct Payment {
     currency: String,
+    /// Set when the money went on to a connected account.
+    transfer_data: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -34,9 +39,9 @@ struct Refund {
     failure_reason: Option<String>,
 }
 
-/// Checks the payment's currency, then refunds it.
+/// Checks the payment's currency and where its money went, then refunds it.
 pub fn refund(call: &Call, params: RefundParams) -> Result<Refunded> {
-    let stripe = Stripe::new(call)?;
+    let stripe = Stripe::new(call, params.account)?;
     let id = PaymentId::one_of(params.payment_intent.as_deref(), params.charge.as_deref())?;
 
     // Stripe reads `amount` in the payment's currency, whichever one the approver was shown.
@@ -50,6 +55,14 @@ pub fn refund(call: &Call, params: RefundParams) -> Result<Refunded> {
         )));
     }
 
+    if payment.transfer_data.is_some() && params.reverse_transfer.is_none() {
+        return Err(Failure::Invalid(format!(
+            "{} was passed on to a connected account; propose the refund with `reverse_transfer`: true takes the \
+             money back from that account, and false has the platform pay",
+            id.as_str()
+        )));
+    }
+
     let mut request = stripe
         .post("refunds")
         .form(id.field(), id.as_str())
@@ -58,6 +71,9 @@ pub fn refund(call: &Call, params: RefundParams) -> Result<Refunded> {
         .form("metadata[actiond_proposal]", &call.proposal_id);
     if let Some(reason) = &params.reason {
         request = request.form("reason", reason);
+    }
+    if let Some(reverses) = params.reverse_transfer {
+        request = request.form("reverse_transfer", &reverses.to_string());
     }
     let Refund { id, status, failure_reason } = stripe.fetch(request)?;
 

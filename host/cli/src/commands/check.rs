@@ -25,7 +25,9 @@ pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
             let snapshot = installation.snapshot();
             let root = installation.root();
             let secrets = SecretFolder::of(root);
-            warnings.extend(snapshot.warnings.iter().map(ToString::to_string));
+            let (failures, doubts): (Vec<_>, Vec<_>) = snapshot.warnings.iter().partition(|it| it.is_sure_to_fail);
+            errors.extend(failures.iter().map(ToString::to_string));
+            warnings.extend(doubts.iter().map(ToString::to_string));
             warnings.extend(super::exposure::warnings(&installation));
             if role == Some(Role::Executor) {
                 errors.extend(secrets.for_executor().verifying_key().err().map(|error| error.to_string()));
@@ -98,7 +100,7 @@ pub fn readiness(installation: &Installation) -> anyhow::Result<ActionStatusList
 pub fn show_actions(list: &ActionStatusList) {
     let row = |action: &actiond_gate::views::ActionStatus| {
         vec![
-            action.name.clone(),
+            action.version.as_ref().map_or(action.name.clone(), |version| format!("{} {version}", action.name)),
             format!("{:?}", action.status).to_lowercase(),
             action.reason.clone().unwrap_or_default(),
         ]

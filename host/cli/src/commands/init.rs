@@ -41,6 +41,9 @@ pub struct Args {
     /// Use a stand-in for Stripe, such as `actiond demo --stand-in`
     #[arg(long, value_name = "URL")]
     stripe_url: Option<Url>,
+    /// Start with no action and no upstream
+    #[arg(long, visible_alias = "empty", conflicts_with = "stripe_url")]
+    no_stripe: bool,
     /// Set up for `serve --role gate` and `serve --role executor`, with an Ed25519 key
     #[arg(long)]
     split: bool,
@@ -53,7 +56,10 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let file = args.folder.map_or_else(|| global.config.clone(), |folder| folder.join("actiond.toml"));
     let secrets = SecretFolder::at(root_of(&file).join("secrets"));
     ensure!(!args.split || !secrets.has(GRANT_KEY), "{GRANT_KEY} already exists, and `init` replaces nothing");
-    create(&file, args.stripe_url.as_ref())?;
+    create(
+        &file,
+        if args.no_stripe { Stripe::None } else { args.stripe_url.as_ref().map_or(Stripe::Real, Stripe::StandIn) },
+    )?;
     if let Some(store) = args.store {
         edit::settings(&file, |_, document| {
             edit::set(&mut document["gate"]["store"], store);
@@ -64,11 +70,18 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         split(&file, &secrets)?;
     }
     if global.json {
-        terminal::say_json(&json!({ "config": file, "actions": [REFUND.action] }));
+        terminal::say_json(
+            &json!({ "config": file, "actions": Vec::from_iter((!args.no_stripe).then_some(REFUND.action)) }),
+        );
         return Ok(());
     }
-    say!("Made {}, with the action {}. In its folder, run:\n", file.display(), REFUND.action);
-    say!("  actiond secret set stripe_key      the credential, which no agent or handler will see");
+    if args.no_stripe {
+        say!("Made {}, with no action yet. In its folder, run:\n", file.display());
+        say!("  actiond handler new NAME --lang none   an action that needs no code; or `handler list --bundled`");
+    } else {
+        say!("Made {}, with the action {}. In its folder, run:\n", file.display(), REFUND.action);
+        say!("  actiond secret set stripe_key      the credential, which no agent or handler will see");
+    }
     say!("  actiond agent add support-bot      a token for proposing");
     say!("  actiond approver add finance-lead  a token for approving");
     say!("  actiond serve{}", if args.split { " --role gate, and actiond serve --role executor" } else { "" });
@@ -91,7 +104,15 @@ fn split(file: &Path, secrets: &SecretFolder) -> anyhow::Result<()> {
     })
 }
 
-pub fn create(file: &Path, stripe_url: Option<&Url>) -> anyhow::Result<()> {
+/// Where the first action's refunds go, if there is to be that action.
+#[derive(Clone, Copy)]
+pub enum Stripe<'a> {
+    Real,
+    StandIn(&'a Url),
+    None,
+}
+
+pub fn create(file: &Path, stripe: Stripe) -> anyhow::Result<()> {
     let root = root_of(file);
     let policy = root.join("policy.toml");
     let handlers = root.join("handlers");
@@ -103,13 +124,18 @@ pub fn create(file: &Path, stripe_url: Option<&Url>) -> anyhow::Result<()> {
     if let Some(path) = taken {
         bail!("{} already exists, and `init` replaces nothing; choose another folder", path.display());
     }
-    let mut settings = edit::parse(&format!("{GATE}\n{}", REFUND.upstream))?;
-    if let Some(url) = stripe_url {
+    let refund = (!matches!(stripe, Stripe::None)).then_some(&REFUND);
+    let followed_by = |start: &str, rest: Option<&str>| rest.map_or(start.into(), |rest| format!("{start}\n{rest}"));
+    let mut settings = edit::parse(&followed_by(GATE, refund.map(|refund| refund.upstream)))?;
+    if let Stripe::StandIn(url) = stripe {
         check_url(url, false).map_err(|why| anyhow!("--stripe-url: {why}"))?;
         edit::set(&mut settings["upstreams"]["stripe"]["url"], url.as_str().trim_end_matches('/'));
     }
-    install(&handlers, REFUND.action, REFUND.manifest, REFUND.component)?;
+    if let Some(refund) = refund {
+        install(&handlers, refund.action, refund.manifest, refund.component)?;
+    }
     let write = || {
+        files::create_folder(&handlers, 0o755)?;
         files::create_folder(&root.join("state"), 0o700)?;
         if !secrets.has(GRANT_KEY) {
             secrets.write(GRANT_KEY, &SecretString::from(random_key()))?;
@@ -117,7 +143,7 @@ pub fn create(file: &Path, stripe_url: Option<&Url>) -> anyhow::Result<()> {
         for private in ["secrets", "state"] {
             files::write_atomically(&root.join(private).join(".gitignore"), b"*\n", 0o600)?;
         }
-        files::write_atomically(&policy, format!("{POLICY}\n{}", REFUND.policy).as_bytes(), 0o644)?;
+        files::write_atomically(&policy, followed_by(POLICY, refund.map(|refund| refund.policy)).as_bytes(), 0o644)?;
         files::write_atomically(file, settings.to_string().as_bytes(), 0o644)
     };
     write().with_context(|| format!("cannot write in {}", files::folder_of(file).display()))

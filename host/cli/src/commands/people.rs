@@ -6,7 +6,7 @@ use actiond_config::loader::{check_policy, read_settings};
 use actiond_config::{Installation, edit};
 use actiond_core::digest::Digest;
 use actiond_core::people::folded;
-use actiond_core::text::{Inert, close_suggestion, suggestion};
+use actiond_core::text::{Inert, suggestion};
 use actiond_secrets::random_key;
 use anyhow::bail;
 use serde_json::json;
@@ -170,7 +170,7 @@ fn remove_approver(global: &Global, name: &str) -> anyhow::Result<()> {
     }
     edit::settings(&global.config, |settings, document| {
         let entries: Vec<_> = settings.approvers.keys().filter(|known| folded(known) == folded(name)).collect();
-        let hint = close_suggestion(name, settings.approvers.keys().map(String::as_str));
+        let hint = suggestion(name, settings.approvers.keys().map(String::as_str));
         if entries.is_empty() && !hint.is_empty() {
             bail!(
                 "there is no approver `{name}`{hint} If they sign on under that name, add it to `shut_out` under [gate]"

@@ -9,7 +9,7 @@ use actiond_core::proposal::State;
 use actiond_core::text::Inert;
 use actiond_core::units::{Span, Timestamp};
 use actiond_gate::requests::{Approve, Deny, Preview, Resolve};
-use actiond_gate::views::{PauseList, ProposalDetail, ProposalPage};
+use actiond_gate::views::{PauseList, ProposalDetail, ProposalPage, Revealed};
 use anyhow::ensure;
 
 use super::propose::exit_code;
@@ -44,6 +44,9 @@ pub struct ListArgs {
 #[derive(clap::Args)]
 pub struct ShowArgs {
     id: String,
+    /// Print its sensitive parameters instead. This goes on record
+    #[arg(long)]
+    reveal: bool,
 }
 
 #[derive(clap::Args)]
@@ -137,11 +140,25 @@ pub async fn list(global: &Global, args: ListArgs) -> anyhow::Result<()> {
 }
 
 pub async fn show(global: &Global, args: ShowArgs) -> anyhow::Result<()> {
-    let detail: ProposalDetail = Client::from_env(global, Listener::Review)?.get(&route(&args.id, "")).await?;
+    let client = Client::from_env(global, Listener::Review)?;
+    if args.reveal {
+        return reveal(global, &client, &args.id).await;
+    }
+    let detail: ProposalDetail = client.get(&route(&args.id, "")).await?;
     if global.json {
         terminal::say_json(&detail)
     } else {
         render::detail(&detail)
+    }
+    Ok(())
+}
+
+async fn reveal(global: &Global, client: &Client, id: &str) -> anyhow::Result<()> {
+    let revealed: Revealed = client.post(&route(id, "/reveal"), &serde_json::json!({})).await?;
+    if global.json {
+        terminal::say_json(&revealed);
+    } else {
+        revealed.sensitive.iter().for_each(|(name, value)| say!("{}", Inert(&format!("{name} = {value}"))));
     }
     Ok(())
 }

@@ -4,9 +4,10 @@ use std::io::Read;
 
 use actiond_config::files;
 use actiond_config::loader::read_settings;
+use actiond_config::settings::Settings;
 use actiond_core::text::{NAME_RULE, is_name, suggestion};
 use actiond_secrets::SecretString;
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde_json::json;
 
 use crate::global::Global;
@@ -34,12 +35,11 @@ pub fn run(global: &Global, Command::Set { name, user }: Command) -> anyhow::Res
         files::decode(&bytes).context("a secret must be text")?
     };
     ensure!(!text.trim().is_empty(), "nothing was given on standard input, so `{name}` is unchanged");
+    let token = mended(text.trim(), &name, &settings)?;
     let secrets = global.secrets();
     let file = user.map_or(name.clone(), |user| actiond_core::upstream::user_secret(&name, &user));
     let path = secrets.path().join(&file);
-    secrets
-        .write(&file, &SecretString::from(text.trim()))
-        .with_context(|| format!("cannot write {}", path.display()))?;
+    secrets.write(&file, &SecretString::from(token)).with_context(|| format!("cannot write {}", path.display()))?;
     if global.json {
         terminal::say_json(&json!({ "name": name, "path": path }))
     } else {
@@ -50,4 +50,18 @@ pub fn run(global: &Global, Command::Set { name, user }: Command) -> anyhow::Res
         note!("warning: nothing in the settings uses `{name}`{}", suggestion(&name, used));
     }
     Ok(())
+}
+
+/// Drops what was pasted round a token, and refuses one that cannot work.
+fn mended<'a>(pasted: &'a str, name: &str, settings: &Settings) -> anyhow::Result<&'a str> {
+    let mut credentials = settings.upstreams.values().flat_map(|upstream| upstream.auth.iter());
+    let Some(auth) = credentials.find(|auth| auth.secret() == Some(name)) else { return Ok(pasted) };
+    let token = auth.token_in(pasted);
+    if let Some(why) = auth.fault_in(token) {
+        bail!("`{name}` is unchanged, since the value cannot be right: {why}");
+    }
+    if token != pasted {
+        note!("Only the token is kept, without the scheme, name or quotes that stood round it.");
+    }
+    Ok(token)
 }

@@ -30,7 +30,7 @@ impl Stage {
         let (payments, payments_address) = Payments::start((Ipv4Addr::LOCALHOST, 0).into(), false).await?;
         let folder = tempfile::Builder::new().prefix("actiond-demo-").tempdir()?;
         let file = folder.path().join("actiond.toml");
-        init::create(&file, Some(&format!("http://{payments_address}").parse()?))?;
+        init::create(&file, init::Stripe::StandIn(&format!("http://{payments_address}").parse()?))?;
         edit::settings(&file, |_, document| {
             ["agent_listen", "review_listen"]
                 .iter()

@@ -51,6 +51,10 @@ pub enum Event {
     Resolved {
         intent_hash: Digest,
     },
+    /// A person was shown its sensitive parameters.
+    Revealed {
+        intent_hash: Digest,
+    },
     ReviewRefused {
         code: Code,
     },

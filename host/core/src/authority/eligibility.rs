@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::action::Action;
 use crate::digest::Digest;
 use crate::intent::Intent;
+use crate::keys::SigningKey;
 use crate::people::People;
 use crate::policy::{Amount, Charge, Decision, DecisionKind, Evaluation, Explanation, History, Policy, Question};
 use crate::proposal::{Proposal, State};
@@ -89,12 +90,16 @@ impl NotBlocked {
 pub fn eligibility(
     proposal: &Proposal,
     rules: Rules,
+    key: &SigningKey,
     memory: &mut dyn Memory,
     now: Timestamp,
 ) -> Result<Eligibility, RecordsError> {
-    let intent = &proposal.intent;
     let Some(action) = rules.action_of(proposal) else { return Ok(Eligibility::ActionChanged) };
-    if proposal.state == State::Pending && !is_shown_truly(proposal, action) {
+    let Some(intent) = proposal.unmasked_intent(key) else {
+        let why = "Its sensitive parameters were sealed with a key that has been removed; propose it again";
+        return Ok(Eligibility::Blocked(Decision::block(why)));
+    };
+    if proposal.state == State::Pending && !is_shown_truly(proposal, &intent, action) {
         return Ok(Eligibility::ActionChanged);
     }
     if !rules.people.agent_may_use(&intent.agent, &intent.action) {
@@ -102,7 +107,7 @@ pub fn eligibility(
             "The agent has been removed, or may no longer use this action",
         )));
     }
-    let question = question(proposal, action, rules, memory, now)?;
+    let question = question(proposal, &intent, action, rules, memory, now)?;
     let (evaluation, charges) = match proposal.state {
         // Its share of each budget was reserved with its grant.
         State::Approved => (rules.policy.evaluate(&question), Vec::new()),
@@ -111,17 +116,25 @@ pub fn eligibility(
     if evaluation.decision.outcome == DecisionKind::Block {
         return Ok(Eligibility::Blocked(evaluation.decision));
     }
-    Ok(Eligibility::NotBlocked(NotBlocked { action: action.clone(), intent_hash: intent.hash(), evaluation, charges }))
+    Ok(Eligibility::NotBlocked(NotBlocked {
+        action: action.clone(),
+        intent_hash: proposal.intent.hash(),
+        evaluation,
+        charges,
+    }))
 }
 
 /// Whether the stored words and requests are what the parameters give now. A new version of actiond may
 /// calculate otherwise, and an edited row may say anything, while people approve what they read.
-fn is_shown_truly(proposal: &Proposal, action: &Action) -> bool {
-    let intent = &proposal.intent;
+fn is_shown_truly(proposal: &Proposal, intent: &Intent, action: &Action) -> bool {
     let accepted =
         action.manifest.accept(&proposal.id, &intent.agent, intent.user.as_deref(), intent.params.clone(), None);
     accepted.is_ok_and(|accepted| accepted.intent.target == intent.target && accepted.summary == proposal.summary)
-        && Permit::of_intent(action, intent, &proposal.id) == proposal.permits
+        && (Permit::of_intent(action, intent, &proposal.id).into_iter().map(Permit::without_words)).eq(proposal
+            .permits
+            .iter()
+            .cloned()
+            .map(Permit::without_words))
 }
 
 /// What each rule would say if this were proposed now, with `action` as it is now.
@@ -129,21 +142,23 @@ pub fn explain(
     proposal: &Proposal,
     action: &Action,
     rules: Rules,
+    key: &SigningKey,
     memory: &mut dyn Memory,
     now: Timestamp,
 ) -> Result<Explanation, RecordsError> {
-    let question = question(proposal, action, rules, memory, now)?;
+    let unmasked = proposal.unmasked_intent(key);
+    let question = question(proposal, unmasked.as_deref().unwrap_or(&proposal.intent), action, rules, memory, now)?;
     rules.policy.explain(&question, |charge| memory.total(charge.account))
 }
 
 fn question<'a>(
     proposal: &'a Proposal,
+    intent: &'a Intent,
     action: &'a Action,
     rules: Rules,
     memory: &mut dyn Memory,
     now: Timestamp,
 ) -> Result<Question<'a>, RecordsError> {
-    let intent = &proposal.intent;
     let session = proposal.origin.session.as_deref();
     let mut history = History::default();
     if rules.policy.reads_history() {

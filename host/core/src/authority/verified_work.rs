@@ -10,15 +10,19 @@ use crate::digest::Digest;
 use crate::grant::{Grant, GrantError};
 use crate::intent::Intent;
 use crate::keys::VerifyingKey;
+use crate::scope::Scope;
+use crate::sensitive::SensitiveValues;
 use crate::units::Timestamp;
 use crate::work::Work;
 
 /// An intent and an action that a live, unused grant covers. Running a handler uses it up.
-#[derive(Debug)]
 pub struct VerifiedWork {
     grant: Grant,
+    /// With its sensitive parameters in place.
     intent: Intent,
     action: Arc<Action>,
+    sensitive: Option<SensitiveValues>,
+    has_short_keys: bool,
 }
 
 impl VerifiedWork {
@@ -32,6 +36,20 @@ impl VerifiedWork {
 
     pub fn action(&self) -> &Arc<Action> {
         &self.action
+    }
+
+    pub fn sensitive_values(&self) -> Option<&SensitiveValues> {
+        self.sensitive.as_ref()
+    }
+
+    /// `room` is as for [`Scope::new`].
+    pub fn scope(&self, room: usize) -> Scope {
+        let grant = &self.grant;
+        let mut scope =
+            Scope::new(self.action.clone(), &self.intent, &grant.proposal_id, &grant.earlier_writes(), room);
+        scope.salt = self.sensitive.as_ref().map(|values| values.salt);
+        scope.has_long_keys = !self.has_short_keys;
+        scope
     }
 }
 
@@ -64,7 +82,9 @@ impl WorkVerifier {
         if grant.proposal_id != work.lease.proposal_id || grant.id != work.lease.grant_id {
             return Err(GrantError::Mismatch("proposal"));
         }
-        if grant.intent_hash != work.intent.hash() {
+        if grant.intent_hash != work.intent.hash()
+            || work.intent.sensitive_hash != work.sensitive.as_ref().map(SensitiveValues::hash)
+        {
             return Err(GrantError::Mismatch("intent"));
         }
         self.use_up(&grant, now)?;
@@ -72,7 +92,9 @@ impl WorkVerifier {
         Ok(VerifiedWork {
             action: action.ok_or(GrantError::ActionChanged)?.clone(),
             grant,
-            intent: work.intent.clone(),
+            intent: work.sensitive.as_ref().map_or_else(|| work.intent.clone(), |values| values.unmask(&work.intent)),
+            sensitive: work.sensitive.clone(),
+            has_short_keys: work.short_keys,
         })
     }
 

@@ -9,6 +9,8 @@ use cel::ExecutionError;
 use cel::common::ast::{CallExpr, EntryExpr, Expr as Node, IdedExpr, LiteralValue, operators};
 use serde_json::{Value, json};
 
+use super::tree::is_namespace;
+use super::trial::{Trial, try_call};
 use super::{Expr, functions};
 use crate::params::alternatives;
 use crate::text::suggestion;
@@ -23,6 +25,14 @@ pub struct Findings {
     pub warnings: Vec<String>,
     /// Parameters that may be absent and are read without `has()` or `.?`.
     pub unguarded: BTreeSet<String>,
+    /// Parameters that are read as though they could be absent, although they have a default.
+    pub never_absent: BTreeSet<String>,
+    /// Why it fails whenever some part of it is reached.
+    pub failure: Option<String>,
+    /// The types that its value can have. Empty when any is possible.
+    pub kinds: BTreeSet<String>,
+    /// It gives a string that its schema holds to no pattern, format or list of choices.
+    pub is_free_text: bool,
 }
 
 /// Something in an expression that cannot work. A `hint` names what was probably meant.
@@ -89,7 +99,11 @@ impl Expr {
 
     fn walk<'a>(&'a self, types: &'a Types) -> (Findings, BTreeSet<&'a str>) {
         let mut walk = Walk { types, locals: Vec::new(), guarded: BTreeSet::new(), findings: Findings::default() };
-        let kinds = walk.visit(&self.tree).kinds();
+        let known = walk.visit(&self.tree);
+        let kinds = known.kinds();
+        walk.findings.kinds = known.sure_kinds().into_iter().map(String::from).collect();
+        walk.findings.is_free_text = known.is_free_text();
+        walk.findings.failure = walk.findings.failure.map(|why| format!("in `{}`, {why}", self.source));
         walk.findings.unguarded.retain(|path| !walk.guarded.contains(path));
         (walk.findings, kinds)
     }
@@ -128,6 +142,23 @@ impl<'a> Known<'a> {
         }
     }
 
+    /// As [`Self::kinds`], but also empty if some branch of its schema names no type.
+    fn sure_kinds(&self) -> BTreeSet<&'a str> {
+        let says_type =
+            |schema: &&Value| ["type", "$ref", "allOf", "anyOf", "oneOf"].iter().any(|it| schema.get(it).is_some());
+        match self {
+            Self::Part { schemas, .. } if !schemas.iter().all(says_type) => BTreeSet::new(),
+            _ => self.kinds(),
+        }
+    }
+
+    fn is_free_text(&self) -> bool {
+        let is_held =
+            |schema: &&Value| ["pattern", "format", "enum", "const"].iter().any(|it| schema.get(it).is_some());
+        let may_be_text = self.kinds().is_empty() || self.kinds().contains("string");
+        may_be_text && matches!(self, Self::Part { schemas, .. } if !schemas.iter().any(is_held))
+    }
+
     fn items(&self) -> Self {
         let Self::Part { path, root, schemas } = self else { return Self::Nothing };
         Self::part(format!("{path}[]"), root, schemas.iter().filter_map(|schema| schema.get("items")))
@@ -157,7 +188,9 @@ impl<'a> Walk<'a> {
             }
             Node::Call(call) => self.call(call),
             Node::Comprehension(each) => {
-                let item = self.visit(&each.iter_range).items();
+                let range = self.visit(&each.iter_range);
+                self.require_container(&range, "be looped over");
+                let item = range.items();
                 let outer = self.locals.len();
                 self.locals.push((&each.iter_var, if each.iter_var2.is_none() { item } else { Known::Nothing }));
                 self.locals.extend(each.iter_var2.iter().chain([&each.accu_var]).map(|name| (&**name, Known::Nothing)));
@@ -186,6 +219,16 @@ impl<'a> Walk<'a> {
         }
     }
 
+    fn require_container(&mut self, known: &Known<'a>, purpose: &str) {
+        let kinds = known.sure_kinds();
+        if let (Known::Part { path, .. }, Some(kind)) = (known, kinds.first())
+            && !kinds.contains("array")
+            && !kinds.contains("object")
+        {
+            self.findings.failure.get_or_insert(format!("`{path}` is of type {kind}, so it cannot {purpose}"));
+        }
+    }
+
     fn variable(&mut self, name: &str, tree: &IdedExpr) -> Known<'a> {
         if let Some((_, known)) = self.locals.iter().rfind(|(local, _)| *local == name) {
             return known.clone();
@@ -205,6 +248,9 @@ impl<'a> Walk<'a> {
     }
 
     fn field(&mut self, parent: Known<'a>, name: &str, guarded: bool) -> Known<'a> {
+        if !guarded {
+            self.require_container(&parent, "have a field");
+        }
         let is_list = parent.kinds() == ["array"].into();
         let Known::Part { path: parent, root, schemas } = parent else { return Known::Nothing };
         if is_list {
@@ -223,9 +269,10 @@ impl<'a> Walk<'a> {
         }
         let requires =
             |schema: &&Value| schema["required"].as_array().is_some_and(|names| names.contains(&name.into()));
-        let always = schemas.iter().filter(|schema| schema.get("properties").is_some()).all(requires)
-            || found.iter().any(|schema| schema.get("default").is_some());
+        let has_default = found.iter().any(|schema| schema.get("default").is_some());
+        let always = has_default || schemas.iter().filter(|schema| schema.get("properties").is_some()).all(requires);
         if guarded {
+            self.findings.never_absent.extend(has_default.then(|| path.clone()));
             self.guarded.insert(path.clone());
         } else if !always && !found.is_empty() {
             self.findings.unguarded.insert(path.clone());
@@ -234,13 +281,15 @@ impl<'a> Walk<'a> {
     }
 
     fn call(&mut self, call: &'a CallExpr) -> Known<'a> {
-        let namespace = call.target.as_deref().filter(|target| {
-            matches!(&target.expr, Node::Ident(name) if ["optional", "lists", "strings"].contains(&name.as_str()))
-        });
-        if let (Some(target), None) = (&call.target, namespace) {
-            self.visit(target);
-        }
+        let namespace = call.target.as_deref().filter(|target| is_namespace(target));
+        let target = call.target.as_ref().filter(|_| namespace.is_none()).map(|target| self.visit(target));
         let args: Vec<_> = call.args.iter().map(|arg| self.visit(arg)).collect();
+        let name = call.func_name.as_str();
+        if name.starts_with(char::is_alphabetic) && !is_declared(call, namespace) {
+            self.findings.errors.push(Mistake::NoFunction(name.into()));
+            return Known::Nothing;
+        }
+        let result = self.try_out(call, target.iter().chain(&args).map(Known::sure_kinds).collect());
         match (call.func_name.as_str(), args.as_slice()) {
             (operators::INDEX, [parent, Known::Text(name)]) => self.field(parent.clone(), name, false),
             (operators::INDEX, [parent, _]) => parent.items(),
@@ -263,10 +312,21 @@ impl<'a> Walk<'a> {
                 }
                 Known::Kind("boolean")
             }
-            (name, _) => {
-                if name.starts_with(char::is_alphabetic) && !is_declared(call, namespace) {
-                    self.findings.errors.push(Mistake::NoFunction(name.into()));
-                }
+            _ => result,
+        }
+    }
+
+    fn try_out(&mut self, call: &CallExpr, kinds: Vec<BTreeSet<&str>>) -> Known<'a> {
+        // The result of these has the type of something inside an operand, which no sample shows.
+        let picks = [operators::INDEX, operators::OPT_INDEX, operators::OPT_SELECT, "math.@max", "math.@min"];
+        if picks.contains(&call.func_name.as_str()) {
+            return Known::Nothing;
+        }
+        match try_call(call, &kinds) {
+            Trial::MayWork(kind) => kind.map_or(Known::Nothing, Known::Kind),
+            Trial::AlwaysFails(why) => {
+                let name = call.func_name.trim_matches(['_', '@']);
+                self.findings.failure.get_or_insert(format!("`{name}` cannot be evaluated: {why}"));
                 Known::Nothing
             }
         }
@@ -349,10 +409,33 @@ mod tests {
     }
 
     #[test]
+    fn what_fails_whenever_it_is_reached_is_found() {
+        for source in [
+            "params.amount > '5'",
+            "'No. ' + params.amount == 'a'",
+            "params.amount.startsWith('1')",
+            "size(params.amount) > 0",
+            "params.lines[0].sku * 2 > 1",
+            "params.lines[0].sku.size() + 'a' == 'b'",
+            "params.lines[0].sku.code == 1",
+            "params.amount.all(digit, digit > 0)",
+            "1 in params.amount",
+            "duration('2 hours') > duration('1h')",
+            "timestamp('tomorrow').getHours() == 1",
+            "money(params.amount, 'dollars') != ''",
+            "params.amount && true",
+        ] {
+            assert!(check(source).failure.is_some(), "{source}");
+        }
+    }
+
+    #[test]
     fn sound_expressions_pass() {
         for source in [
             "params.amount <= 5000.0 && size(params.lines) > 0 && params.lines[0].sku.lowerAscii() == 'a'",
             "has(params.reason) && params.reason == 'duplicate'",
+            "base64.encode(params.lines[0].sku) != '' && math.greatest(params.amount, 2) / (params.amount - 1) > 0",
+            "timestamp(params.lines[0].sku) > timestamp(0) && params.lines[0].sku.substring(5, params.amount) != ''",
             "has(params.extra) && params.extra.anything == 1",
             "type(params.amount) == int && optional.of(1).hasValue() && lists.range(2).size() == 2",
             "params.lines.sortBy(l, l.sku).exists(l, l.sku.matches('a')) && params.?reason.orValue('') != 'x'",
@@ -361,6 +444,7 @@ mod tests {
         ] {
             let found = check(source);
             assert!(found.errors.is_empty() && found.warnings.is_empty() && found.unguarded.is_empty(), "{found:?}");
+            assert_eq!(found.failure, None);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What can go wrong with an expression.
 
+use cel::ExecutionError;
+
 use crate::text::excerpt;
 
 /// Each variant quotes the expression as it is written.
@@ -20,6 +22,30 @@ pub enum ExprError {
 }
 
 impl ExprError {
+    /// The interpreter's words can quote any value. This keeps only what the expression's own text could have told.
+    pub(crate) fn without_values(self) -> Self {
+        let Self::Evaluation { expression, cause: EvalError::Interpreter(error) } = self else { return self };
+        let cause = match &*error {
+            ExecutionError::NoSuchKey(key) if expression.contains(key.as_str()) => EvalError::Interpreter(error),
+            ExecutionError::NoSuchOverload(_) => EvalError::Interpreter(error),
+            ExecutionError::IndexOutOfBounds(_) => EvalError::Plain("a list is too short".into()),
+            _ => EvalError::Plain("a value does not suit it".into()),
+        };
+        Self::Evaluation { expression, cause }
+    }
+
+    /// Without the expression, which may be long.
+    pub(crate) fn cause_in_words(&self) -> String {
+        if let Self::Evaluation { cause, .. } = self { cause.to_string() } else { self.to_string() }
+    }
+
+    /// The parameter whose absence caused this.
+    pub(crate) fn missing_param(&self) -> Option<&str> {
+        let Self::Evaluation { expression, cause: EvalError::Interpreter(error) } = self else { return None };
+        let ExecutionError::NoSuchKey(key) = &**error else { return None };
+        expression.contains(&format!("params.{key}")).then_some(key)
+    }
+
     pub(crate) fn is_too_costly(&self) -> bool {
         matches!(self, Self::Evaluation { cause: EvalError::TooCostly(_), .. })
     }
@@ -40,7 +66,10 @@ pub enum SyntaxError {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum EvalError {
     #[error("{}", excerpt(&.0.to_string(), 200))]
-    Interpreter(Box<cel::ExecutionError>),
+    Interpreter(Box<ExecutionError>),
+    /// In words that quote no value.
+    #[error("{0}")]
+    Plain(String),
     #[error("it passed the cost limit of {0} steps; send fewer or smaller items, or simplify the expression")]
     TooCostly(u64),
     #[error("the evaluator failed")]
@@ -49,6 +78,22 @@ pub enum EvalError {
     NotFinite,
     #[error("a map's keys must be strings")]
     KeyNotText,
-    #[error("a {0} has no JSON form; convert it with string()")]
+    #[error("{0} has no JSON form; convert it with string(), or base64.encode()")]
     NoJsonForm(String),
+}
+
+const OUR_FUNCTION: &str = "actiond";
+
+/// An error of one of our functions. `message` must quote no value.
+pub(super) fn refusal(message: impl ToString) -> ExecutionError {
+    ExecutionError::function_error(OUR_FUNCTION, message)
+}
+
+impl EvalError {
+    pub(super) fn of_interpreter(error: ExecutionError) -> Self {
+        match error {
+            ExecutionError::FunctionError { function, message } if function == OUR_FUNCTION => Self::Plain(message),
+            other => Self::Interpreter(other.into()),
+        }
+    }
 }

@@ -7,7 +7,7 @@ use cel::common::ast::{CallExpr, ComprehensionExpr, Expr as Node, IdedExpr, List
 
 use super::patterns::{MATCHES, PRECOMPILED_MATCHES};
 use super::prices::*;
-use super::tree::{call, children_mut, node, wrap};
+use super::tree::{call, children_mut, is_namespace, node, wrap};
 use super::values::{BYTES_PER_STEP, VALUE_STEPS};
 
 /// What an item costs in a loop that is in no other. Its body's fixed steps add up only linearly, so
@@ -90,10 +90,12 @@ fn meter_call(mut called: CallExpr, in_loop: bool) -> IdedExpr {
         ("replace" | "split" | "join" | "format" | "indexOf" | "lastIndexOf", _) if called.target.is_some() => {
             return meter_text_call(called);
         }
-        (name, _) if name.starts_with('@') || ["money", "segments"].contains(&name) => (Some(CONVERT), Some(CONVERT)),
+        (name, _) if name.starts_with('@') || ["money", "segments", "joined", "raw"].contains(&name) => {
+            (Some(CONVERT), Some(CONVERT))
+        }
         _ => (Some(READ), Some(READ)),
     };
-    if let Some((target, function)) = called.target.as_mut().zip(for_target) {
+    if let Some((target, function)) = called.target.as_mut().filter(|target| !is_namespace(target)).zip(for_target) {
         charge(target, function);
     }
     if let Some(function) = for_arguments {

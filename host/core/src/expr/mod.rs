@@ -2,17 +2,20 @@
 
 mod check;
 mod error;
+mod escaped;
 mod functions;
 mod meter;
 mod metering;
 mod money;
 mod numbers;
+mod paths;
 mod patterns;
 mod prices;
 mod reader;
 #[cfg(test)]
 mod tests_of_cost;
 mod tree;
+mod trial;
 mod values;
 mod vars;
 
@@ -25,7 +28,8 @@ use serde_json::Value;
 pub use self::check::{Findings, Mistake, Types};
 pub use self::error::{EvalError, ExprError, SyntaxError};
 pub(crate) use self::meter::{is_over_limit, spend, under_one_limit, within_limit};
-pub(crate) use self::reader::Reader;
+pub(crate) use self::paths::ParamPath;
+pub(crate) use self::reader::{Reader, Wanted};
 use self::values::Weight;
 pub use self::vars::Vars;
 use crate::json;
@@ -42,15 +46,28 @@ pub struct Expr {
     reads_answers: bool,
 }
 
+/// What an expression gives where a body may be binary.
+pub(crate) enum Data {
+    Json(Value),
+    Bytes(Vec<u8>),
+}
+
 impl Expr {
     pub fn parse(source: &str) -> Result<Self, ExprError> {
         let source = source.trim();
         let tree = parse_tree(source).map_err(|cause| ExprError::Syntax { expression: source.into(), cause })?;
-        let mut program = tree.clone();
-        numbers::replace_operators(&mut program);
-        metering::install(&mut program);
-        let reads_answers = tree.references().variables().iter().any(|name| matches!(*name, "response" | "responses"));
-        Ok(Self { source: source.to_owned(), tree, program, reads_answers })
+        Ok(Self::of_tree(source, tree))
+    }
+
+    fn of_tree(source: &str, tree: IdedExpr) -> Self {
+        let reads_answers =
+            tree.references().variables().iter().any(|name| matches!(*name, "response" | "responses" | "pages"));
+        Self { source: source.to_owned(), program: compile(tree.clone()), tree, reads_answers }
+    }
+
+    /// Whether it can be evaluated only once an upstream has answered.
+    pub(crate) fn reads_answers(&self) -> bool {
+        self.reads_answers
     }
 
     pub fn source(&self) -> &str {
@@ -67,19 +84,43 @@ impl Expr {
         self.eval_with(vars, |double| serde_json::Number::from_f64(double).map(Value::Number))
     }
 
+    pub(crate) fn eval_data(&self, vars: &Vars) -> Result<Option<Data>, ExprError> {
+        let convert = |value: &cel::Value| {
+            let inner = <&OptionalValue>::try_from(value).ok().and_then(OptionalValue::value);
+            match inner.unwrap_or(value) {
+                cel::Value::Bytes(bytes) => Ok(Some(Data::Bytes(bytes.to_vec()))),
+                other => Ok(to_json(other, json::number)?.map(Data::Json)),
+            }
+        };
+        self.evaluate(vars, convert).map_err(|cause| self.fault(cause, vars))
+    }
+
     fn eval_with(&self, vars: &Vars, write_double: WriteDouble) -> Result<Option<Value>, ExprError> {
+        self.evaluate(vars, |value| to_json(value, write_double)).map_err(|cause| self.fault(cause, vars))
+    }
+
+    fn fault(&self, cause: EvalError, vars: &Vars) -> ExprError {
+        let error = ExprError::Evaluation { expression: self.source.clone(), cause };
+        if vars.holds_sensitive_values { error.without_values() } else { error }
+    }
+
+    fn evaluate<T>(
+        &self,
+        vars: &Vars,
+        convert: impl FnOnce(&cel::Value) -> Result<T, EvalError>,
+    ) -> Result<T, EvalError> {
         let value = under_one_limit(|| {
             let limit = meter::allow(if self.reads_answers { vars.steps_for_answers() } else { 0 });
             // A fault inside the interpreter must block a proposal, not take the gate down.
             match catch_unwind(AssertUnwindSafe(|| self.resolve(vars))) {
-                Ok(Ok(value)) => to_json(&value, write_double),
-                Ok(Err(error)) => Err(EvalError::Interpreter(error.into())),
+                Ok(Ok(value)) => convert(&value),
+                Ok(Err(error)) => Err(EvalError::of_interpreter(error)),
                 Err(cause) if cause.is::<meter::OverLimit>() => Err(EvalError::TooCostly(limit)),
                 Err(_) => Err(EvalError::Panicked),
             }
         });
         patterns::forget_compiled();
-        value.map_err(|cause| ExprError::Evaluation { expression: self.source.clone(), cause })
+        value
     }
 
     fn resolve(&self, vars: &Vars) -> Result<cel::Value, cel::ExecutionError> {
@@ -120,6 +161,12 @@ impl Expr {
     pub(crate) fn is_call_of(&self, function: &str) -> bool {
         matches!(&self.tree.expr, Node::Call(call) if call.func_name == function)
     }
+}
+
+fn compile(mut tree: IdedExpr) -> IdedExpr {
+    numbers::replace_operators(&mut tree);
+    metering::install(&mut tree);
+    tree
 }
 
 fn parse_tree(source: &str) -> Result<IdedExpr, SyntaxError> {
@@ -190,6 +237,14 @@ mod tests {
             ("{'a': params.?note, 'b': params.?amount}", json!({ "b": 7500 })),
             ("money(params.amount, 'usd')", json!("$75.00")),
             ("segments('a/b')", json!(["a", "b"])),
+            ("base64.encode(params.to[0]) == base64.encode(bytes(params.to[0]))", json!(true)),
+            ("string(base64.decode('aMOp\\n'))", json!("hé")),
+            (
+                "[math.round(params.rate), math.ceil(params.amount), math.greatest(params.amount, 1.5)]",
+                json!([2, 7500, 7500]),
+            ),
+            ("joined([params.amount, params.price, 'a b', true], ',')", json!("7500,599,a b,true")),
+            ("{'a': joined(params.?tags, ','), 'b': joined(params.?to, '|')}", json!({ "b": "B@x.test|a@x.test" })),
         ] {
             assert_eq!(eval(source), Ok(Some(expected)), "{source}");
         }

@@ -2,6 +2,13 @@
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr as Node, IdedExpr};
 
+/// These stand before a function's name, as in `math.abs(x)`, and are no variables.
+pub(super) const NAMESPACES: [&str; 5] = ["base64", "lists", "math", "optional", "strings"];
+
+pub(super) fn is_namespace(tree: &IdedExpr) -> bool {
+    matches!(&tree.expr, Node::Ident(name) if NAMESPACES.contains(&name.as_str()))
+}
+
 pub(super) fn node(expr: Node) -> IdedExpr {
     IdedExpr { id: 0, expr }
 }

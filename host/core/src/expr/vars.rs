@@ -21,11 +21,19 @@ pub struct Vars {
     kept_bytes: usize,
     /// Of `response`.
     latest_bytes: usize,
+    /// No error may then quote a value.
+    pub(crate) holds_sensitive_values: bool,
 }
 
 impl Default for Vars {
     fn default() -> Self {
-        Self { context: functions::root().new_inner_scope(), answers: BTreeMap::new(), kept_bytes: 0, latest_bytes: 0 }
+        Self {
+            context: functions::root().new_inner_scope(),
+            answers: BTreeMap::new(),
+            kept_bytes: 0,
+            latest_bytes: 0,
+            holds_sensitive_values: false,
+        }
     }
 }
 
@@ -73,6 +81,12 @@ impl Vars {
     pub(crate) fn set_response(&mut self, response: &Value, bytes: usize) {
         self.set("response", response);
         self.latest_bytes = bytes;
+    }
+
+    /// Sets `pages`, which holds so many further bytes of answers.
+    pub(crate) fn set_pages(&mut self, pages: &Value, bytes: usize) {
+        self.set("pages", pages);
+        self.kept_bytes += bytes;
     }
 
     fn set_responses(&mut self) {

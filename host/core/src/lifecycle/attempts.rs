@@ -12,7 +12,7 @@ use crate::outcome::{Attempt, ErrorCode, Failure, WriteStatus};
 use crate::proposal::State;
 use crate::refusal::Refused;
 use crate::sent::EarlierWrites;
-use crate::work::{Lease, Run, Work};
+use crate::work::{Abilities, Lease, Run, Work};
 
 /// The wait before the second attempt. The third waits four times as long.
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -33,7 +33,7 @@ impl Ending {
 
 impl Step<'_> {
     /// The grant is passed on unread, since the executor verifies it before anything runs.
-    pub fn claim(&mut self, executor: String, offered_as_repeatable: bool) -> Stepped {
+    pub fn claim(&mut self, executor: String, abilities: Abilities) -> Stepped {
         if self.proposal.state != State::Approved {
             return Ok(Reply::Done);
         }
@@ -41,8 +41,12 @@ impl Step<'_> {
         if let Some(pause) = self.paused()? {
             return self.block(pause).map(|()| Reply::Done);
         }
-        let repeatable = policy.action().is_repeatable() && offered_as_repeatable;
-        if !repeatable && self.proposal.writes().may_have_happened() {
+        let repeatable = policy.action().is_repeatable() && abilities.can_repeat;
+        // An upstream recognises a repeat only by the same key.
+        let earlier_keys = self.proposal.attempts.last().map(|attempt| attempt.short_keys);
+        let short_keys = abilities.has_short_keys && earlier_keys != Some(false);
+        let keeps_keys = earlier_keys.is_none_or(|earlier| earlier == short_keys);
+        if !(repeatable && keeps_keys) && self.proposal.writes().may_have_happened() {
             return self.call_off(State::Unknown, Record::new(Actor::Gate, Event::RetryRefused)).map(|()| Reply::Done);
         }
         let now = self.context.now;
@@ -64,6 +68,7 @@ impl Step<'_> {
             started_at: now,
             could_write: policy.action().can_write(),
             repeatable,
+            short_keys,
             ..Attempt::default()
         });
         let lease = self.context.rules.limits.lease;
@@ -76,6 +81,8 @@ impl Step<'_> {
             lease_ms: lease.as_millis() as u64,
             grant: token,
             intent: self.proposal.intent.clone(),
+            sensitive: self.proposal.sensitive_values(self.context.key),
+            short_keys,
         })))
     }
 
@@ -162,6 +169,7 @@ impl Step<'_> {
         };
         if is_last && matches!(self.proposal.state, State::Running | State::Unknown) {
             self.proposal.result = run.ending.ok();
+            self.proposal.remarks = run.remarks;
         }
         match self.proposal.state {
             State::Running if is_last => self.conclude(ending, Duration::from_millis(run.retry_after_ms.unwrap_or(0))),

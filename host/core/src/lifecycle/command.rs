@@ -12,8 +12,9 @@ use crate::people::Reviewer;
 use crate::policy::Charge;
 use crate::proposal::{Proposal, State};
 use crate::refusal::Refused;
+use crate::sensitive::SensitiveValues;
 use crate::units::Timestamp;
-use crate::work::{Run, Work};
+use crate::work::{Abilities, Run, Work};
 
 #[derive(Clone, Debug)]
 pub enum Command {
@@ -44,10 +45,13 @@ pub enum Command {
         reviewer: Reviewer,
         note: Option<String>,
     },
-    /// `is_repeatable` is the executor's word on whether it could safely send the writes again.
+    /// A person asks to see its sensitive parameters.
+    Reveal {
+        reviewer: Reviewer,
+    },
     Claim {
         executor: String,
-        is_repeatable: bool,
+        abilities: Abilities,
     },
     RenewLease {
         executor: String,
@@ -138,6 +142,7 @@ pub enum Reply {
     /// Nothing was decided. Ask the advisor, then submit again.
     NeedsAdvice,
     Work(Box<Work>),
+    Revealed(SensitiveValues),
     LeaseRenewed,
     /// Another attempt may start at this time.
     RetryAt(Timestamp),

@@ -6,12 +6,15 @@ use crate::authority::Rules;
 use crate::canary;
 use crate::digest::Digest;
 use crate::intent::Intent;
+use crate::keys::SigningKey;
 use crate::manifest::{Accepted, Effect};
+use crate::masking::Masking;
 use crate::people::Caller;
 use crate::policy::Decision;
 use crate::proposal::{ActionFacts, Evidence, Origin, Proposal, State};
 use crate::refusal::Refused;
-use crate::text::close_suggestion;
+use crate::sensitive::SensitiveParams;
+use crate::text::suggestion;
 use crate::units::Timestamp;
 
 #[derive(Clone, Debug, Default)]
@@ -33,12 +36,18 @@ impl Submission {
 }
 
 /// A draft stands as blocked until it is submitted, so that one which is stored by mistake runs nothing.
-pub fn draft(id: String, caller: &Caller, submission: Submission, rules: Rules) -> Result<Proposal, Refused> {
-    let request_hash = submission.request_hash();
-    let Submission { action: name, params, target, reason, evidence, session, idempotency_key } = submission;
+pub fn draft(
+    id: String,
+    caller: &Caller,
+    submission: Submission,
+    rules: Rules,
+    key: &SigningKey,
+) -> Result<Proposal, Refused> {
+    let mut request_hash = submission.request_hash();
+    let Submission { action: name, params, target, mut reason, mut evidence, session, idempotency_key } = submission;
     let action = rules.actions.get(&name).filter(|_| caller.may_use(&name));
     let mut decision = Decision::block("The action changed as it was proposed; propose it again");
-    let Accepted { intent, summary } = match action {
+    let Accepted { mut intent, summary } = match action {
         Some(action) => {
             let accepted =
                 action.manifest.accept(&id, &caller.agent, caller.user.as_deref(), params, target.as_deref());
@@ -46,15 +55,35 @@ pub fn draft(id: String, caller: &Caller, submission: Submission, rules: Rules) 
         }
         None => {
             let known = rules.actions.keys().map(String::as_str).filter(|known| caller.may_use(known));
-            decision.reason = format!("There is no action `{name}`{}", close_suggestion(&name, known));
+            decision.reason = format!("There is no action `{name}`{}", suggestion(&name, known));
             let summary = format!("Unknown action {name}");
             let target = target.unwrap_or_default();
-            let intent =
-                Intent { agent: caller.agent.clone(), user: caller.user.clone(), action: name, target, params };
+            let intent = Intent {
+                agent: caller.agent.clone(),
+                user: caller.user.clone(),
+                action: name,
+                target,
+                params,
+                sensitive_hash: None,
+            };
             Accepted { intent, summary }
         }
     };
+    let concealed = match action {
+        Some(action) => action.manifest.sensitive.conceal(&mut intent, key),
+        // The agent may only have misspelt the action's name.
+        None => {
+            SensitiveParams::union(rules.actions.values().map(|it| &it.manifest.sensitive)).conceal(&mut intent, key)
+        }
+    };
     let intent_hash = intent.hash();
+    if let Some(concealed) = &concealed {
+        // The hash of what was sent has no salt.
+        request_hash = intent_hash;
+        let words = reason.iter_mut().chain(evidence.iter_mut().flat_map(|it| [&mut it.source, &mut it.text]));
+        let masking = Masking::of(&concealed.values);
+        words.for_each(|words| *words = masking.text(words));
+    }
     let user_aliases = caller.user_aliases.clone();
     Ok(Proposal {
         id,
@@ -67,6 +96,7 @@ pub fn draft(id: String, caller: &Caller, submission: Submission, rules: Rules) 
         first_decision: None,
         intent,
         intent_hash,
+        sealed: concealed.map(|concealed| concealed.sealed),
         summary,
         action: action.map(|action| ActionFacts {
             digest: action.digest,
@@ -84,6 +114,7 @@ pub fn draft(id: String, caller: &Caller, submission: Submission, rules: Rules) 
         grant: None,
         attempts: Vec::new(),
         result: None,
+        remarks: Default::default(),
         error: None,
         incident: None,
     })

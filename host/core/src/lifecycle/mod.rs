@@ -38,7 +38,8 @@ pub fn apply(proposal: Proposal, command: Command, context: Context) -> Result<T
             step.review(&reviewer, |step| step.resolve(&reviewer, state, note))
         }
         Command::MarkIncident { reviewer, note } => step.review(&reviewer, |step| step.mark_incident(&reviewer, note)),
-        Command::Claim { executor, is_repeatable } => step.claim(executor, is_repeatable),
+        Command::Reveal { reviewer } => step.reveal(&reviewer),
+        Command::Claim { executor, abilities } => step.claim(executor, abilities),
         Command::RenewLease { executor, grant_id } => Ok(step.renew_lease(&executor, &grant_id)),
         Command::Report { executor, grant_id, run } => step.report(executor, &grant_id, *run),
         Command::LoseExecutor => step.lose_executor(),

@@ -60,7 +60,9 @@ impl Step<'_> {
         }
         proposal.decision = evaluation.decision;
         proposal.escalations = evaluation.escalations;
-        proposal.permits = Permit::of_intent(policy.action(), &proposal.intent, &proposal.id);
+        let permits =
+            proposal.unmasked_intent(self.context.key).map(|it| Permit::of_intent(policy.action(), &it, &proposal.id));
+        proposal.permits = permits.unwrap_or_default();
         proposal.due_at = Some(self.context.now + limits.approval_ttl);
         proposal.state = State::Pending;
         Ok(())
@@ -69,6 +71,7 @@ impl Step<'_> {
     fn insert(&mut self) -> Reply {
         if self.proposal.state == State::Blocked {
             self.proposal.drop_large_parts();
+            self.proposal.sealed = None;
         }
         let proposal = &self.proposal;
         let event = Event::Proposed {

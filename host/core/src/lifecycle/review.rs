@@ -1,5 +1,6 @@
 //! What a person can do: approve, edit, deny, resolve, and mark an incident.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -12,10 +13,13 @@ use crate::authority::{
     Authorization, Eligibility, Memory, NotBlocked, Progress, RecordsError, Rules, eligibility, progress, sign_approval,
 };
 use crate::digest::Digest;
+use crate::keys::SigningKey;
 use crate::outcome::{ErrorCode, Failure};
+use crate::params::FieldError;
 use crate::people::{Person, Reviewer, folded};
 use crate::proposal::{Incident, Proposal, Review, ReviewKind, State};
 use crate::refusal::Refused;
+use crate::sensitive::MASK;
 use crate::units::Timestamp;
 
 impl Reviewer {
@@ -59,10 +63,20 @@ pub fn preview_edit(
     proposal: Proposal,
     params: Value,
     rules: Rules,
+    key: &SigningKey,
     memory: &mut dyn Memory,
     now: Timestamp,
 ) -> Result<Result<Proposal, Refused>, RecordsError> {
-    Ok(edited(&proposal, params, rules, memory, now)?.map(|edited| match edited {
+    // The preview's hash would say whether a guess was right, and nothing of a preview goes on record.
+    let sensitive = rules.action_of(&proposal).map(|action| action.manifest.sensitive.mask(&mut params.clone()));
+    if let Some((place, _)) = sensitive.into_iter().flatten().find(|(_, value)| *value != MASK) {
+        let why = format!("is sensitive, so a preview takes only `{MASK}` for it");
+        return Ok(Err(Refused::InvalidParams(vec![FieldError::new(
+            &format!("params{}", place.replace('/', ".")),
+            why,
+        )])));
+    }
+    Ok(edited(&proposal, params, rules, key, memory, now)?.map(|edited| match edited {
         Some((edited, policy)) => Proposal { decision: policy.evaluation().decision.clone(), ..edited },
         None => proposal,
     }))
@@ -76,21 +90,32 @@ fn edited(
     proposal: &Proposal,
     params: Value,
     rules: Rules,
+    key: &SigningKey,
     memory: &mut dyn Memory,
     now: Timestamp,
 ) -> Result<Edited, RecordsError> {
-    let intent = &proposal.intent;
+    let intent = proposal.unmasked_intent(key).unwrap_or(Cow::Borrowed(&proposal.intent));
     let accepted = editable(proposal, rules).and_then(|action| {
+        let mut params = params;
+        if let Some(stray) = action.manifest.sensitive.unmask_edit(&mut params, &intent.params) {
+            let field = format!("params{}", stray.replace('/', "."));
+            return Err(Refused::InvalidParams(vec![FieldError::new(
+                &field,
+                "had no value for the mask to stand for",
+            )]));
+        }
         let edit = action.manifest.accept(&proposal.id, &intent.agent, intent.user.as_deref(), params, None);
         Ok((action, edit.map_err(Refused::InvalidParams)?))
     });
     let mut edited = proposal.clone();
     match accepted {
-        Ok((_, edit)) if edit.intent == *intent => return Ok(Ok(None)),
-        Ok((action, edit)) => edited.apply_edit(action, edit),
+        Ok((_, edit)) if edit.intent.params == intent.params && edit.intent.target == intent.target => {
+            return Ok(Ok(None));
+        }
+        Ok((action, edit)) => edited.apply_edit(action, edit, key),
         Err(refused) => return Ok(Err(refused)),
     }
-    Ok(match eligibility(&edited, rules, memory, now)? {
+    Ok(match eligibility(&edited, rules, key, memory, now)? {
         Eligibility::NotBlocked(policy) => {
             edited.escalations = policy.evaluation().escalations.clone();
             if !edited.escalations.is_empty() {
@@ -170,7 +195,14 @@ impl Step<'_> {
 
     /// Replaces the parameters, and returns what policy says of them. `None` means that nothing changed.
     fn edit(&mut self, reviewer: &Reviewer, params: Value) -> Stepped<Option<NotBlocked>> {
-        let edited = edited(&self.proposal, params, self.context.rules, self.context.records, self.context.now)??;
+        let edited = edited(
+            &self.proposal,
+            params,
+            self.context.rules,
+            self.context.key,
+            self.context.records,
+            self.context.now,
+        )??;
         let Some((proposal, policy)) = edited else { return Ok(None) };
         self.proposal = proposal;
         self.add_review(reviewer, ReviewKind::Edit, None);
@@ -213,6 +245,21 @@ impl Step<'_> {
         let content = self.add_review(reviewer, ReviewKind::Resolve, note);
         let event = Event::Resolved { intent_hash: self.proposal.intent_hash };
         self.advance(state, Record::new(reviewer.actor(), event).with(content))
+    }
+
+    /// The record of it is stored before the values are shown.
+    pub fn reveal(&mut self, reviewer: &Reviewer) -> Stepped {
+        let mut revealed = Reply::Done;
+        self.review(reviewer, |step| {
+            reviewer.check_may_deny(&step.proposal)?;
+            let state = step.proposal.state;
+            let why = "it has no sensitive parameters, or they were erased when it ended".into();
+            let values = step.proposal.sensitive_values(step.context.key).ok_or(Refused::WrongState { state, why })?;
+            step.record(Record::new(reviewer.actor(), Event::Revealed { intent_hash: step.proposal.intent_hash }));
+            revealed = Reply::Revealed(values);
+            Ok(())
+        })?;
+        Ok(revealed)
     }
 
     pub fn mark_incident(&mut self, reviewer: &Reviewer, note: Option<String>) -> Stepped<()> {

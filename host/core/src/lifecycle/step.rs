@@ -89,6 +89,7 @@ impl<'a> Step<'a> {
         self.proposal.state = next;
         if next.has_ended() {
             self.proposal.due_at = None;
+            self.proposal.sealed = None;
         }
         self.record_change(Record { code: self.proposal.error.as_ref().map(|error| error.code), ..record });
         Ok(())
@@ -143,7 +144,7 @@ impl<'a> Step<'a> {
     }
 
     pub fn eligibility(&mut self) -> Stepped<Eligibility> {
-        Ok(eligibility(&self.proposal, self.context.rules, self.context.records, self.context.now)?)
+        Ok(eligibility(&self.proposal, self.context.rules, self.context.key, self.context.records, self.context.now)?)
     }
 
     /// Ends a stored proposal that may no longer go ahead, and otherwise returns the proof that it may.

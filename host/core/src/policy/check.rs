@@ -138,6 +138,10 @@ impl Faults {
         if !errors.is_empty() {
             return self.errors.extend(errors);
         }
+        let always = found.iter().map(|(_, findings)| findings.failure.as_ref()).collect::<Option<Vec<_>>>();
+        if let Some([why, ..]) = always.as_deref() {
+            return self.warnings.push(place.fault(format!("{why}, and so the proposal is blocked")).sure_to_fail());
+        }
         let guarded = expr.mentions("action") || expr.source().contains("has(") || expr.source().contains(".?");
         let mut warnings = std::collections::BTreeSet::new();
         for (action, findings) in found {
@@ -148,6 +152,8 @@ impl Faults {
                     .iter()
                     .map(|path| format!("`{path}` is optional, and without it this blocks; test `has({path})` first")),
             );
+            let failure = findings.failure.filter(|_| !guarded);
+            warnings.extend(failure.map(|why| format!("this would block `{action}`: {why}")));
             let missing = findings.errors.first().filter(|_| !guarded);
             warnings.extend(missing.map(|why| format!("this would block `{action}`, where {why}")));
         }

@@ -77,7 +77,14 @@ fn lets_through(text: &str, case: &Case, words: &Words) -> Vec<bool> {
     let params = json!({ "amount": case.amount });
     let evidence = [Evidence { source: "ticket".into(), text: words.evidence.into() }];
     let flags = canary::flags(Some(words.reason), &evidence, &params);
-    let intent = Intent { agent: "bot".into(), user: None, action: "pay.out".into(), target: "t".into(), params };
+    let intent = Intent {
+        agent: "bot".into(),
+        user: None,
+        action: "pay.out".into(),
+        target: "t".into(),
+        params,
+        ..Intent::default()
+    };
     let history = History { labels: Vec::new(), session_age: std::time::Duration::from_secs(words.session_seconds) };
     let question = Question {
         intent: &intent,

@@ -32,6 +32,7 @@ impl Question<'_> {
     /// Makes only the variables that are `mentioned`, since making one costs more than evaluating a rule.
     pub(super) fn vars(&self, mentioned: &BTreeSet<String>) -> Vars {
         let mut vars = Vars::default();
+        vars.holds_sensitive_values = !self.manifest.sensitive.is_empty();
         let History { labels, session_age } = &self.history;
         for name in mentioned {
             match name.as_str() {

@@ -27,7 +27,14 @@ pub(super) fn policy(text: &str) -> Policy {
 
 fn evaluate(text: &str, effect: &str, amount: i64) -> Evaluation {
     let params = json!({ "amount": amount });
-    let intent = Intent { agent: "bot".into(), user: None, action: "pay.out".into(), target: "t".into(), params };
+    let intent = Intent {
+        agent: "bot".into(),
+        user: None,
+        action: "pay.out".into(),
+        target: "t".into(),
+        params,
+        ..Intent::default()
+    };
     policy(text).evaluate(&Question {
         intent: &intent,
         manifest: &manifest("pay.out", effect),

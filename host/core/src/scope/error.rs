@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::expr::ExprError;
+use crate::sensitive::MASK;
 use crate::source::Place;
 use crate::text::excerpt;
 
@@ -15,8 +16,9 @@ pub enum Violation {
     /// Tells of the rule that the request came nearest to.
     #[error("{place} {cause} (in {request})")]
     Mismatch { place: Place, cause: Box<Mismatch>, request: String },
-    #[error("{place}: {cause}")]
-    Unfillable { place: Place, cause: Box<BindError> },
+    /// The `otherwise` of a rule whose `when` is false.
+    #[error("{0}")]
+    Otherwise(String),
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -56,6 +58,8 @@ pub enum Mismatch {
     UnexpectedBody,
     #[error("permits a form, but the body is not UTF-8")]
     NotAForm,
+    #[error("permits a multipart body, but this is not one, or its `Content-Type` gives no boundary")]
+    NotMultipart,
     #[error("permits JSON, but the body is not strict JSON: {0}")]
     NotJson(std::sync::Arc<crate::json::JsonError>),
     #[error("permits no control character, but header `{}` has one", excerpt(.0, 80))]
@@ -70,6 +74,21 @@ pub enum Mismatch {
     NotARepeat,
     #[error("leaves the handler a choice, and nobody knows what an earlier attempt chose")]
     UnknownChoice,
+}
+
+impl Mismatch {
+    /// For an action with sensitive parameters, which a handler could have put anywhere.
+    pub(super) fn without_values(self) -> Self {
+        let masked = |value: Option<Value>| value.map(|_| MASK.into());
+        match self {
+            Self::Unfillable(cause) => cause.without_values().into(),
+            Self::Path { .. } => Self::Path { permitted: "that it states".into(), sent: "another".into() },
+            Self::Field { name, bound, sent } => Self::Field { name, bound: masked(bound), sent: masked(sent) },
+            Self::Unlisted(_) => Self::Unlisted(MASK.into()),
+            Self::ControlCharacter(_) => Self::ControlCharacter(MASK.into()),
+            other => other,
+        }
+    }
 }
 
 impl From<ExprError> for Mismatch {
@@ -95,17 +114,38 @@ pub enum BindError {
     Wildcard,
     #[error("`body` gives {0}, not text")]
     BodyNotText(&'static str),
-    #[error("`for_each` gives {0}, not a list")]
+    #[error("a list is needed, but its expression gives {0}")]
     NotAList(&'static str),
     #[error("`{expression}` has {count} items, and the action takes at most {most}")]
     TooManyItems { expression: String, count: usize, most: usize },
-    #[error("its requests together pass the `request` limit")]
-    TooLarge,
+    #[error("the key `{}` is empty or holds a bracket, so in a form or query it would read as another", excerpt(.0, 100))]
+    AmbiguousKey(String),
+    #[error("an item of a list is null or empty, which a form or query cannot send")]
+    EmptyItem,
+    #[error("`{expression}` holds `{separator}`, which parts it from the value before it in the path")]
+    Separator { expression: String, separator: String },
+    #[error(
+        "a part's file name must be text with no quote, backslash, control character or `..`, and its type a media type"
+    )]
+    PartHeader,
+    #[error("header `{}` holds a line break or another control character", excerpt(.0, 80))]
+    Header(String),
+    /// The `otherwise` of a rule whose `when` is false.
+    #[error("{0}")]
+    Otherwise(String),
     #[error("the names of its fields come to more than {} MiB; send shorter keys or fewer values", .0 >> 20)]
     NamesTooLong(usize),
 }
 
 impl BindError {
+    pub(crate) fn without_values(self) -> Self {
+        match self {
+            Self::Segment { expression, .. } => Self::Segment { expression, value: MASK.into() },
+            Self::AmbiguousKey(_) => Self::AmbiguousKey(MASK.into()),
+            other => other,
+        }
+    }
+
     pub(super) fn is_too_costly(&self) -> bool {
         matches!(self, Self::Expr(cause) if cause.is_too_costly())
     }

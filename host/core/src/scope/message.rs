@@ -15,13 +15,6 @@ pub struct Request {
     pub body: Bytes,
 }
 
-/// A request that a manifest fully states.
-#[derive(Debug)]
-pub struct BoundRequest {
-    pub request: Request,
-    pub optional: bool,
-}
-
 /// An upstream's answer, decoded and scrubbed.
 #[derive(Clone, Debug, Default)]
 pub struct Answer {

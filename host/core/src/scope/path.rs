@@ -7,6 +7,7 @@ use super::error::{BindError, Mismatch};
 use crate::expr::{Expr, Vars};
 use crate::json;
 use crate::percent::{decode, encode};
+use crate::sensitive::MASK;
 use crate::template::{Part, Template, scalar};
 
 /// A value under more layers of percent-encoding than this is refused unread.
@@ -39,14 +40,15 @@ pub(super) struct PathPattern(Vec<Segment>);
 
 #[derive(Debug)]
 enum Segment {
-    One(Template),
+    /// With each part whose value must not hold the text before it, or two pairs of values would read alike.
+    One(Template, Vec<usize>),
     Several(Expr),
     AnyOne,
     Rest,
 }
 
 impl PathPattern {
-    pub fn new(template: Template) -> Result<Self, PatternError> {
+    pub fn new(template: Template, is_free_text: &dyn Fn(&Expr) -> bool) -> Result<Self, PatternError> {
         // The first entry stands for what precedes the leading slash.
         let mut pieces = vec![Vec::new()];
         for part in template.parts {
@@ -74,14 +76,17 @@ impl PathPattern {
         pieces
             .into_iter()
             .enumerate()
-            .map(|(at, parts)| Segment::new(parts, at == last))
+            .map(|(at, parts)| Segment::new(parts, at == last, is_free_text))
             .collect::<Result<_, _>>()
             .map(Self)
     }
 
     /// The encoded path to send, if `sent` (decoded segments) is permitted.
     pub fn check(&self, sent: &[&str], vars: &Vars) -> Result<String, Mismatch> {
-        let differs = || Mismatch::Path { permitted: self.describe(Some(vars)), sent: format!("/{}", sent.join("/")) };
+        let differs = || Mismatch::Path {
+            permitted: self.describe(Some(vars), &|_| false),
+            sent: format!("/{}", sent.join("/")),
+        };
         // HTTP cannot tell an empty path from `/`.
         let mut rest = if self.0.is_empty() && sent == [""] { &[] } else { sent }.iter();
         let mut path = String::new();
@@ -112,7 +117,7 @@ impl PathPattern {
         let open_ended = self.0.iter().position(|segment| matches!(segment, Segment::Several(_) | Segment::Rest));
         (open_ended.is_some() || sent.len() == self.0.len() || (self.0.is_empty() && sent == [""]))
             && self.0[..open_ended.unwrap_or(self.0.len())].iter().zip(sent).all(|(segment, sent)| match segment {
-                Segment::One(text) if text.expressions().next().is_none() => {
+                Segment::One(text, _) if text.expressions().next().is_none() => {
                     decode(&text.to_string()).as_deref() == Some(sent)
                 }
                 _ => true,
@@ -127,15 +132,25 @@ impl PathPattern {
     /// Refuses a value that can never stand in a path. Any other fault shows only if the rule is used.
     pub fn check_values(&self, vars: &Vars) -> Result<(), BindError> {
         let mut faults = self.0.iter().filter_map(|segment| segment.fill(vars).err());
-        let is_unusable = |fault: &BindError| matches!(fault, BindError::Segment { value, .. } if !value.is_empty());
+        let is_unusable = |fault: &BindError| match fault {
+            BindError::Segment { value, .. } => !value.is_empty(),
+            other => matches!(other, BindError::Separator { .. }),
+        };
         faults.find(|fault| is_unusable(fault) || fault.is_too_costly()).map_or(Ok(()), Err)
     }
 
+    /// Fills in whatever can be filled in before the run, for its errors.
+    pub fn check_known(&self, vars: &Vars, is_unknown: &dyn Fn(&Expr) -> bool) -> Result<(), BindError> {
+        let mut known = self.0.iter().filter(|segment| !segment.expressions().into_iter().any(is_unknown));
+        known.try_for_each(|segment| segment.fill(vars).map(drop))
+    }
+
     /// The path with what can be filled in now, and the rest as it is written.
-    pub fn describe(&self, vars: Option<&Vars>) -> String {
+    pub fn describe(&self, vars: Option<&Vars>, is_sensitive: &dyn Fn(&Expr) -> bool) -> String {
         let describe = |segment: &Segment| match (vars.and_then(|vars| segment.fill(vars).ok()), segment) {
+            (Some(_), _) if segment.expressions().into_iter().any(is_sensitive) => MASK.into(),
             (Some(filled), _) => filled.join("/"),
-            (_, Segment::One(template)) => template.to_string(),
+            (_, Segment::One(template, _)) => template.to_string(),
             (_, Segment::Several(expr)) => format!("{{{{ {} }}}}", expr.source()),
             (_, Segment::AnyOne) => "*".into(),
             (_, Segment::Rest) => "**".into(),
@@ -147,17 +162,21 @@ impl PathPattern {
         self.0.iter().any(|segment| matches!(segment, Segment::AnyOne | Segment::Rest))
     }
 
-    pub fn mentions(&self, variable: &str) -> bool {
-        self.0.iter().any(|segment| match segment {
-            Segment::One(template) => template.mentions(variable),
-            Segment::Several(expr) => expr.mentions(variable),
-            Segment::AnyOne | Segment::Rest => false,
-        })
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.0.iter().flat_map(Segment::expressions)
     }
 }
 
 impl Segment {
-    fn new(parts: Vec<Part>, last: bool) -> Result<Self, PatternError> {
+    fn expressions(&self) -> Vec<&Expr> {
+        match self {
+            Self::One(template, _) => template.expressions().collect(),
+            Self::Several(expr) => vec![expr],
+            Self::AnyOne | Self::Rest => Vec::new(),
+        }
+    }
+
+    fn new(parts: Vec<Part>, last: bool, is_free_text: &dyn Fn(&Expr) -> bool) -> Result<Self, PatternError> {
         let text_has = |test: fn(&str) -> bool| parts.iter().any(|part| matches!(part, Part::Text(text) if test(text)));
         match parts.as_slice() {
             [] if !last => Err(PatternError::EmptySegment),
@@ -169,7 +188,16 @@ impl Segment {
             [Part::Expr(expr)] if expr.is_call_of("segments") => Ok(Self::Several(expr.clone())),
             _ if text_has(|text| text.contains('*')) => Err(PatternError::PartialWildcard),
             _ if text_has(has_broken_escape) => Err(PatternError::BrokenEscape),
-            _ => Ok(Self::One(Template { parts })),
+            _ => {
+                let is_ambiguous = |three: &[Part]| matches!(three, [Part::Expr(first), Part::Text(_), Part::Expr(second)] if is_free_text(first) && is_free_text(second));
+                let parted = parts
+                    .windows(3)
+                    .enumerate()
+                    .filter(|(_, three)| is_ambiguous(three))
+                    .map(|(at, _)| at + 2)
+                    .collect();
+                Ok(Self::One(Template { parts }, parted))
+            }
         }
     }
 
@@ -182,7 +210,15 @@ impl Segment {
             Ok(encode(&text))
         };
         match self {
-            Self::One(template) => {
+            Self::One(template, parted) => {
+                for at in parted {
+                    if let [Part::Text(separator), Part::Expr(expr)] = &template.parts[at - 1..=*at]
+                        && let separator = decode(separator).unwrap_or_default()
+                        && format!("{separator}{}", scalar(expr, vars)?).rfind(&separator) != Some(0)
+                    {
+                        return Err(BindError::Separator { expression: expr.source().into(), separator });
+                    }
+                }
                 let fill = |part: &Part| match part {
                     Part::Text(text) => Ok(text.clone()),
                     Part::Expr(expr) => usable(scalar(expr, vars)?, expr),
@@ -215,7 +251,7 @@ fn has_broken_escape(text: &str) -> bool {
 
 /// Whether some server could read a `.` or `..` segment out of this text. Proxies decode escapes, at
 /// times twice, before they resolve a path. Some drop what follows `;`, or spaces and control characters.
-fn climbs(text: &str) -> bool {
+pub(super) fn climbs(text: &str) -> bool {
     let mut text = text.to_ascii_lowercase();
     for _ in 0..MOST_DECODINGS {
         let mut plainer = percent_encoding::percent_decode_str(&text).decode_utf8_lossy().into_owned();

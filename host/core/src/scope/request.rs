@@ -9,6 +9,7 @@ use url::Url;
 use super::error::{Malformed, Mismatch};
 use super::fields::Pairs;
 use super::message::Request;
+use super::multipart::{self, Part};
 use crate::json::{self, JsonError};
 use crate::percent::decode;
 use crate::upstream::Upstream;
@@ -22,6 +23,7 @@ pub(super) struct Parsed<'a> {
     /// Parsed at most once, however many rules and items the request is held to.
     form: OnceCell<Option<Pairs>>,
     json: OnceCell<Result<Option<Value>, Arc<JsonError>>>,
+    parts: OnceCell<Option<Vec<Part>>>,
     origin: Url,
     segments: Vec<String>,
 }
@@ -45,6 +47,7 @@ impl<'a> Parsed<'a> {
             body: &request.body,
             form: OnceCell::new(),
             json: OnceCell::new(),
+            parts: OnceCell::new(),
             origin: Url::parse(&format!("{scheme}://{authority}")).map_err(|_| Malformed::NotAbsolute)?,
             segments: path.split('/').skip(1).map(decode).collect::<Option<_>>().ok_or(Malformed::NotText("path"))?,
         })
@@ -52,6 +55,14 @@ impl<'a> Parsed<'a> {
 
     pub fn form(&self) -> Result<&Pairs, Mismatch> {
         self.form.get_or_init(|| parse_pairs(self.body)).as_ref().ok_or(Mismatch::NotAForm)
+    }
+
+    pub fn parts(&self) -> Result<&[Part], Mismatch> {
+        let parse = || {
+            let (_, content_type) = self.headers.iter().find(|(name, _)| name == "content-type")?;
+            multipart::parse(content_type, self.body.clone())
+        };
+        self.parts.get_or_init(parse).as_deref().ok_or(Mismatch::NotMultipart)
     }
 
     /// `None` when there is no body.

@@ -1,90 +1,27 @@
-//! One `[[egress]]` rule: how it is read, and how a request is held to it.
+//! One `[[egress]]` rule, and how a request is held to it.
+
+use std::sync::Arc;
 
 use bytes::Bytes;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::body::{Body, Written};
 use super::error::{BindError, Mismatch, Miss, Stage};
-use super::fields::{Fields, Pairs, serialise};
+use super::fields::{Fields, Naming, Pairs, serialise};
 use super::message::Request;
+use super::pages::Pages;
 use super::path::PathPattern;
 use super::request::Parsed;
-use super::shape::{Bound, Shape};
+use super::shape::{Shape, items_of};
 use crate::digest::Digest;
-use crate::expr::{Expr, Reader, Types, Vars, under_one_limit};
-use crate::json;
+use crate::expr::{Expr, Vars, under_one_limit};
+use crate::sensitive::SensitiveParams;
 use crate::source::{Fault, Place};
-use crate::text::suggestion;
+use crate::template::Template;
 use crate::upstream::{Upstream, is_header_name};
 
-const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
-const DEFAULT_READS: usize = 20;
 /// Each call is kept with its proposal.
 pub(super) const MOST_CALLS: usize = 1000;
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct RuleFile {
-    /// Offers this rule's 2xx answers to later rules as `responses.NAME`.
-    name: Option<String>,
-    /// An `[upstreams.NAME]` of the settings.
-    upstream: String,
-    method: String,
-    /// Below the upstream's base path. `*` is any one segment, and a final `**` the rest.
-    path: String,
-    /// A table of fields, or `"*"`. Without it there is no query string.
-    query: Option<Value>,
-    /// A table of form fields, or `"*"`.
-    form: Option<Value>,
-    /// The JSON body, or `"*"`.
-    json: Option<Value>,
-    /// The body as text, or `"*"`.
-    body: Option<String>,
-    /// Every header that the handler may set, other than `Accept`.
-    headers: Option<Map<String, Value>>,
-    /// For each approval if it writes, and for each attempt if it reads. The default is 1 for a write and 20 for a read.
-    max_calls: Option<usize>,
-    /// Marks a request that changes nothing although it is not a GET or HEAD.
-    #[serde(default)]
-    reads: bool,
-    /// An expression that must be true for the rule to apply.
-    when: Option<String>,
-    /// Rules in one group share one count.
-    group: Option<String>,
-    /// An expression that gives a list. One call is permitted for each `item`.
-    for_each: Option<String>,
-    /// An expression on `response` that is true when the upstream refused the request.
-    refused_when: Option<String>,
-    /// The action can succeed although this request is refused.
-    #[serde(default)]
-    optional: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum BodyKind {
-    Form,
-    Json,
-    Raw,
-}
-
-impl BodyKind {
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::Form => "form",
-            Self::Json => "json",
-            Self::Raw => "body",
-        }
-    }
-
-    fn content_type(self) -> Option<&'static str> {
-        match self {
-            Self::Form => Some("application/x-www-form-urlencoded"),
-            Self::Json => Some("application/json"),
-            Self::Raw => None,
-        }
-    }
-}
 
 #[derive(Debug)]
 pub struct Rule {
@@ -94,16 +31,23 @@ pub struct Rule {
     pub method: String,
     pub writes: bool,
     pub optional: bool,
-    /// `None` only with `for_each`, where the list sets the count.
-    pub(super) max_calls: Option<usize>,
-    pub(crate) group: Option<String>,
+    /// Absent when its `for_each` sets the count.
+    pub max_calls: Option<usize>,
+    pub group: Option<String>,
     pub(super) when: Option<Expr>,
+    pub(super) only_if: Option<String>,
+    pub(super) otherwise: Option<Template>,
     pub(super) for_each: Option<Expr>,
+    pub(super) pages: Option<Pages>,
     pub(super) refused_when: Option<Expr>,
+    pub(super) accepted_when: Option<Expr>,
+    /// A condition, and what has yet to happen if it holds.
+    pub(super) unfinished: Option<(Expr, String)>,
     pub(super) path: PathPattern,
     pub(super) query: Shape,
     pub(super) headers: Shape,
-    pub(super) body: Option<(BodyKind, Shape)>,
+    pub(super) body: Body,
+    pub(super) naming: Naming,
 }
 
 pub(super) struct Checked {
@@ -115,149 +59,95 @@ pub(super) struct Checked {
 
 impl Checked {
     /// Equal for two requests of one rule only if the upstream gets the same from both.
-    pub fn digest(&self) -> Digest {
+    pub fn fingerprint(&self) -> String {
         let mut headers = self.headers.clone();
         // The sort is stable, so the values of one header keep their order.
         headers.sort_by(|a, b| a.0.cmp(&b.0));
-        Digest::of(json!([self.path, self.query, headers, Digest::of(&self.body)]).to_string())
+        json!([self.path, self.query, headers, Digest::of(&self.body)]).to_string()
     }
 }
 
 impl Rule {
-    /// `written` is the same list as JSON, in which numbers have their normal form.
-    pub(crate) fn parse_all(
-        files: &[RuleFile],
-        written: &Value,
-        reader: &mut Reader,
-        types: &Types,
-    ) -> Result<Vec<Self>, Fault> {
-        let names: Vec<_> = files.iter().filter_map(|file| file.name.as_deref()).collect();
-        let list = json!({ "type": "array", "items": answer_type() });
-        let types = if names.is_empty() {
-            types.clone()
-        } else {
-            types.clone().with("responses", Types::table(names.iter().map(|name| (*name, list.clone()))))
-        };
-        let mut rules: Vec<Self> = Vec::new();
-        for (index, file) in files.iter().enumerate() {
-            let rule = Self::parse(file, &written[index], &index.to_string(), reader, &types)?;
-            if rule.name.is_some() && rules.iter().any(|earlier| earlier.name == rule.name) {
-                return Err(rule.place.fault("an earlier rule has this `name`"));
-            }
-            let peers = rules.iter().filter(|earlier| rule.group.is_some() && earlier.group == rule.group);
-            if peers.clone().any(|peer| peer.max_calls != rule.max_calls)
-                || (rule.group.is_some() && rule.max_calls.is_none())
-            {
-                return Err(rule
-                    .place
-                    .fault("rules in one `group` share one count, so give them the same `max_calls`"));
-            }
-            rules.push(rule);
-        }
-        Ok(rules)
-    }
-
-    fn parse(file: &RuleFile, written: &Value, index: &str, reader: &mut Reader, types: &Types) -> Result<Self, Fault> {
-        let at = |key| ["egress", index, key];
-        let source = reader.source;
-        let method = file.method.to_ascii_uppercase();
-        if !METHODS.contains(&method.as_str()) {
-            return Err(
-                source.fault(&at("method"), format!("unknown method `{method}`{}", suggestion(&method, METHODS)))
-            );
-        }
-        if file.max_calls.is_some_and(|max| !(1..=MOST_CALLS).contains(&max)) {
-            return Err(source.fault(&at("max_calls"), format!("`max_calls` must be from 1 to {MOST_CALLS}")));
-        }
-        let writes = !file.reads && !matches!(method.as_str(), "GET" | "HEAD");
-        let when = file.when.as_ref().map(|text| reader.condition(&at("when"), text, types)).transpose()?;
-        let for_each =
-            file.for_each.as_ref().map(|text| reader.expression(&at("for_each"), text, types)).transpose()?;
-        let types = if for_each.is_some() { types.clone().with("item", json!({})) } else { types.clone() };
-        let refused_when = (file.refused_when.as_ref())
-            .map(|text| reader.condition(&at("refused_when"), text, &types.clone().with("response", answer_type())))
-            .transpose()?;
-        let path = PathPattern::new(reader.template(&at("path"), &file.path, &types)?);
-
-        let mut shape = |key: &'static str, flat: bool| {
-            let shape = Shape::parse(written.get(key).unwrap_or(&json!({})), &at(key), reader, &types)?;
-            if flat && matches!(shape, Shape::Literal(_) | Shape::List(_)) {
-                Err(source.fault(&at(key), format!("`{key}` must be a table of fields, or \"*\"")))
-            } else {
-                Ok(shape)
-            }
-        };
-        let body = match (&file.form, &file.json, &file.body) {
-            (None, None, None) => None,
-            (Some(_), None, None) => Some((BodyKind::Form, shape("form", true)?)),
-            (None, Some(_), None) => Some((BodyKind::Json, shape("json", false)?)),
-            (None, None, Some(_)) => Some((BodyKind::Raw, shape("body", false)?)),
-            _ => return Err(source.fault(&["egress", index], "a rule takes one of `form`, `json` and `body`")),
-        };
-        let names: Vec<_> = file.headers.iter().flatten().map(|(name, _)| name).collect();
-        let repeated = |name: &str| names.iter().filter(|other| other.eq_ignore_ascii_case(name)).count() > 1;
-        if let Some(name) = names.iter().find(|name| !is_header_name(name) || repeated(name)) {
-            return Err(source.fault(&at("headers"), format!("`{name}` is repeated, or is not a header name")));
-        }
-        Ok(Self {
-            place: source.place(&["egress", index]),
-            name: file.name.clone(),
-            upstream: file.upstream.clone(),
-            max_calls: file.max_calls.or(for_each.is_none().then_some(if writes { 1 } else { DEFAULT_READS })),
-            group: file.group.clone(),
-            path: path.map_err(|why| source.fault(&at("path"), why))?,
-            query: if file.query.is_some() { shape("query", true)? } else { Shape::Map(Default::default()) },
-            headers: shape("headers", true)?,
-            method,
-            writes,
-            optional: file.optional,
-            when,
-            for_each,
-            refused_when,
-            body,
-        })
+    pub(crate) fn escapes_values(&self) -> bool {
+        self.body.escapes_values()
     }
 
     pub(crate) fn check_against(&self, upstream: &Upstream) -> Result<(), Fault> {
         let header = self.headers.keys().find(|name| upstream.owns_header(&name.to_ascii_lowercase()));
         match header.or_else(|| self.query.keys().find(|name| upstream.owns_query_field(name))) {
+            Some(name) if name.eq_ignore_ascii_case("user-agent") => {
+                Err(self.place.fault("the host sets `User-Agent` itself; give the upstream a `user_agent`"))
+            }
             Some(name) => Err(self.place.fault(format!("the host sets `{name}` itself; remove it from this rule"))),
             None => Ok(()),
         }
     }
 
     fn shapes(&self) -> impl Iterator<Item = &Shape> {
-        [&self.query, &self.headers].into_iter().chain(self.body.as_ref().map(|(_, shape)| shape))
+        [&self.query, &self.headers].into_iter().chain(self.body.shapes())
+    }
+
+    /// Those that make up a request.
+    pub(super) fn request_expressions(&self) -> impl Iterator<Item = &Expr> {
+        let fields = self.query.expressions().into_iter().chain(self.headers.expressions());
+        self.path.expressions().chain(fields).chain(self.body.expressions())
     }
 
     pub(crate) fn can_refuse(&self) -> bool {
         self.refused_when.is_some()
     }
 
+    pub(crate) fn has_pages(&self) -> bool {
+        self.pages.is_some()
+    }
+
+    pub(crate) fn has_wildcard(&self) -> bool {
+        self.path.has_wildcard() || self.shapes().any(Shape::has_wildcard)
+    }
+
     pub(crate) fn lists_from_answers(&self) -> bool {
-        self.for_each.as_ref().is_some_and(|list| list.mentions("responses"))
+        self.for_each.as_ref().is_some_and(Expr::reads_answers)
+    }
+
+    pub(super) fn depends_on_answers(&self) -> bool {
+        self.when.iter().chain(&self.for_each).any(Expr::reads_answers)
+    }
+
+    /// Whether an answer to the rule of this name can change which calls this rule offers.
+    pub(super) fn depends_on_answers_to(&self, name: &str) -> bool {
+        self.when.iter().chain(&self.for_each).any(|expr| expr.may_read("responses", name))
+    }
+
+    /// Whether the parameters alone settle every byte of its requests.
+    pub(crate) fn has_fixed_requests(&self) -> bool {
+        !(self.lists_from_answers() || self.has_wildcard() || self.request_expressions().any(Expr::reads_answers))
+    }
+
+    /// Whether a sensitive parameter could stand in the URL, and whether it could in the body.
+    pub(super) fn may_send(&self, sensitive: &SensitiveParams) -> (bool, bool) {
+        if sensitive.is_empty() {
+            return (false, false);
+        }
+        let is_in_list = self.for_each.as_ref().is_some_and(|list| sensitive.is_read_by(list));
+        let reads = |expr: &Expr| sensitive.is_read_by(expr) || (is_in_list && expr.mentions("item"));
+        let is_in_url = self.path.has_wildcard()
+            || self.query.has_wildcard()
+            || self.path.expressions().chain(self.query.expressions()).any(reads);
+        let is_in_body =
+            self.body.shapes().into_iter().any(Shape::has_wildcard) || self.body.expressions().into_iter().any(reads);
+        (is_in_url, is_in_body)
     }
 
     /// One entry for each request that the rule stands for: its `for_each` item, or `None` if it has no list.
     pub(super) fn items(&self, vars: &Vars) -> Result<Vec<Option<Value>>, BindError> {
-        let Some(list) = &self.for_each else { return Ok(vec![None]) };
-        match list.eval_keeping_doubles(vars)? {
-            Some(Value::Array(items)) if items.len() > MOST_CALLS => {
-                Err(BindError::TooManyItems { expression: list.source().into(), count: items.len(), most: MOST_CALLS })
-            }
-            Some(Value::Array(items)) => Ok(items.into_iter().map(Some).collect()),
-            None => Ok(Vec::new()),
-            Some(other) => Err(BindError::NotAList(json::kind(&other))),
-        }
+        items_of(self.for_each.as_ref(), MOST_CALLS, vars)
     }
 
     /// Refuses a list from the parameters that is longer than this rule could get through.
     pub(crate) fn check_list(&self, vars: &Vars) -> Result<(), BindError> {
-        let Some(list) = self.for_each.as_ref().filter(|_| !self.lists_from_answers()) else { return Ok(()) };
-        match (list.eval(vars), self.max_calls.unwrap_or(MOST_CALLS)) {
-            (Ok(Some(Value::Array(items))), most) if items.len() > most => {
-                Err(BindError::TooManyItems { expression: list.source().into(), count: items.len(), most })
-            }
+        let list = self.for_each.as_ref().filter(|_| !self.lists_from_answers());
+        match items_of(list, self.max_calls.unwrap_or(MOST_CALLS), vars) {
+            Err(why @ BindError::TooManyItems { .. }) => Err(why),
             _ => Ok(()),
         }
     }
@@ -274,42 +164,39 @@ impl Rule {
             // What depends on answers cannot be filled in yet, and is checked during the run.
             items => items.unwrap_or_else(|_| vec![None]),
         };
-        under_one_limit(|| {
-            for item in items {
-                if let Some(item) = &item {
-                    vars.set("item", item);
-                }
-                self.path.check_values(vars)?;
+        for_each_item(items, vars, |vars| self.path.check_values(vars))
+    }
+
+    /// For a rule that `builtin:request` sends: refuses parameters with which it is sure to fail, whatever
+    /// upstreams answer. Returns whether it may send anything.
+    pub(crate) fn rehearse(&self, vars: &mut Vars) -> Result<bool, BindError> {
+        match self.when.as_ref().map(|when| (when, when.holds(vars))) {
+            Some((_, Ok(false))) => {
+                return self.stop_reason(vars).map_or(Ok(false), |why| Err(BindError::Otherwise(why)));
             }
-            Ok(())
-        })
+            Some((when, Err(why))) if !when.reads_answers() || why.missing_param().is_some() => return Err(why.into()),
+            _ => {}
+        }
+        let is_unknown = |expr: &Expr| {
+            expr.reads_answers() || expr.mentions("part") || (self.lists_from_answers() && expr.mentions("item"))
+        };
+        let items = if self.lists_from_answers() { vec![None] } else { self.items(vars)? };
+        let may_send = !items.is_empty();
+        let is_known = !self.lists_from_answers() && !self.request_expressions().any(Expr::reads_answers);
+        for_each_item(items, vars, |vars| {
+            if is_known {
+                return self.build("", vars).map(drop);
+            }
+            self.path.check_values(vars)?;
+            self.path.check_known(vars, &is_unknown)?;
+            self.shapes().try_for_each(|shape| shape.check_known(vars, &is_unknown))
+        })?;
+        Ok(may_send)
     }
 
-    pub(super) fn depends_on_answers(&self) -> bool {
-        self.when.iter().chain(&self.for_each).any(|expr| expr.mentions("responses"))
-    }
-
-    /// Whether an answer to the rule of this name can change which calls this rule offers.
-    pub(super) fn depends_on_answers_to(&self, name: &str) -> bool {
-        self.when.iter().chain(&self.for_each).any(|expr| expr.may_read("responses", name))
-    }
-
-    pub(super) fn reads_answers(&self) -> bool {
-        self.depends_on_answers()
-            || self.refused_when.as_ref().is_some_and(|refused| refused.mentions("responses"))
-            || self.path.mentions("responses")
-            || self.shapes().any(|shape| shape.mentions("responses"))
-    }
-
-    /// Whether the parameters alone settle every byte of its requests.
-    pub(crate) fn has_fixed_requests(&self) -> bool {
-        !(self.lists_from_answers() || self.path.has_wildcard() || self.path.mentions("responses"))
-            && self.shapes().all(|shape| !shape.has_wildcard() && !shape.mentions("responses"))
-    }
-
-    /// Whether the parameters also settle whether it applies.
-    pub(crate) fn is_fully_bound(&self) -> bool {
-        self.has_fixed_requests() && !self.depends_on_answers()
+    /// Its `otherwise`, filled in as far as it can be.
+    pub(super) fn stop_reason(&self, vars: &Vars) -> Option<String> {
+        self.otherwise.as_ref().map(|message| message.sentence(vars).unwrap_or_else(|_| message.to_string()))
     }
 
     pub(super) fn resembles(&self, method: &str, segments: &[&str]) -> bool {
@@ -321,7 +208,7 @@ impl Rule {
         sent: &Parsed,
         segments: &[&str],
         upstream: &Upstream,
-        vars: &Vars,
+        vars: &mut Vars,
     ) -> Result<Checked, Miss> {
         let path = self.path.check(segments, vars).map_err(|why| {
             if self.resembles(sent.method, segments) { (Stage::Condition, why) } else { (Stage::Path, why) }
@@ -331,92 +218,87 @@ impl Rule {
         }
         let mut query = sent.query.clone();
         query.retain(|(name, _)| !upstream.owns_query_field(name));
-        check_flat(&self.query, &query, vars).map_err(|why| (Stage::Query, why))?;
-        Ok(Checked {
-            path,
-            query: serialise(&query),
-            body: self.check_body(sent, vars).map_err(|why| (Stage::Body, why))?,
-            headers: self.check_headers(sent, upstream, vars).map_err(|why| (Stage::Headers, why))?,
-        })
+        self.query.check_fields(&query, &self.naming, vars).map_err(|why| (Stage::Query, why))?;
+        let body = self.body.check(sent, &self.naming, vars).map_err(|why| (Stage::Body, why))?;
+        let headers = self.check_headers(sent, upstream, &body, vars).map_err(|why| (Stage::Headers, why))?;
+        Ok(Checked { path, query: serialise(&query), headers, body: body.bytes })
     }
 
-    fn check_body(&self, request: &Parsed, vars: &Vars) -> Result<Bytes, Mismatch> {
-        let sent = request.body;
-        match &self.body {
-            None if sent.is_empty() => Ok(Bytes::new()),
-            None => Err(Mismatch::UnexpectedBody),
-            Some((BodyKind::Form, shape)) => {
-                let pairs = request.form()?;
-                check_flat(shape, pairs, vars).map(|()| serialise(pairs).into())
-            }
-            Some((BodyKind::Json, shape)) => {
-                let value = request.json()?;
-                shape.fill(vars)?.check_json("", value)?;
-                Ok(value.map(|value| value.to_string()).unwrap_or_default().into())
-            }
-            Some((BodyKind::Raw, Shape::Any)) => Ok(sent.clone()),
-            Some((BodyKind::Raw, shape)) => match raw_text(&shape.fill(vars)?)? {
-                text if text.as_bytes() == sent => Ok(text.into()),
-                text => Err(Mismatch::Field {
-                    name: "body".into(),
-                    bound: Some(text.into()),
-                    sent: Some(String::from_utf8_lossy(sent).into()),
-                }),
-            },
-        }
+    /// The headers that the rule lists, and for a multipart body the `Content-Type`, which the host completes.
+    fn listed_headers(&self, body: &Written, vars: &Vars) -> Result<(Fields, Option<String>), BindError> {
+        let mut listed = Fields::new(self.headers.fill(vars)?, &Naming::default())?.lower_case();
+        let content_type = body.boundary.as_ref().map(|boundary| {
+            let media_type = listed.remove("content-type").or(self.body.content_type().map(Into::into));
+            format!("{}; boundary={boundary}", media_type.unwrap_or_default())
+        });
+        Ok((listed, content_type))
     }
 
-    fn check_headers(&self, sent: &Parsed, upstream: &Upstream, vars: &Vars) -> Result<Pairs, Mismatch> {
-        let listed = Fields::new(&self.headers.fill(vars)?)?.lower_case();
+    fn check_headers(
+        &self,
+        sent: &Parsed,
+        upstream: &Upstream,
+        body: &Written,
+        vars: &Vars,
+    ) -> Result<Pairs, Mismatch> {
+        let (listed, content_type) = self.listed_headers(body, vars)?;
         let mut headers = sent.headers.clone();
         headers.retain(|(name, _)| !upstream.owns_header(name) && (name != "content-type" || listed.lists(name)));
-        let printable = |value: &str| value.bytes().all(|byte| byte == b'\t' || (byte >= b' ' && byte != 0x7f));
-        if let Some((name, _)) = headers.iter().find(|(name, value)| !is_header_name(name) || !printable(value)) {
-            return Err(Mismatch::ControlCharacter(name.clone()));
-        }
         let checked: Pairs =
             headers.iter().filter(|(name, _)| name != "accept" || listed.lists(name)).cloned().collect();
-        listed.check(&checked)?;
         if !headers.iter().any(|(name, _)| name == "content-type") {
-            let implied = self.body.as_ref().and_then(|(kind, _)| kind.content_type());
-            headers.extend(implied.map(|value| ("content-type".into(), value.into())));
+            let implied = content_type.or(self.body.content_type().map(Into::into));
+            headers.extend(implied.map(|value| ("content-type".into(), value)));
         }
-        Ok(headers)
+        if let Some(name) = unprintable(&headers) {
+            return Err(Mismatch::ControlCharacter(name));
+        }
+        listed.check(&checked).map(|()| headers)
     }
 
-    /// The one request that a fully bound rule permits.
-    pub(super) fn build(&self, upstream: &Upstream, vars: &Vars) -> Result<Request, BindError> {
-        let pairs = |shape: &Shape| Ok::<_, BindError>(Fields::new(&shape.fill(vars)?)?.pairs());
-        let query = serialise(&pairs(&self.query)?);
-        let body = match &self.body {
-            None => String::new(),
-            Some((BodyKind::Form, shape)) => serialise(&pairs(shape)?),
-            Some((BodyKind::Json, shape)) => shape.fill(vars)?.to_json().map(|it| it.to_string()).unwrap_or_default(),
-            Some((BodyKind::Raw, shape)) => raw_text(&shape.fill(vars)?)?,
-        };
+    /// The one request that a rule with no wildcard permits.
+    pub(super) fn build(&self, base_url: &str, vars: &mut Vars) -> Result<Request, BindError> {
+        let path = self.path.fill(vars)?;
+        let query = serialise(&Fields::new(self.query.fill(vars)?, &self.naming)?.pairs());
+        let body = self.body.build(&self.naming, vars)?;
+        let (listed, content_type) = self.listed_headers(&body, vars)?;
+        let mut headers = listed.pairs();
+        headers.extend(content_type.map(|value| ("content-type".into(), value)));
+        if let Some(name) = unprintable(&headers) {
+            return Err(BindError::Header(name));
+        }
         let mark = if query.is_empty() { "" } else { "?" };
         Ok(Request {
             method: self.method.clone(),
-            url: format!("{}{}{mark}{query}", upstream.base_url(), self.path.fill(vars)?),
-            headers: pairs(&self.headers)?,
-            body: body.into(),
+            url: format!("{base_url}{path}{mark}{query}"),
+            headers,
+            body: body.bytes,
         })
     }
 }
 
-fn answer_type() -> Value {
-    Types::table([("status", json!({ "type": "integer" })), ("headers", json!({})), ("json", json!({}))])
-}
+/// For each call that a rule offers, its `for_each` item if there is one.
+pub(super) type Items = Arc<[Option<Value>]>;
 
-fn check_flat(shape: &Shape, sent: &[(String, String)], vars: &Vars) -> Result<(), Mismatch> {
-    match shape {
-        Shape::Any => Ok(()),
-        _ => Fields::new(&shape.fill(vars)?)?.check(sent),
-    }
-}
-
-fn raw_text(bound: &Bound) -> Result<String, BindError> {
-    bound.to_json().map_or(Ok(String::new()), |value| {
-        json::scalar_text(&value).ok_or_else(|| BindError::BodyNotText(json::kind(&value)))
+/// The items share one cost limit.
+fn for_each_item(
+    items: Vec<Option<Value>>,
+    vars: &mut Vars,
+    check: impl Fn(&mut Vars) -> Result<(), BindError>,
+) -> Result<(), BindError> {
+    under_one_limit(|| {
+        for item in items {
+            if let Some(item) = &item {
+                vars.set("item", item);
+            }
+            check(vars)?;
+        }
+        Ok(())
     })
+}
+
+/// The name of a header that cannot be sent.
+fn unprintable(headers: &Pairs) -> Option<String> {
+    let is_printable = |value: &str| value.bytes().all(|byte| byte == b'\t' || (byte >= b' ' && byte != 0x7f));
+    headers.iter().find(|(name, value)| !is_header_name(name) || !is_printable(value)).map(|(name, _)| name.clone())
 }

@@ -1,11 +1,15 @@
-//! The fields that a rule lists, as written and once filled in, and how a JSON body is held to them.
+//! The fields that a rule lists, as they are written.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::error::Mismatch;
-use crate::expr::{ExprError, Reader, Types, Vars};
+use super::bound::Bound;
+use super::error::{BindError, Mismatch};
+use super::fields::{Fields, Naming};
+use crate::escaping::Syntax;
+use crate::expr::{Data, Expr, ExprError, Reader, Types, Vars, Wanted};
+use crate::json;
 use crate::source::Fault;
 use crate::template::Template;
 
@@ -18,21 +22,29 @@ pub(super) enum Shape {
     List(Vec<Shape>),
 }
 
-#[derive(Debug)]
-pub(super) enum Bound {
-    Any,
-    Absent,
-    Value(Value),
-    Map(BTreeMap<String, Bound>),
-    List(Vec<Bound>),
-}
-
 impl Shape {
-    pub fn parse(written: &Value, path: &[&str], reader: &mut Reader, types: &Types) -> Result<Self, Fault> {
-        let mut inner = |key: &str, value| Self::parse(value, &[path, &[key]].concat(), reader, types);
+    /// For a query, a form or headers.
+    pub fn parse_fields(written: &Value, path: &[&str], reader: &mut Reader, types: &Types) -> Result<Self, Fault> {
+        match Self::parse(written, path, reader, types, Wanted::Table)? {
+            Self::Literal(_) | Self::List(_) => Err(reader
+                .source
+                .fault(path, format!("`{}` must be a table of fields, or \"*\"", path[path.len() - 1]))),
+            shape => Ok(shape),
+        }
+    }
+
+    /// `wanted` is for a shape that is one expression.
+    pub fn parse(
+        written: &Value,
+        path: &[&str],
+        reader: &mut Reader,
+        types: &Types,
+        wanted: Wanted,
+    ) -> Result<Self, Fault> {
+        let mut inner = |key: &str, value| Self::parse(value, &[path, &[key]].concat(), reader, types, Wanted::Json);
         Ok(match written {
             Value::String(text) if text == "*" => Self::Any,
-            Value::String(text) if text.contains("{{") => Self::Template(reader.template(path, text, types)?),
+            Value::String(text) if text.contains("{{") => Self::Template(reader.template(path, text, types, wanted)?),
             Value::Object(fields) => {
                 let fields = fields.iter().map(|(key, value)| Ok((key.clone(), inner(key, value)?)));
                 Self::Map(fields.collect::<Result<_, Fault>>()?)
@@ -61,20 +73,48 @@ impl Shape {
         })
     }
 
-    fn has(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+    /// As [`Self::fill`], where a lone expression may also give bytes.
+    pub fn fill_data(&self, vars: &Vars) -> Result<Bound, ExprError> {
+        let Self::Template(template) = self else { return self.fill(vars) };
+        Ok(match template.fill_data(vars)? {
+            Some(Data::Bytes(bytes)) => Bound::Bytes(bytes.into()),
+            Some(Data::Json(value)) => Bound::Value(value),
+            None => Bound::Absent,
+        })
+    }
+
+    pub fn escaped_for(self, syntax: Syntax) -> Self {
+        if let Self::Template(template) = &self { Self::Template(template.escaped_for(syntax)) } else { self }
+    }
+
+    pub fn check_fields(&self, sent: &[(String, String)], naming: &Naming, vars: &Vars) -> Result<(), Mismatch> {
+        if matches!(self, Self::Any) { Ok(()) } else { Fields::new(self.fill(vars)?, naming)?.check(sent) }
+    }
+
+    /// Evaluates whatever can be evaluated before the run, for its errors.
+    pub fn check_known(&self, vars: &Vars, is_unknown: &dyn Fn(&Expr) -> bool) -> Result<(), BindError> {
+        for expr in self.expressions().into_iter().filter(|expr| !is_unknown(expr)) {
+            expr.eval_data(vars)?;
+        }
+        Ok(())
+    }
+
+    fn leaves(&self) -> Vec<&Self> {
         match self {
-            Self::Map(fields) => fields.values().any(|field| field.has(test)),
-            Self::List(items) => items.iter().any(|item| item.has(test)),
-            leaf => test(leaf),
+            Self::Map(fields) => fields.values().flat_map(Self::leaves).collect(),
+            Self::List(items) => items.iter().flat_map(Self::leaves).collect(),
+            leaf => vec![leaf],
         }
     }
 
     pub fn has_wildcard(&self) -> bool {
-        self.has(&|leaf| matches!(leaf, Self::Any))
+        self.leaves().iter().any(|leaf| matches!(leaf, Self::Any))
     }
 
-    pub fn mentions(&self, variable: &str) -> bool {
-        self.has(&|leaf| matches!(leaf, Self::Template(template) if template.mentions(variable)))
+    pub fn expressions(&self) -> Vec<&Expr> {
+        let templates =
+            self.leaves().into_iter().filter_map(|leaf| if let Self::Template(it) = leaf { Some(it) } else { None });
+        templates.flat_map(Template::expressions).collect()
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
@@ -83,50 +123,15 @@ impl Shape {
     }
 }
 
-impl Bound {
-    /// Holds a JSON value, or its absence, to this binding.
-    pub fn check_json(&self, name: &str, sent: Option<&Value>) -> Result<(), Mismatch> {
-        match (self, sent) {
-            (Self::Any, _) => Ok(()),
-            (bound, None) if bound.may_be_absent() => Ok(()),
-            (Self::Value(value), Some(sent)) if value == sent => Ok(()),
-            (Self::Map(fields), Some(Value::Object(sent))) => {
-                let inner = |key: &str| if name.is_empty() { key.into() } else { format!("{name}.{key}") };
-                for (key, bound) in fields.iter() {
-                    bound.check_json(&inner(key), sent.get(key))?;
-                }
-                sent.keys()
-                    .find(|key| !fields.contains_key(*key))
-                    .map_or(Ok(()), |key| Err(Mismatch::Unlisted(inner(key))))
-            }
-            (Self::List(items), Some(Value::Array(sent))) if items.len() == sent.len() => {
-                let mut pairs = items.iter().zip(sent).enumerate();
-                pairs.try_for_each(|(at, (bound, sent))| bound.check_json(&format!("{name}[{at}]"), Some(sent)))
-            }
-            _ => Err(Mismatch::Field {
-                name: if name.is_empty() { "json" } else { name }.into(),
-                bound: self.to_json(),
-                sent: sent.cloned(),
-            }),
+/// The items of a `for_each`. With no list there is one entry, which is `None`.
+pub(super) fn items_of(list: Option<&Expr>, most: usize, vars: &Vars) -> Result<Vec<Option<Value>>, BindError> {
+    let Some(list) = list else { return Ok(vec![None]) };
+    match list.eval_keeping_doubles(vars)? {
+        Some(Value::Array(items)) if items.len() > most => {
+            Err(BindError::TooManyItems { expression: list.source().into(), count: items.len(), most })
         }
-    }
-
-    fn may_be_absent(&self) -> bool {
-        match self {
-            Self::Any | Self::Absent => true,
-            Self::Map(fields) => !fields.is_empty() && fields.values().all(Self::may_be_absent),
-            Self::Value(_) | Self::List(_) => false,
-        }
-    }
-
-    /// The value that this binds, with wildcards as `"*"`.
-    pub fn to_json(&self) -> Option<Value> {
-        Some(match self {
-            Self::Absent => return None,
-            Self::Any => "*".into(),
-            Self::Value(value) => value.clone(),
-            Self::Map(fields) => fields.iter().filter_map(|(key, it)| Some((key.clone(), it.to_json()?))).collect(),
-            Self::List(items) => items.iter().filter_map(Self::to_json).collect(),
-        })
+        Some(Value::Array(items)) => Ok(items.into_iter().map(Some).collect()),
+        None => Ok(Vec::new()),
+        Some(other) => Err(BindError::NotAList(json::kind(&other))),
     }
 }

@@ -3,13 +3,15 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::json::tests::{random_text, random_value};
+use crate::action::Action;
+use crate::intent::Intent;
 use crate::manifest::Manifest;
+use crate::outcome::WriteStatus;
 use crate::source::{Fault, Source};
 
-const BASE: &str = "https://api.test/v2";
+pub(super) const BASE: &str = "https://api.test/v2";
 
-fn action(rules: &str) -> Result<Arc<Action>, Fault> {
+pub(super) fn action(rules: &str) -> Result<Arc<Action>, Fault> {
     let rules = rules.replace("[[egress]]", "[[egress]]\nupstream = 'api'");
     let text = format!(
         "action = 'a'\ndescription = ''\neffect = 'reversible'\ncomponent = 'a.wasm'\nsha256 = '{}'\n\
@@ -22,11 +24,23 @@ fn action(rules: &str) -> Result<Arc<Action>, Fault> {
 }
 
 fn intent(params: Value) -> Intent {
-    Intent { agent: "bot".into(), user: None, action: "a".into(), target: String::new(), params }
+    Intent { agent: "bot".into(), action: "a".into(), params, ..Intent::default() }
 }
 
 fn scope(rules: &str, params: Value) -> Scope {
-    Scope::new(action(rules).unwrap(), &intent(params), "p1", &Default::default(), 1 << 20)
+    scope_of(&action(rules).unwrap(), &params)
+}
+
+pub(super) fn scope_of(action: &Arc<Action>, params: &Value) -> Scope {
+    Scope::new(action.clone(), &intent(params.clone()), "p1", &Default::default(), 1 << 20)
+}
+
+/// What `builtin:request` would send first, or why it cannot.
+pub(super) fn first_request(action: &Arc<Action>, params: &Value) -> Result<Request, String> {
+    match scope_of(action, params).next_step() {
+        Step::Send(request) => Ok(request),
+        other => Err(format!("{other:?}")),
+    }
 }
 
 fn request(line: &str, body: &str) -> Request {
@@ -65,7 +79,6 @@ fn form_fields_must_be_present_equal_and_listed() {
     let good = request("POST /refunds", "%61mount=7500&&meta[id]=p1&note=a+b;amount=9");
     let admitted = scope.admit(&good).unwrap();
     assert_eq!(admitted.body, "amount=7500&meta%5Bid%5D=p1&note=a%20b%3Bamount%3D9");
-    assert_eq!(admitted.key, "p1-0-0");
     assert_refused(&mut scope, &good, "permits 1 call(s)");
 }
 
@@ -169,6 +182,7 @@ fn a_write_is_bound_to_what_a_read_returned_and_a_group_shares_its_count() {
 fn for_each_permits_one_call_per_item_with_a_key_that_ignores_order() {
     let rules = "[[egress]]\nmethod = 'DELETE'\npath = '/a/{{ item }}'\nfor_each = 'params.ids'";
     let mut scope = scope(rules, json!({ "ids": ["x", "y"] }));
+    scope.has_long_keys = true;
     assert_eq!(scope.admit(&request("DELETE /a/y", "")).unwrap().key, "p1-0-1");
     assert_refused(&mut scope, &request("DELETE /a/y", ""), "one call for each item");
     assert!(scope.admit(&request("DELETE /a/z", "")).is_err());
@@ -221,11 +235,7 @@ fn unusable_rules_are_refused_with_their_line() {
 #[test]
 fn no_value_or_pair_of_values_climbs_out_of_a_path() {
     let action = action("[[egress]]\nmethod = 'POST'\npath = '/a/{{ params.x }}{{ params.y }}'").unwrap();
-    let is_sent = |x: &str, y: &str| {
-        Scope::new(action.clone(), &intent(json!({ "x": x, "y": y })), "p1", &Default::default(), 0)
-            .bound_requests(1 << 20)
-            .is_ok()
-    };
+    let is_sent = |x: &str, y: &str| first_request(&action, &json!({ "x": x, "y": y })).is_ok();
     for (x, y) in [
         ("../", "b"),
         ("b/.", "./c"),
@@ -247,29 +257,6 @@ fn no_value_or_pair_of_values_climbs_out_of_a_path() {
 }
 
 #[test]
-fn a_bound_request_is_admitted_for_its_own_parameters_and_no_others() {
-    let rules = "[[egress]]\nmethod = 'POST'\npath = '/a/x{{ params.id }}'\nquery.q = '{{ params.q }}'\njson.v = '{{ params.v }}'";
-    let action = action(rules).unwrap();
-    let scope = |params: &Value| Scope::new(action.clone(), &intent(params.clone()), "p1", &Default::default(), 0);
-    let mut rng = fastrand::Rng::with_seed(4);
-    // With no dot, no id is refused for climbing.
-    let mut random = || json!({ "id": format!("i{}", random_text(&mut rng).replace('.', "")), "q": random_text(&mut rng), "v": random_value(&mut rng, 2) });
-    for _ in 0..500 {
-        let params = random();
-        let other = random();
-        let request = scope(&params).bound_requests(1 << 20).unwrap().remove(0).request;
-        let admitted = scope(&params).admit(&request).unwrap();
-        assert_eq!((admitted.url(BASE), &admitted.body), (request.url.clone(), &request.body));
-        assert_eq!(url::Url::parse(&request.url).unwrap().as_str(), request.url);
-        for key in ["id", "q", "v"] {
-            let mut changed = params.clone();
-            changed[key] = other[key].clone();
-            assert_eq!(scope(&changed).admit(&request).is_ok(), changed == params, "{params} and {changed}");
-        }
-    }
-}
-
-#[test]
 fn a_long_list_is_refused_or_shown_once_and_never_multiplied_without_bound() {
     let action = action(
         "[[egress]]\nmethod = 'POST'\npath = '/{{ item }}'\nfor_each = 'params.ids'\nbody = '{{ params.text }}'",
@@ -282,13 +269,6 @@ fn a_long_list_is_refused_or_shown_once_and_never_multiplied_without_bound() {
     let large = accept(params(1000, 50_000)).unwrap();
     let [once] = Permit::of_intent(&action, &large, "p1").try_into().unwrap();
     assert_eq!((once.for_each.as_deref(), once.max_calls), (Some("params.ids"), Some(1000)));
-    assert!(
-        Scope::new(action.clone(), &large, "p1", &Default::default(), 0)
-            .bound_requests(1 << 20)
-            .unwrap_err()
-            .to_string()
-            .contains("`request` limit")
-    );
 }
 
 #[test]
@@ -333,15 +313,13 @@ fn the_items_of_a_list_share_one_cost_limit() {
     assert!(accept(1000).err().unwrap()[0].message.contains("cost limit"));
     assert_eq!(Permit::of_intent(&action, &intent(params(100)), "p1").len(), 100);
     assert_eq!(Permit::of_intent(&action, &intent(params(1000)), "p1")[0].max_calls, Some(1000));
-    assert!(scope(rules, params(100)).bound_requests(1 << 20).is_ok());
-    assert!(scope(rules, params(1000)).bound_requests(1 << 20).unwrap_err().to_string().contains("cost limit"));
 }
 
 #[test]
 fn a_long_key_cannot_be_multiplied_by_its_values() {
     let rules = "[[egress]]\nmethod = 'POST'\npath = '/a'\nform.metadata = '{{ params.metadata }}'";
-    let requests =
-        |count| scope(rules, json!({ "metadata": { "k".repeat(100_000): vec![1; count] } })).bound_requests(8 << 20);
+    let action = action(rules).unwrap();
+    let requests = |count| first_request(&action, &json!({ "metadata": { "k".repeat(100_000): vec![1; count] } }));
     assert!(requests(10).is_ok());
     assert!(requests(1000).unwrap_err().to_string().contains("the names of its fields"));
 }

@@ -36,11 +36,12 @@ pub(super) struct Token {
 /// `None` for the kinds that send their secret as it is.
 pub(super) async fn token(
     upstream: &Upstream,
+    auth: &Auth,
     secret: &SecretString,
     client: &reqwest::Client,
 ) -> Result<Option<Token>, CredentialError> {
     let asked_at = Instant::now();
-    let (value, life) = match &upstream.auth {
+    let (value, life) = match auth {
         Auth::Oauth2 { token_url, client_id, scope, audience, credentials_in_body, .. } => {
             let mut request = client.post(token_url.clone()).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
             let mut form = vec![("grant_type", "client_credentials")];

@@ -5,7 +5,7 @@ mod mint;
 mod outgoing;
 mod sigv4;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -20,9 +20,11 @@ use self::outgoing::basic;
 pub(crate) use self::sigv4::SigningError;
 use crate::scrub::Scrubber;
 
+/// By the name that the settings give each.
+type Stored = BTreeMap<String, SecretString>;
+
 pub(crate) struct Credential {
-    /// The files that it came from, in the order of [`Auth::secrets`].
-    stored: Vec<SecretString>,
+    stored: Stored,
     minted: Option<mint::Token>,
     retired: AtomicBool,
     pub scrubber: Scrubber,
@@ -33,10 +35,30 @@ const MOST_KEPT: usize = 256;
 
 type Slot = Arc<tokio::sync::Mutex<Option<Arc<Credential>>>>;
 
-/// Keeps the last credential made from each set of files, since minting a token and building a
-/// scrubber both take time.
+/// Keeps the last credential made for each user, since minting a token and building a scrubber both take time.
 #[derive(Default)]
-pub(crate) struct CredentialCache(parking_lot::Mutex<HashMap<Vec<String>, Slot>>);
+pub(crate) struct CredentialCache(parking_lot::Mutex<HashMap<Option<String>, Slot>>);
+
+/// Reads each secret of the upstream's `auth`, without what was pasted round it.
+pub(crate) fn read_secrets(
+    upstream: &Upstream,
+    user: Option<&str>,
+    secrets: &ExecutorSecrets,
+) -> Result<Stored, CredentialError> {
+    let mut stored = Stored::new();
+    for auth in upstream.auth.iter() {
+        for name in auth.secrets() {
+            let pasted = secrets.read(&upstream.secret_file(name, user).ok_or(CredentialError::NoUser)?)?;
+            let token = auth.token_in(pasted.expose_secret());
+            // An app's private key never leaves, and is the one secret that spans lines.
+            if token.contains(char::is_control) && !matches!(auth, Auth::GithubApp { .. }) {
+                return Err(CredentialError::NotOneLine(name.into()));
+            }
+            stored.insert(name.into(), token.into());
+        }
+    }
+    Ok(stored)
+}
 
 impl CredentialCache {
     /// Reads the files on every call, so that a changed secret is used by the next run.
@@ -47,9 +69,8 @@ impl CredentialCache {
         secrets: &ExecutorSecrets,
         client: &reqwest::Client,
     ) -> Result<Arc<Credential>, CredentialError> {
-        let files = upstream.secret_files(user).ok_or(CredentialError::NoUser)?;
-        let stored = files.iter().map(|name| secrets.read(name)).collect::<Result<Vec<_>, _>>()?;
-        let slot = self.slot(files);
+        let stored = read_secrets(upstream, user, secrets)?;
+        let slot = self.slot(user.filter(|_| upstream.per_user));
         // The lock is held while minting, so that a burst of runs asks for one token.
         let mut kept = slot.lock().await;
         if let Some(credential) = kept.as_ref().filter(|kept| kept.was_made_from(&stored) && kept.is_fresh()) {
@@ -58,39 +79,33 @@ impl CredentialCache {
         Ok(kept.insert(Arc::new(Credential::new(upstream, stored, client).await?)).clone())
     }
 
-    fn slot(&self, files: Vec<String>) -> Slot {
+    fn slot(&self, user: Option<&str>) -> Slot {
         let mut slots = self.0.lock();
         if slots.len() > MOST_KEPT {
             slots.clear();
         }
-        slots.entry(files).or_default().clone()
+        slots.entry(user.map(Into::into)).or_default().clone()
     }
 }
 
 impl Credential {
-    async fn new(
-        upstream: &Upstream,
-        stored: Vec<SecretString>,
-        client: &reqwest::Client,
-    ) -> Result<Self, CredentialError> {
-        let name = || upstream.auth.secret().unwrap_or_default().to_owned();
-        // An app's private key never leaves, and is the one secret that spans lines.
-        let sent = if matches!(upstream.auth, Auth::GithubApp { .. }) { &[] } else { stored.as_slice() };
-        if sent.iter().any(|secret| secret.expose_secret().contains(char::is_control)) {
-            return Err(CredentialError::NotOneLine(name()));
+    async fn new(upstream: &Upstream, stored: Stored, client: &reqwest::Client) -> Result<Self, CredentialError> {
+        let mut minted = None;
+        let mut sent = Vec::new();
+        for auth in upstream.auth.iter() {
+            if let Some(secret) = auth.secret().and_then(|name| stored.get(name)) {
+                minted = minted.or(mint::token(upstream, auth, secret, client).await?);
+            }
+            sent.extend(auth.secrets().filter(|_| !matches!(auth, Auth::GithubApp { .. })));
         }
-        let minted = match stored.first() {
-            Some(secret) => mint::token(upstream, secret, client).await?,
-            None => None,
-        };
-        let hidden: Vec<_> =
-            sent.iter().chain(minted.as_ref().map(|token| &token.value)).map(SecretString::expose_secret).collect();
-        let scrubber = Scrubber::new(&hidden).ok_or_else(|| CredentialError::TooLong(name()))?;
+        let hidden = sent.iter().filter_map(|name| stored.get(*name)).chain(minted.as_ref().map(|token| &token.value));
+        let scrubber = Scrubber::new(&hidden.map(SecretString::expose_secret).collect::<Vec<_>>());
+        let scrubber = scrubber.ok_or_else(|| CredentialError::TooLong(sent.join("`, `")))?;
         Ok(Self { stored, minted, retired: AtomicBool::new(false), scrubber })
     }
 
-    fn was_made_from(&self, stored: &[SecretString]) -> bool {
-        self.stored.iter().map(SecretString::expose_secret).eq(stored.iter().map(SecretString::expose_secret))
+    fn was_made_from(&self, stored: &Stored) -> bool {
+        self.stored.values().map(SecretString::expose_secret).eq(stored.values().map(SecretString::expose_secret))
     }
 
     fn is_fresh(&self) -> bool {
@@ -99,36 +114,51 @@ impl Credential {
             .is_none_or(|token| Instant::now() < token.renew_at && !self.retired.load(Ordering::Relaxed))
     }
 
-    /// The upstream answered 401, so the next run mints another token.
-    pub fn retire(&self) {
+    /// The upstream answered 401. Returns whether another token can be minted.
+    pub fn retire(&self) -> bool {
         self.retired.store(true, Ordering::Relaxed);
+        self.minted.is_some()
     }
 
-    pub fn apply(&self, auth: &Auth, request: &mut Outgoing) -> Result<(), SigningError> {
-        let minted = self.minted.as_ref().map(|token| &token.value);
-        let secret = minted.or(self.stored.first()).map_or("", SecretString::expose_secret);
+    pub fn apply(&self, upstream: &Upstream, request: &mut Outgoing) -> Result<(), SigningError> {
+        let (signatures, others): (Vec<_>, Vec<_>) =
+            upstream.auth.iter().partition(|auth| matches!(auth, Auth::Sigv4 { .. }));
+        others.into_iter().chain(signatures).try_for_each(|auth| self.apply_one(auth, request))
+    }
+
+    fn apply_one(&self, auth: &Auth, request: &mut Outgoing) -> Result<(), SigningError> {
+        let read = |name: &str| self.stored.get(name).map_or("", SecretString::expose_secret);
         let mut header = |name: &str, value| request.headers.push((name.into(), value));
         match auth {
             Auth::None {} => {}
-            Auth::Bearer { .. } | Auth::Oauth2 { .. } | Auth::GithubApp { .. } => {
-                header("authorization", format!("Bearer {secret}"));
+            Auth::Bearer { secret } => header("authorization", format!("Bearer {}", read(secret))),
+            Auth::Oauth2 { .. } | Auth::GithubApp { .. } => {
+                let token = self.minted.as_ref().map_or("", |token| token.value.expose_secret());
+                header("authorization", format!("Bearer {token}"));
             }
-            Auth::Basic { username, .. } => header("authorization", basic(username, secret)),
-            Auth::Header { name, prefix, .. } => header(name, format!("{prefix}{secret}")),
-            Auth::Query { name, .. } => {
+            Auth::Basic { username, username_secret, secret } => {
+                let username = username.as_deref().or(username_secret.as_deref().map(read)).unwrap_or_default();
+                header("authorization", basic(username, secret.as_deref().map_or("", read)));
+            }
+            Auth::Header { name, prefix, secret } => header(name, format!("{prefix}{}", read(secret))),
+            Auth::Query { name, secret } => {
                 let joint = if request.query.is_empty() { "" } else { "&" };
                 request.query =
-                    format!("{}{joint}{}={}", request.query, percent::encode(name), percent::encode(secret));
+                    format!("{}{joint}{}={}", request.query, percent::encode(name), percent::encode(read(secret)));
             }
-            Auth::Path { prefix, .. } => {
+            Auth::Path { prefix, secret } => {
                 // Webhook secrets span segments, and bot tokens hold a colon.
-                let segments = percent::encode(&format!("{prefix}{secret}")).replace("%2F", "/").replace("%3A", ":");
+                let segments =
+                    percent::encode(&format!("{prefix}{}", read(secret))).replace("%2F", "/").replace("%3A", ":");
                 let rest = if request.path == "/" { "" } else { &request.path };
                 request.path = format!("/{}{rest}", segments.trim_matches('/'));
             }
-            Auth::Sigv4 { access_key_id, region, service, .. } => {
-                let session_token = self.stored.get(1).map(SecretString::expose_secret);
-                sigv4::sign(request, &sigv4::Signer { access_key_id, secret, session_token, region, service })?;
+            Auth::Sigv4 { access_key_id, secret, region, service, session_token } => {
+                let session_token = session_token.as_deref().map(read);
+                sigv4::sign(
+                    request,
+                    &sigv4::Signer { access_key_id, secret: read(secret), session_token, region, service },
+                )?;
             }
         }
         Ok(())

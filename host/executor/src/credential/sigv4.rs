@@ -28,9 +28,10 @@ pub(super) struct Signer<'a> {
 
 pub(super) fn sign(request: &mut Outgoing, signer: &Signer) -> Result<(), SigningError> {
     let mut settings = SigningSettings::default();
-    if signer.service == "s3" {
+    // S3, Glacier and OpenSearch Serverless need the header, and every other service allows it.
+    settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
+    if matches!(signer.service, "s3" | "s3express" | "s3-outposts" | "s3-object-lambda") {
         settings.percent_encoding_mode = PercentEncodingMode::Single;
-        settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
         settings.uri_path_normalization_mode = UriPathNormalizationMode::Disabled;
     }
     let session_token = signer.session_token.map(String::from);

@@ -37,6 +37,9 @@ pub struct ActionStatus {
     /// Why it is refused; or, if it is not, why a newer version is.
     pub reason: Option<String>,
     pub effect: Option<Effect>,
+    /// Its author's label.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     pub description: Option<String>,
     pub permits: Vec<Permit>,
 }
@@ -103,6 +106,7 @@ impl ActionStatusList {
                 status,
                 reason,
                 effect: Some(action.manifest.effect),
+                version: action.manifest.version.clone(),
                 description: Some(action.manifest.description.clone()),
                 permits: Permit::of_action(action),
             }
@@ -113,6 +117,7 @@ impl ActionStatusList {
             status: Status::Refused,
             reason: Some(refused.fault.to_string()),
             effect: None,
+            version: None,
             description: None,
             permits: Vec::new(),
         });

@@ -12,6 +12,9 @@ pub(super) fn message(proposal: &Proposal) -> String {
         }
         _ => format!("{}: {}.", outcome(proposal), proposal.summary),
     };
+    if let Some(note) = proposal.remarks.on_result.as_ref().filter(|_| proposal.state == State::Succeeded) {
+        message.push_str(&format!(" {note}"));
+    }
     if proposal.proposed_params.is_some() {
         message.push_str(" An approver changed the parameters.");
     }
@@ -54,6 +57,9 @@ fn outcome(proposal: &Proposal) -> String {
 /// The words for a proposal that has succeeded.
 pub fn success(proposal: &Proposal) -> String {
     let only_reads = proposal.action.as_ref().is_some_and(|action| action.effect == Effect::Read);
+    if let (None, Some(unfinished)) = (proposal.resolution(), &proposal.remarks.unfinished) {
+        return format!("Accepted, but {unfinished}");
+    }
     match proposal.resolution() {
         Some(review) => format!("{} checked, and found that this happened", review.by),
         None if proposal.writes().accepted == 0 && !only_reads => "Finished, and nothing was changed".into(),

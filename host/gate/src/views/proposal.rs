@@ -1,12 +1,15 @@
 //! What is shown of a proposal.
 
+use std::collections::BTreeMap;
+
 use actiond_config::Snapshot;
+use actiond_core::action::Action;
 pub use actiond_core::authority::Progress;
 use actiond_core::authority::progress;
 use actiond_core::canary::Flag;
 use actiond_core::digest::Digest;
 use actiond_core::intent::Intent;
-use actiond_core::keys::VerifyingKey;
+use actiond_core::keys::SigningKey;
 use actiond_core::manifest::Effect;
 use actiond_core::outcome::{Attempt, Call, Failure, Writes};
 use actiond_core::policy::Decision;
@@ -15,7 +18,7 @@ use actiond_core::scope::Permit;
 use actiond_core::units::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::message::message;
 
@@ -34,6 +37,9 @@ pub struct ProposalView {
     pub proposed_params: Option<Value>,
     /// The handler's result, once it has succeeded.
     pub result: Option<Value>,
+    /// Why the result is missing or incomplete, such as that more pages remain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result_note: Option<String>,
     pub error: Option<Failure>,
     pub writes: Writes,
     pub created_at: Timestamp,
@@ -59,6 +65,9 @@ pub struct ProposalDetail {
     pub proposal: ProposalView,
     pub effect: Option<Effect>,
     pub action_digest: Option<Digest>,
+    /// Those parameters that are or hold base64, decoded.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub decoded_params: Map<String, Value>,
     /// The agent's own words. Untrusted.
     pub reason: Option<String>,
     /// Text that the agent read. Untrusted.
@@ -93,6 +102,13 @@ pub struct AttemptView {
     pub error: Option<Failure>,
 }
 
+/// A proposal's sensitive parameters.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Revealed {
+    /// By name, with a dot before each inner name or place in a list.
+    pub sensitive: BTreeMap<String, Value>,
+}
+
 /// One page of proposals.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ProposalPage {
@@ -119,6 +135,7 @@ impl ProposalView {
             reviews: proposal.reviews.iter().map(review).collect(),
             proposed_params: proposal.proposed_params.clone(),
             result: proposal.result.clone().filter(|_| proposal.state == State::Succeeded),
+            result_note: proposal.remarks.on_result.clone().filter(|_| proposal.state == State::Succeeded),
             error: proposal.error.clone().map(|error| Failure { detail: None, ..error }),
             writes: proposal.writes(),
             created_at: proposal.created_at,
@@ -130,8 +147,21 @@ impl ProposalView {
 }
 
 impl ProposalDetail {
-    pub(crate) fn of(proposal: Proposal, snapshot: &Snapshot, key: &VerifyingKey) -> Self {
+    /// Each parameter as `name = value`, for people. The lines are not yet inert.
+    pub fn params_in_words(&self) -> Vec<String> {
+        let params = &self.proposal.intent.params;
+        let line = |(name, value): (&String, &Value)| match self.decoded_params.get(name) {
+            Some(decoded) => format!("{name} = {decoded} (decoded)"),
+            None => format!("{name} = {value}"),
+        };
+        params.as_object().map_or_else(|| vec![params.to_string()], |params| params.iter().map(line).collect())
+    }
+
+    pub(crate) fn of(proposal: Proposal, snapshot: &Snapshot, key: &SigningKey) -> Self {
         let current = snapshot.action_of(&proposal);
+        // Once sensitive parameters are erased, only the stored permits are left.
+        let permits = (current.filter(|_| proposal.state != State::Blocked && !proposal.is_pruned()))
+            .and_then(|action| Some(Permit::of_intent(action, proposal.unmasked_intent(key)?.as_ref(), &proposal.id)));
         let attempt = |attempt: &Attempt| AttemptView {
             executor: attempt.executor.clone(),
             component: attempt.component,
@@ -148,16 +178,12 @@ impl ProposalDetail {
             },
             effect: proposal.action.as_ref().map(|action| action.effect),
             action_digest: proposal.action_digest(),
-            approvals: progress(&proposal, snapshot.rules(), key),
+            approvals: progress(&proposal, snapshot.rules(), &key.verifying_key()),
             calls: proposal.attempts.iter().flat_map(|attempt| attempt.calls.clone()).collect(),
             logs: proposal.attempts.iter().map(|attempt| attempt.logs.as_str()).collect(),
             attempts: proposal.attempts.iter().map(attempt).collect(),
-            permits: match current {
-                Some(action) if proposal.state != State::Blocked && !proposal.is_pruned() => {
-                    Permit::of_intent(action, &proposal.intent, &proposal.id)
-                }
-                _ => proposal.permits,
-            },
+            decoded_params: current.map(|action| decoded_params(action, &proposal.intent.params)).unwrap_or_default(),
+            permits: permits.unwrap_or(proposal.permits),
             reason: proposal.origin.reason,
             evidence: proposal.origin.evidence,
             session: proposal.origin.session,
@@ -167,4 +193,10 @@ impl ProposalDetail {
             first_decision: proposal.first_decision,
         }
     }
+}
+
+fn decoded_params(action: &Action, params: &Value) -> Map<String, Value> {
+    let Value::Object(mut readable) = action.manifest.readable(params) else { return Map::new() };
+    readable.retain(|name, value| params[name] != *value);
+    readable
 }

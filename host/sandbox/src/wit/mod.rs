@@ -1,5 +1,6 @@
 //! The versions of `actiond:handler` that a component may be built for, each in a module of its own.
 
+mod steps;
 mod v1_0;
 
 use wasmtime::Store;
@@ -11,6 +12,7 @@ use crate::invocation::{Failure, Invocation};
 
 /// Offers the imports of every version.
 pub(crate) fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+    steps::add_to_linker(linker)?;
     v1_0::add_to_linker(linker)
 }
 

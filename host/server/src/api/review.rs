@@ -7,7 +7,7 @@ use actiond_core::policy::Explanation;
 use actiond_gate::queries::Filter;
 use actiond_gate::requests::{Approve, Deny, MarkIncident, Pausing, Preview, Resolve, Resuming, check_label};
 use actiond_gate::stats::{Period, Stats};
-use actiond_gate::views::{ActionStatusList, PauseList, ProposalDetail, ProposalPage, Reloaded};
+use actiond_gate::views::{ActionStatusList, PauseList, ProposalDetail, ProposalPage, Reloaded, Revealed};
 use actiond_gate::{Code, Refusal};
 use aide::axum::ApiRouter;
 use aide::axum::routing::{delete_with, get_with, post_with};
@@ -47,6 +47,10 @@ pub(crate) fn routes() -> Routes {
         .api_route(
             "/v1/proposals/{id}/preview",
             post_with(preview, named("preview", "See what an edit would permit. Nothing changes.")),
+        )
+        .api_route(
+            "/v1/proposals/{id}/reveal",
+            post_with(reveal, named("reveal", "Read a proposal's sensitive parameters. This goes on record.")),
         )
         .api_route("/v1/proposals/{id}/deny", post_with(deny, named("deny", "Deny a pending proposal.")))
         .api_route("/v1/proposals/{id}/resolve", post_with(resolve, named("resolve", "Settle an unknown outcome.")))
@@ -154,6 +158,10 @@ async fn resolve(
     Strict(body): Strict<Resolve>,
 ) -> Answer<Json<ProposalDetail>> {
     Ok(Json(server.gate.detail(server.gate.resolve(reviewer, id, body).await?)))
+}
+
+async fn reveal(State(server): State<Arc<Server>>, Approver(reviewer): Approver, Id(id): Id) -> Answer<Json<Revealed>> {
+    Ok(Json(server.gate.reveal(reviewer, id).await?))
 }
 
 async fn explain(State(server): State<Arc<Server>>, _: Approver, Id(id): Id) -> Answer<Json<Explanation>> {

@@ -56,6 +56,7 @@ pub(crate) fn routes() -> Router<Arc<Server>> {
         .route("/proposals/{id}/deny", post(proposal::decide::deny))
         .route("/proposals/{id}/resolve", post(proposal::decide::resolve))
         .route("/proposals/{id}/incident", post(proposal::decide::incident))
+        .route("/proposals/{id}/reveal", post(proposal::reveal::show))
         .route("/proposals/{id}/edit", get(proposal::edit::start).post(proposal::edit::preview))
         .route("/actions", get(actions::show))
         .route("/agents", get(agents::show))

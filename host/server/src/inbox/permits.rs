@@ -34,12 +34,16 @@ fn request(permit: &Permit) -> Markup {
                     strong { "Not bound: " } "the handler is free to choose " (names(&permit.wildcards, ", ")) "."
                 }))
             }
+            @if let Some(words) = &permit.only_if { p { strong { "Only if " } (inert(words)) } }
             dl.fields {
                 @for field in &permit.fields {
                     dt { span.quiet { (field.part) } " " (inert(&field.name)) }
                     dd {
                         @match &field.binding {
-                            Binding::Value { value: bound } => (value(bound)),
+                            Binding::Value { value: bound } => {
+                                (value(field.decoded.as_ref().unwrap_or(bound)))
+                                @if field.decoded.is_some() { " " (badge(Tone::Neutral, "decoded")) }
+                            },
                             Binding::Any => (badge(Tone::Warn, "anything")),
                             Binding::Expression { expression } => code.expression { (inert(expression)) },
                         }
@@ -55,6 +59,7 @@ fn request(permit: &Permit) -> Markup {
                     @if let Some(condition) = condition { dt.quiet { (label) } dd { code.expression { (inert(condition)) } } }
                 }
             }
+            @for note in &permit.notes { p.quiet.small { (inert(note)) } }
         }
     }
 }

@@ -102,11 +102,6 @@ pub(super) const HISTORY: &str = "What happened";
 
 /// The gate's own facts come first, so that it is the agent's words that a short card loses.
 fn sections(detail: &ProposalDetail) -> Vec<Section> {
-    let params = &detail.proposal.intent.params;
-    let params = match params.as_object() {
-        Some(params) => params.iter().map(|(name, value)| format!("{name} = {value}")).collect(),
-        None => vec![params.to_string()],
-    };
     let evidence = detail.evidence.iter();
     let evidence = evidence.flat_map(|it| std::iter::once(format!("From {:?}:", it.source)).chain(quoted(&it.text)));
     let is_pending = detail.proposal.state == State::Pending;
@@ -118,7 +113,7 @@ fn sections(detail: &ProposalDetail) -> Vec<Section> {
             detail.flags.iter().map(|flag| format!("{} in {}", flag.kind, flag.field)).collect(),
         ),
         ("Proposal", facts(detail)),
-        ("Parameters", params),
+        ("Parameters", detail.params_in_words()),
         ("Approval permits only", permits.collect()),
         ("The advisor's words (untrusted)", detail.advice.iter().flat_map(|advice| quoted(advice)).collect()),
         ("The agent's reason (untrusted)", detail.reason.iter().flat_map(|reason| quoted(reason)).collect()),

@@ -84,7 +84,7 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     }
 
     let secrets = SecretFolder::of(root);
-    let unset = action.upstreams.values().flat_map(|it| it.auth.secrets()).filter(|it| secrets.read(it).is_err());
+    let unset = action.upstreams.values().flat_map(|it| it.secrets()).filter(|it| secrets.read(it).is_err());
     plan.next.extend(unset.map(|secret| format!("It needs its credential: actiond secret set {secret}")));
     if adopts || !plan.new_upstreams.is_empty() || !settings.gate.watch_handlers {
         plan.next.push("A running gate needs `actiond reload`.".into());
@@ -111,10 +111,12 @@ fn show(plan: &Plan, package: &Package) -> anyhow::Result<()> {
             say!("  {}", Inert(line));
         }
     };
-    say!("{} ({}): {}", plan.action, manifest.effect.as_str(), Inert(&manifest.description));
+    let version = manifest.version.as_ref().map(|version| format!(" {}", Inert(version))).unwrap_or_default();
+    say!("{}{version} ({}): {}", plan.action, manifest.effect.as_str(), Inert(&manifest.description));
     section("Approvers read:", &[manifest.summary.to_string()]);
     say!("\n{}", if plan.permits.is_empty() { "It may send nothing." } else { "It may send:" });
     render::permits(&plan.permits);
+    section("Sensitive parameters, which approvers see only if they reveal them:", &plan.sensitive);
     section("Credentials:", &plan.credentials);
     let settings = document.get("settings").and_then(|it| it.as_table_like()).into_iter().flat_map(|it| it.iter());
     let settings =

@@ -27,15 +27,18 @@ enum LanguageName {
     #[value(alias = "py")]
     Python,
     C,
+    /// No code: the manifest states every request
+    None,
 }
 
 pub fn run(global: &Global, Args { name: folder, lang }: Args) -> anyhow::Result<()> {
     let lang = match lang {
-        LanguageName::Rust => Language::Rust,
-        LanguageName::Js => Language::Js,
-        LanguageName::Ts => Language::Ts,
-        LanguageName::Python => Language::Python,
-        LanguageName::C => Language::C,
+        LanguageName::Rust => Some(Language::Rust),
+        LanguageName::Js => Some(Language::Js),
+        LanguageName::Ts => Some(Language::Ts),
+        LanguageName::Python => Some(Language::Python),
+        LanguageName::C => Some(Language::C),
+        LanguageName::None => None,
     };
     let action = project::create(&folder, lang)?;
 
@@ -44,9 +47,14 @@ pub fn run(global: &Global, Args { name: folder, lang }: Args) -> anyhow::Result
         return Ok(());
     }
     say!("Made {}, with a sample that adds a note to a ticket.\n", folder.display());
-    say!("  {:<15}the code", lang.source().0);
+    if let Some(lang) = lang {
+        say!("  {:<15}the code", lang.source().0);
+    }
     say!("  {MANIFEST:<15}all that it may send");
     say!("  {:<15}its tests\n", "cases.toml");
-    say!("In that folder, run `actiond handler build`, then `actiond handler test`.");
+    say!(
+        "In that folder, run {}`actiond handler test`.",
+        if lang.is_some() { "`actiond handler build`, then " } else { "" }
+    );
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! `actiond handler remove`.
 
 use actiond_config::loader::read_settings;
-use actiond_core::text::{Inert, close_suggestion};
+use actiond_core::text::{Inert, suggestion};
 use actiond_package::installed::{Installed, Mention, discard, policy_mentions};
 use anyhow::bail;
 use serde_json::json;
@@ -16,10 +16,7 @@ pub fn run(global: &Global, action: &str) -> anyhow::Result<()> {
     let (own, others): (Vec<_>, Vec<_>) = Installed::all(&folder)?.into_iter().partition(|it| it.action == action);
     if own.is_empty() {
         settings?;
-        bail!(
-            "no action `{action}` is installed{}",
-            close_suggestion(action, others.iter().map(|it| it.action.as_str()))
-        );
+        bail!("no action `{action}` is installed{}", suggestion(action, others.iter().map(|it| it.action.as_str())));
     }
     // This comes first, because broken settings or policy must not keep an action alive.
     discard(&folder, &own, None)?;

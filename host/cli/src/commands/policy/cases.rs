@@ -49,6 +49,7 @@ struct Case {
     #[serde(default)]
     evidence: Vec<Evidence>,
     /// The time of the proposal, in quotes. The default is the present.
+    #[serde(default, deserialize_with = "time_with_or_without_quotes")]
     now: Option<Timestamp>,
     /// What the same agent, user and session ran earlier.
     #[serde(default)]
@@ -79,6 +80,20 @@ enum Expected {
     Block,
     /// The action's schema refuses it before policy is asked.
     Invalid,
+}
+
+/// A time that names no zone is in UTC, and a date alone is its midnight.
+fn time_with_or_without_quotes<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
+    let written = toml::Value::deserialize(input)?;
+    let text = match written.as_datetime() {
+        Some(date) if date.time.is_none() => format!("{date}T00:00:00Z"),
+        Some(time) if time.offset.is_none() => format!("{time}Z"),
+        _ => written
+            .as_str()
+            .map_or_else(|| written.as_datetime().map(ToString::to_string).unwrap_or_default(), Into::into),
+    };
+    let unreadable = |_| serde::de::Error::custom("`now` must be a date and time, such as 2026-12-01T09:30:00Z");
+    serde_json::from_value(text.into()).map(Some).map_err(unreadable)
 }
 
 pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {

@@ -50,7 +50,8 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         let page: ProposalPage = client.get(&format!("/v1/proposals?limit=200&after={cursor}")).await?;
         after = page.next;
         for ProposalDetail { proposal, first_decision, flags, session, .. } in page.proposals {
-            let action = snapshot.action(&proposal.intent.action).filter(|_| proposal.intent.params.is_object());
+            let is_whole = proposal.intent.params.is_object() && proposal.intent.sensitive_hash.is_none();
+            let action = snapshot.action(&proposal.intent.action).filter(|_| is_whole);
             let (Some(was), Some(action)) = (first_decision, action) else {
                 skipped += 1;
                 continue;

@@ -16,7 +16,7 @@ use crate::outcome::{Call, ErrorCode, Failure, WriteStatus};
 use crate::pause::{Pause, PauseScope};
 use crate::people::{Caller, Person, Reviewer};
 use crate::proposal::{Proposal, State};
-use crate::scope::{Answer, Request, Scope};
+use crate::scope::{Answer, Request};
 use crate::units::Timestamp;
 use crate::work::{Run, Work};
 
@@ -98,7 +98,8 @@ impl<'a> World<'a> {
             params: json!({ "amount": amount }),
             ..Submission::default()
         };
-        let proposal = draft(self.rng.u64(..).to_string(), &caller, submission, self.configuration.rules()).unwrap();
+        let proposal =
+            draft(self.rng.u64(..).to_string(), &caller, submission, self.configuration.rules(), &self.key).unwrap();
         if let Some((proposal, _)) = self.commit(proposal, Command::Submit { advice: Advice::NoObjection }) {
             self.store.rows.push(proposal);
         }
@@ -163,7 +164,8 @@ impl<'a> World<'a> {
     }
 
     fn claim(&mut self, row: usize) {
-        let Some(Reply::Work(work)) = self.run(row, Command::Claim { executor: EXECUTOR.into(), is_repeatable: true })
+        let Some(Reply::Work(work)) =
+            self.run(row, Command::Claim { executor: EXECUTOR.into(), abilities: crate::work::Abilities::ALL })
         else {
             return;
         };
@@ -187,8 +189,7 @@ impl<'a> World<'a> {
 
     fn run_handler(&mut self, work: VerifiedWork) -> Run {
         let grant = work.grant();
-        let mut scope =
-            Scope::new(work.action().clone(), work.intent(), &grant.proposal_id, &grant.earlier_writes(), 0);
+        let mut scope = work.scope(0);
         let mut run = Run::never_started(Failure::new(ErrorCode::Transient, "try again"));
         if self.rng.u8(..3) == 0 {
             run.ending = Ok(json!({}));

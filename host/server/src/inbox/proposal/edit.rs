@@ -39,6 +39,8 @@ struct Field<'a> {
     name: &'a str,
     schema: &'a Value,
     original: Option<&'a Value>,
+    /// A new value would have to pass through the preview page in the open, so the form leaves it as it is.
+    is_sensitive: bool,
 }
 
 pub(in crate::inbox) async fn start(Shared(server): Shared<Arc<Server>>, visitor: Visitor, Id(id): Id) -> Answer {
@@ -105,6 +107,7 @@ impl Editor {
             name,
             schema: &described[name],
             original: params.get(name),
+            is_sensitive: self.action.manifest.sensitive.touches(&[name]),
         });
         let mut fields: Vec<_> = fields.collect();
         fields.sort_by_key(|field| field.original.is_none());
@@ -215,7 +218,7 @@ impl Field<'_> {
     }
 
     fn text(&self, typed: &Fields) -> String {
-        typed.get(&self.key).map_or_else(|| self.original_text(), String::from)
+        typed.get(&self.key).filter(|_| !self.is_sensitive).map_or_else(|| self.original_text(), String::from)
     }
 
     /// A field that was left alone keeps its exact value, and one that was emptied is left out.
@@ -260,7 +263,9 @@ impl Field<'_> {
         html! {
             label.field {
                 span { code { (inert(self.name)) } " " span.quiet { (self.kind()) } }
-                @if !options.is_empty() && (text.is_empty() || options.contains(&text)) {
+                @if self.is_sensitive {
+                    span.quiet.small { "This is sensitive, and stays as it is." }
+                } @else if !options.is_empty() && (text.is_empty() || options.contains(&text)) {
                     select name=(self.key) aria-invalid=[invalid] {
                         option value="" { "(left out)" }
                         @for option in &options { option value=(option) selected[*option == text] { (option) } }

@@ -6,4 +6,5 @@ pub(super) mod edit;
 pub(super) mod page;
 mod panel;
 mod params;
+pub(super) mod reveal;
 mod timeline;

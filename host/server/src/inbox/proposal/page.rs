@@ -64,8 +64,8 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
             }
             div.columns {
                 div.stack {
-                    (outcome(&detail))
-                    (params::card(&proposal, &snapshot))
+                    (outcome(&detail, proposal.remarks.unfinished.as_deref()))
+                    (params::card(visitor, &proposal, &detail, &snapshot))
                     @if let Some(original) = &proposal.proposed_params {
                         (card("Changed by an approver", diff::table(original, &proposal.intent.params)))
                     }
@@ -155,7 +155,7 @@ fn facts(proposal: &Proposal) -> Markup {
     }
 }
 
-fn outcome(detail: &ProposalDetail) -> Markup {
+fn outcome(detail: &ProposalDetail, unfinished: Option<&str>) -> Markup {
     let view = &detail.proposal;
     let writes = detail.proposal.writes;
     let resolution = view.reviews.last().filter(|review| review.verdict == ReviewKind::Resolve);
@@ -179,6 +179,8 @@ fn outcome(detail: &ProposalDetail) -> Markup {
         @if !detail.attempts.is_empty() {
             p { "Writes: " (writes.accepted) " accepted, " (writes.refused) " refused, " (writes.in_doubt) " in doubt." }
         }
+        @if let Some(unfinished) = unfinished { (notice(Tone::Warn, html! { "Accepted, but " (inert(unfinished)) "." })) }
+        @if let Some(note) = &view.result_note { (notice(Tone::Warn, inert(note))) }
         @if let Some(result) = &view.result { (untrusted("The handler's result", text::value(result))) }
     };
     html! { @if view.state.has_ended() && !content.0.is_empty() { (card("Outcome", content)) } }

@@ -3,10 +3,12 @@
 use actiond_config::Snapshot;
 use actiond_core::canary;
 use actiond_core::proposal::{Proposal, State};
+use actiond_gate::views::ProposalDetail;
 use maud::{Markup, html};
 use serde_json::Value;
 
 use crate::inbox::text::{inert, value};
+use crate::inbox::visitor::Visitor;
 use crate::inbox::widgets::{self, Tone, badge};
 
 /// Why a parameter matters. The first comes first.
@@ -19,7 +21,7 @@ enum Weight {
     Summarised,
 }
 
-pub(super) fn card(proposal: &Proposal, snapshot: &Snapshot) -> Markup {
+pub(super) fn card(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDetail, snapshot: &Snapshot) -> Markup {
     if proposal.is_pruned() {
         let why = if proposal.state == State::Blocked {
             "Too large to keep, or removed by retention."
@@ -42,7 +44,8 @@ pub(super) fn card(proposal: &Proposal, snapshot: &Snapshot) -> Markup {
         _ if reads(&summary, name) || *field == *proposal.intent.target => Weight::Summarised,
         _ => Weight::Unsummarised,
     };
-    let mut fields: Vec<_> = fields.iter().map(|(name, field)| (weigh(name, field), name, field)).collect();
+    let readable = fields.iter().map(|(name, field)| (name, detail.decoded_params.get(name).unwrap_or(field)));
+    let mut fields: Vec<_> = readable.map(|(name, field)| (weigh(name, field), name, field)).collect();
     fields.sort_by_key(|(weight, ..)| *weight);
     let help = |name: &str| action?.manifest.params.as_json()["properties"][name]["description"].as_str();
     let content = html! {
@@ -52,12 +55,16 @@ pub(super) fn card(proposal: &Proposal, snapshot: &Snapshot) -> Markup {
                     dt { code { (inert(name)) } }
                     dd {
                         div.value { (value(field)) }
+                        @if detail.decoded_params.contains_key(name) { (badge(Tone::Neutral, "decoded from base64")) }
                         @if weight == Weight::Suspicious { (badge(Tone::Bad, "suspicious text")) }
                         @if weight == Weight::ReadByRule { (badge(Tone::Info, "read by the rule")) }
                         @if let Some(help) = help(name) { p.quiet.small { (inert(help)) } }
                     }
                 }
             }
+        }
+        @if proposal.sealed.is_some() && visitor.reviewer.check_may_deny(proposal).is_ok() {
+            (visitor.form(&format!("/proposals/{}/reveal", proposal.id), html! { button.slim { "Reveal sensitive values" } }))
         }
     };
     widgets::card("Parameters", content)

@@ -28,6 +28,7 @@ fn in_words(entry: &Entry) -> (Tone, String) {
         (Event::Proposed { .. }, _) => (Tone::Info, "proposed it, and policy allowed it".into()),
         (Event::Approved { .. }, _) => (Tone::Good, "approved".into()),
         (Event::Denied { .. }, _) => (Tone::Bad, "denied".into()),
+        (Event::Revealed { .. }, _) => (Tone::Info, "looked at the sensitive parameters".into()),
         (Event::Edited { .. }, _) => (Tone::Info, "changed the parameters".into()),
         (Event::Resolved { .. }, Some(State::Succeeded)) => (Tone::Good, "found that it had happened".into()),
         (Event::Resolved { .. }, _) => (Tone::Bad, "found that it had not happened".into()),

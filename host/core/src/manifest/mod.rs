@@ -1,110 +1,27 @@
 //! An action's allowlist entry: the component it pins and all that the component may do.
 
+mod checks;
+mod file;
+
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+pub use self::file::{Effect, ManifestFile, RunLimits};
 use crate::digest::Digest;
-use crate::expr::{Expr, Reader, Types, Vars};
+use crate::expr::{Expr, ParamPath, Reader, Types, Vars, Wanted};
 use crate::intent::Intent;
-use crate::params::{FieldError, ParamSchema};
-use crate::scope::{Rule, RuleFile};
+use crate::params::{FieldError, ParamSchema, decode_in_place};
+use crate::scope::{BindError, Rule, read_rules};
+use crate::sensitive::{SensitiveParams, each_at};
 use crate::source::{Fault, Place, Source};
 use crate::template::Template;
 use crate::text::{NAME_RULE, excerpt, is_name};
-use crate::units::{Size, Span};
 use crate::upstream::Upstream;
 
 /// The bundled component that sends a manifest's rules as they stand.
 pub const BUILTIN_REQUEST: &str = "builtin:request";
-
-/// `handlers/NAME.toml`: one action.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(title = "actiond action manifest")]
-pub struct ManifestFile {
-    /// The name that agents propose and policy matches.
-    action: String,
-    /// What agents are told the action does.
-    description: String,
-    effect: Effect,
-    /// A file beside the manifest, or `builtin:request`.
-    component: String,
-    /// The component file's SHA-256.
-    sha256: Option<Digest>,
-    /// What is acted on, from the parameters.
-    #[serde(default)]
-    target: String,
-    /// The sentence that an approver reads. The default is the action and its target.
-    summary: Option<String>,
-    /// May run again after an unknown outcome.
-    #[serde(default)]
-    idempotent: bool,
-    /// May succeed without an accepted write.
-    #[serde(default)]
-    may_skip: bool,
-    /// For policy.
-    #[serde(default)]
-    labels: Vec<String>,
-    /// Conditions on a proposal that JSON Schema cannot express.
-    #[serde(default)]
-    require: Vec<RequirementFile>,
-    /// A JSON Schema (2020-12) for the parameters. The default takes none.
-    params: Option<Map<String, Value>>,
-    /// The requests that the component may send.
-    #[serde(default)]
-    egress: Vec<RuleFile>,
-    #[serde(default)]
-    limits: RunLimits,
-    /// Passed to the component, and visible to expressions.
-    #[serde(default)]
-    #[expect(dead_code, reason = "read from the JSON form of the file, which is what the digest covers")]
-    settings: Map<String, Value>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct RequirementFile {
-    /// An expression that must be true.
-    that: String,
-    /// What the agent is told when it is not.
-    message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Effect {
-    Read,
-    Reversible,
-    Irreversible,
-}
-
-impl Effect {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Read => "read",
-            Self::Reversible => "reversible",
-            Self::Irreversible => "irreversible",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct RunLimits {
-    /// For one attempt, requests included.
-    pub timeout: Span,
-    pub memory: Size,
-}
-
-impl Default for RunLimits {
-    fn default() -> Self {
-        Self { timeout: Span::seconds(30), memory: Size::mib(128) }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Component {
@@ -121,6 +38,7 @@ pub struct Manifest {
     /// Where `action` is written.
     pub place: Place,
     pub action: String,
+    pub version: Option<String>,
     pub description: String,
     pub effect: Effect,
     pub component: Component,
@@ -132,12 +50,18 @@ pub struct Manifest {
     pub limits: RunLimits,
     pub settings: Value,
     pub summary: Template,
+    pub sensitive: SensitiveParams,
+    pub result: Option<Expr>,
     pub warnings: Vec<Fault>,
+    /// Otherwise no answer need be kept.
+    pub(crate) reads_responses: bool,
+    /// The parameters that some expression decodes from base64.
+    decoded_params: Vec<ParamPath>,
     /// A setting that is written `2.0` is a double to expressions.
     settings_with_doubles: Value,
     target: Template,
     requirements: Vec<(Expr, String)>,
-    /// The file as written, less `description`.
+    /// The file as written, less `description` and `version`.
     written: Value,
 }
 
@@ -151,7 +75,9 @@ impl Manifest {
     pub fn parse(source: &Source) -> Result<Self, Fault> {
         let file: ManifestFile = source.parse()?;
         let mut written = source.to_json()?;
-        written.as_object_mut().map(|keys| keys.remove("description"));
+        if let Some(keys) = written.as_object_mut() {
+            keys.retain(|key, _| key != "description" && key != "version");
+        }
         if !is_name(&file.action) {
             return Err(source.fault(&["action"], format!("`{}` cannot name an action; {NAME_RULE}", file.action)));
         }
@@ -159,10 +85,11 @@ impl Manifest {
             Some(_) => written["params"].clone(),
             None => json!({ "type": "object", "additionalProperties": false }),
         };
-        let params = ParamSchema::new(schema).map_err(|(path, why)| {
-            let path: Vec<_> = std::iter::once("params").chain(path.iter().map(String::as_str)).collect();
-            source.fault(&path, why)
-        })?;
+        let in_params = |path: Vec<String>, why: &dyn Display| {
+            source.fault(&std::iter::once("params").chain(path.iter().map(String::as_str)).collect::<Vec<_>>(), why)
+        };
+        let params = ParamSchema::new(schema).map_err(|(path, why)| in_params(path, &why))?;
+        let sensitive = checks::read_sensitive(&file.sensitive, params.as_json(), source)?;
         let settings = written.get("settings").cloned().unwrap_or_else(|| json!({}));
 
         let text = || json!({ "type": "string" });
@@ -171,24 +98,52 @@ impl Manifest {
             .with("agent", text())
             .with("user", json!({ "type": ["string", "null"] }))
             .with("proposal_id", text());
-        let mut reader = Reader { source, warnings: Vec::new() };
-        let target = reader.template(&["target"], &file.target, &types)?;
+        let mut reader = Reader::new(source);
+        reader.warnings.extend(params.warnings.iter().map(|(path, why)| in_params(path.clone(), why)));
+        reader
+            .warnings
+            .extend(params.contradictions().into_iter().map(|(path, why)| in_params(path, &why).sure_to_fail()));
+        let target = reader.template(&["target"], &file.target, &types, Wanted::Text)?;
         if target.mentions("proposal_id") {
             return Err(source.fault(&["target"], "a target cannot use `proposal_id`: no two intents would be alike"));
         }
         let types = types.with("target", text());
         let summary = file.summary.unwrap_or_else(|| format!("{} {{{{ target }}}}", file.action));
-        let summary = reader.template(&["summary"], &summary, &types)?;
+        let summary = reader.sentence(&["summary"], &summary, &types)?;
         let mut requirements = Vec::new();
         for (index, requirement) in file.require.into_iter().enumerate() {
             let that = reader.condition(&["require", &index.to_string(), "that"], &requirement.that, &types)?;
             requirements.push((that, requirement.message));
         }
 
-        let manifest = Self {
+        let component = component(source, file.component, file.sha256)?;
+        let has_no_code = component == Component::BuiltinRequest;
+        let (egress, at_the_end) = read_rules(&file.egress, &written, has_no_code, &mut reader, &types)?;
+        egress.iter().try_for_each(|rule| checks::check_rule(rule, file.effect, has_no_code))?;
+        if has_no_code && egress.is_empty() {
+            return Err(source.fault(&["action"], "`builtin:request` needs an [[egress]] rule to send"));
+        }
+        if file.effect != Effect::Read && !file.may_skip && !egress.iter().any(|rule| rule.writes) {
+            let why = "no rule writes, so no run can succeed; set `effect = \"read\"`, or add the write";
+            reader.warnings.push(source.fault(&["effect"], why).sure_to_fail());
+        }
+        let result =
+            file.result.map(|text| reader.expression(&["result"], &text, &at_the_end, Wanted::Json)).transpose()?;
+        checks::check_published(&sensitive, &reader)?;
+
+        let expressions = || reader.read.iter().map(|read| &read.expr);
+        Ok(Self {
             place: source.place(&["action"]),
-            component: component(source, file.component, file.sha256)?,
-            egress: Rule::parse_all(&file.egress, &written["egress"], &mut reader, &types)?,
+            reads_responses: expressions().any(|expr| expr.mentions("responses")),
+            decoded_params: expressions()
+                .filter(|expr| expr.mentions("base64"))
+                .flat_map(Expr::decoded_params)
+                .collect(),
+            component,
+            egress,
+            result,
+            sensitive,
+            version: file.version,
             warnings: reader.warnings,
             action: file.action,
             description: file.description,
@@ -204,31 +159,28 @@ impl Manifest {
             target,
             requirements,
             written,
-        };
-        manifest.check_rules()?;
-        Ok(manifest)
+        })
     }
 
-    fn check_rules(&self) -> Result<(), Fault> {
-        for rule in &self.egress {
-            if self.effect == Effect::Read && rule.writes {
-                let why = "a `read` action may hold only reads; change `effect`, or mark this rule `reads = true`";
-                return Err(rule.place.fault(why));
-            }
-            if rule.optional && !rule.writes && !rule.can_refuse() && self.component != Component::BuiltinRequest {
-                return Err(rule
-                    .place
-                    .fault("`optional` does nothing on a handler's read that has no `refused_when`; remove it"));
-            }
-            if self.component == Component::BuiltinRequest && !rule.is_fully_bound() {
-                let why = "`builtin:request` sends rules as they stand, so they cannot use wildcards or `responses`";
-                return Err(rule.place.fault(why));
-            }
+    pub fn has_no_code(&self) -> bool {
+        self.component == Component::BuiltinRequest
+    }
+
+    /// The parameters for people: with sensitive values masked, and base64 decoded.
+    pub fn readable(&self, params: &Value) -> Value {
+        let mut readable = params.clone();
+        self.sensitive.mask(&mut readable);
+        let masked = readable.clone();
+        self.params.decode_base64(&mut readable);
+        for path in &self.decoded_params {
+            each_at(&mut readable, path, "", &mut |pointer, value| {
+                // What its schema calls base64 has been decoded already.
+                if masked.pointer(&pointer) == Some(value) {
+                    decode_in_place(value);
+                }
+            });
         }
-        if self.component == Component::BuiltinRequest && self.egress.is_empty() {
-            return Err(self.place.fault("`builtin:request` needs an [[egress]] rule to send"));
-        }
-        Ok(())
+        readable
     }
 
     /// Turns what an agent sent into the one value that is judged, shown, hashed and run.
@@ -246,7 +198,8 @@ impl Manifest {
             user: user.map(Into::into),
             action: self.action.clone(),
             target: String::new(),
-            params: self.params.normalise(params)?,
+            params: self.params.normalise(params, &self.sensitive)?,
+            sensitive_hash: None,
         };
         let mut vars = self.vars(&intent, proposal_id);
         intent.target = self.target.text(&vars).map_err(|why| refusal("target", &why))?;
@@ -260,15 +213,42 @@ impl Manifest {
                 return Err(refusal("params", message));
             }
         }
-        for rule in &self.egress {
-            rule.check_list(&vars).and_then(|()| rule.check_path(&mut vars)).map_err(|why| refusal("params", &why))?;
-        }
+        self.check_requests(&mut vars)?;
         let summary = self.summary.sentence(&vars).map_err(|why| refusal("params", &why))?;
         Ok(Accepted { intent, summary: summary.trim().to_owned() })
     }
 
+    /// Refuses parameters with which the run is sure to fail, so that nobody is asked to approve them.
+    fn check_requests(&self, vars: &mut Vars) -> Result<(), Vec<FieldError>> {
+        let refusal = |why: BindError| {
+            let missing = if let BindError::Expr(cause) = &why { cause.missing_param() } else { None };
+            vec![match missing {
+                Some(name) => FieldError::new(&format!("params.{name}"), "is needed for this action's request"),
+                None if self.sensitive.is_empty() => FieldError::new("params", why),
+                None => FieldError::new("params", why.without_values()),
+            }]
+        };
+        let mut may_send = !self.has_no_code();
+        for rule in &self.egress {
+            rule.check_list(vars).map_err(refusal)?;
+            if self.has_no_code() {
+                may_send |= rule.rehearse(vars).map_err(refusal)?;
+            } else {
+                rule.check_path(vars).map_err(refusal)?;
+            }
+        }
+        if !may_send {
+            return Err(vec![FieldError::new(
+                "params",
+                "no [[egress]] rule applies to these, so nothing would be sent",
+            )]);
+        }
+        Ok(())
+    }
+
     pub(crate) fn vars(&self, intent: &Intent, proposal_id: &str) -> Vars {
         let mut vars = Vars::default();
+        vars.holds_sensitive_values = !self.sensitive.is_empty();
         vars.set("params", &self.params.with_doubles(&intent.params));
         vars.set("settings", &self.settings_with_doubles);
         vars.set_text("agent", Some(&intent.agent));
