@@ -4,6 +4,7 @@ mod answers;
 mod bodies;
 mod checks;
 mod connecting;
+mod gitea;
 mod sensitive;
 mod steps;
 

@@ -2,6 +2,7 @@
 //! ([`Upstream`]), and a handler that does as it is told ([`probe`]).
 
 mod gate;
+pub mod gitea;
 pub mod probe;
 mod site;
 pub mod split;
