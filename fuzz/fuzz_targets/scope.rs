@@ -48,7 +48,7 @@ fn edit(text: &str, (at, length, new): (u8, u8, &[u8])) -> Vec<u8> {
 
 libfuzzer_sys::fuzz_target!(|input: Input| {
     let params = json!({ "id": input.id, "n": 7 });
-    let intent = Intent { agent: "a".into(), user: None, action: "a".into(), target: String::new(), params };
+    let intent = Intent { params, ..Intent::default() };
     let id = actiond_core::percent::encode(input.id);
     let (method, body) = if input.put { ("PUT", r#"{"n":7,"f":1}"#) } else { ("POST", "n=7&f=1") };
     let (at, length, new) = input.url_edit;
