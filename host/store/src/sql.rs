@@ -15,7 +15,7 @@ pub(crate) struct Statement {
 }
 
 macro_rules! values {
-    ($($value:expr),* $(,)?) => { vec![$($crate::sql::Value::from($value)),*] };
+    ($($value:expr),* $(,)?) => { Vec::<$crate::sql::Value>::from([$($crate::sql::Value::from($value)),*]) };
 }
 pub(crate) use values;
 

@@ -57,8 +57,11 @@ pub(super) fn walk<E>(
     visit(keys, path)
 }
 
-/// Gives warnings. Each warning, and the error, comes with the path to it.
-pub(super) fn check(schema: &mut Value) -> Result<Vec<(Vec<String>, String)>, (Vec<String>, SchemaError)> {
+/// Something said about a schema, with the path to the place in it.
+type Located<T> = (Vec<String>, T);
+
+/// Gives warnings.
+pub(super) fn check(schema: &mut Value) -> Result<Vec<Located<String>>, Located<SchemaError>> {
     let lists = [NAMED_SCHEMAS, SCHEMAS, PLAIN, OF_OTHER_DIALECTS];
     let mut warnings = Vec::new();
     walk(schema, &mut Vec::new(), &mut |keys, path| {

@@ -44,13 +44,15 @@ fn any(rng: &mut Rng) -> Value {
     crate::json::tests::random_value(rng, 2)
 }
 
+type Source = fn(&mut Rng) -> Value;
+
 /// Each way of writing two parameters `x` and `y`, with a source of values of one type.
-fn ways() -> Vec<(String, fn(&mut Rng) -> Value)> {
+fn ways() -> Vec<(String, Source)> {
     let fields = |key: &str, lists: &str| {
         format!("path = '/'\nlists = '{lists}'\n{key} = {{ x = '{{{{ params.x }}}}', y = '{{{{ params.y }}}}' }}")
     };
     let body = |kind: &str, text: &str| format!("path = '/'\nheaders.Content-Type = '{kind}'\nbody = '''{text}'''");
-    let mut ways: Vec<(String, fn(&mut Rng) -> Value)> = vec![
+    let mut ways: Vec<(String, Source)> = vec![
         ("path = '/{{ params.x }}/{{ params.y }}'".into(), text),
         ("path = '/{{ params.x }}/{{ segments(params.y) }}'".into(), text),
         ("path = '/{{ params.x }},{{ params.y }}.json'".into(), text),
@@ -81,8 +83,11 @@ fn ways() -> Vec<(String, fn(&mut Rng) -> Value)> {
     ways
 }
 
+/// The URL, the headers and the body.
+type OnTheWire = (String, Vec<(String, String)>, bytes::Bytes);
+
 /// The request as it leaves, unless these parameters are refused.
-fn sent(action: &Arc<Action>, params: &Value) -> Option<(String, Vec<(String, String)>, bytes::Bytes)> {
+fn sent(action: &Arc<Action>, params: &Value) -> Option<OnTheWire> {
     let request = first_request(action, params).ok()?;
     let admitted = scope_of(action, params).admit(&request).ok()?;
     assert_eq!((admitted.url(BASE), &admitted.body), (request.url, &request.body));
