@@ -24,6 +24,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "throughput": throughput.against_baseline,
     "languages": throughput.by_language,
     "sqlite": throughput.on_sqlite,
+    "facts": throughput.with_facts,
     "postgres": throughput.on_postgres,
     "cluster": cluster.measure,
     "storage": storage.measure,

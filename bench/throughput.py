@@ -12,6 +12,15 @@ from postgres import Postgres
 
 CLIENTS = 64
 ROUNDS = 25
+ONE_FACT = """
+[[lookup]]
+name = "payment"
+upstream = "stripe"
+path = "/v1/payment_intents/{{ target }}"
+
+[facts.status]
+value = "lookups.payment.json.status"
+"""
 
 # By subject, a figure for each round.
 Rounds = dict[str, list[Figures]]
@@ -72,7 +81,7 @@ def against_baseline(bench: Bench) -> None:
         "Baseline": baseline(bench),
         "actiond": site.target(gate, refund()),
         "actiond, split roles and Ed25519": split.target(split.serve(), refund()),
-        "actiond, bundled refund (two requests)": site.target(gate, refund(BUNDLED_REFUND)),
+        "actiond, bundled refund (three requests)": site.target(gate, refund(BUNDLED_REFUND)),
     }
     pairs = [("actiond", "Baseline")]
     if bench.beside:
@@ -96,6 +105,20 @@ def on_sqlite(bench: Bench) -> None:
     sites = {name: Installation(bench, name, binary=binary) for name, binary in bench.builds().items()}
     targets = {name: site.target(site.serve(), refund()) for name, site in sites.items()}
     compare(bench, targets, [(THIS_BUILD, OTHER_BUILD)] if bench.beside else [])
+
+
+def with_facts(bench: Bench) -> None:
+    """The same one-request action, with and without one lookup."""
+    targets, pairs = {}, []
+    for roles, split in {"One process": False, "Split roles": True}.items():
+        site = Installation(bench, f"facts_{split}", split=split)
+        site.add_refund("refund.checked")
+        site.append("handlers/refund.checked.toml", ONE_FACT)
+        gate = site.serve()
+        pairs.append((f"{roles}, with a lookup", roles))
+        targets[roles] = site.target(gate, refund())
+        targets[pairs[-1][0]] = site.target(gate, refund("refund.checked"))
+    compare(bench, targets, pairs)
 
 
 def on_postgres(bench: Bench) -> None:

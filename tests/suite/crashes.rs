@@ -33,10 +33,15 @@ pub struct Told {
     states: Mutex<BTreeMap<String, String>>,
 }
 
-/// Actions `once` and `again` post their number. Only `again` is idempotent; every fifth needs approval.
+/// Actions `once` and `again` post their number. Only `again` is idempotent; every fifth needs approval. Every
+/// third has a fact that changes after its first reading, and sends that fact with its write.
 pub fn site_under_load() -> (Upstream, Site) {
     // The upstream itself refuses some writes, and cuts the connection after taking others.
-    let api = Upstream::start(|seen| match seen.number % 23 {
+    let read = Mutex::new(BTreeSet::new());
+    let api = Upstream::start(move |seen| match seen.number % 23 {
+        _ if seen.method == "GET" => {
+            Reply::json(200, json!(if read.lock().insert(seen.path.clone()) { "old" } else { "new" }))
+        }
         0 => Reply::Hangup,
         1 => Reply::json(429, json!({})),
         _ => Reply::ok(),
@@ -46,6 +51,12 @@ pub fn site_under_load() -> (Upstream, Site) {
         let manifest = format!(
             "action = '{action}'\ndescription = ''\neffect = 'reversible'\ncomponent = 'builtin:request'\nidempotent = {idempotent}\n\
              params.type = 'object'\n[[egress]]\nupstream = 'api'\nmethod = 'POST'\npath = '/{{{{ params.n }}}}'"
+        );
+        let facts = "\nheaders.Fact = '{{ facts.age }}'\n[[lookup]]\nname = 'it'\nupstream = 'api'\npath = '/{{ params.n }}'\n\
+            [facts.age]\nvalue = 'lookups.it.json'";
+        site.write(
+            &format!("handlers/{action}.watched.toml"),
+            manifest.replace(action, &format!("{action}.watched")) + facts,
         );
         site.write(&format!("handlers/{action}.toml"), manifest);
     }
@@ -66,7 +77,8 @@ pub async fn propose_until_done(told: &Told, gates: &[(String, String)], most: u
         && let n = told.next.fetch_add(1, Ordering::Relaxed)
         && n < most
     {
-        let body = json!({ "action": if n % 2 == 0 { "once" } else { "again" }, "params": { "n": n }, "idempotency_key": n.to_string() });
+        let action = [if n % 2 == 0 { "once" } else { "again" }, if n % 3 == 0 { ".watched" } else { "" }].concat();
+        let body = json!({ "action": action, "params": { "n": n }, "idempotency_key": n.to_string() });
         for attempt in n as usize..n as usize + 3 {
             let (agent_url, _) = &gates[attempt % gates.len()];
             let wait = if n % 5 == 0 { 0.0 } else { 0.2 };
@@ -107,7 +119,7 @@ impl Told {
             after = page["next"].as_str().map(|next| format!("&after={next}"));
         }
         let mut sent = BTreeMap::<u64, Vec<_>>::new();
-        api.seen().into_iter().for_each(|seen| sent.entry(seen.path[1..].parse().unwrap()).or_default().push(seen));
+        api.writes().into_iter().for_each(|seen| sent.entry(seen.path[1..].parse().unwrap()).or_default().push(seen));
         let (mut told, mut numbers, mut tally) =
             (self.states.lock().clone(), BTreeSet::new(), BTreeMap::<_, usize>::new());
         let mut keys = BTreeSet::new();
@@ -118,10 +130,19 @@ impl Told {
             assert!(numbers.insert(n), "one key made two proposals: {proposal:#}");
             let own_keys: BTreeSet<_> = requests.iter().map(|seen| seen.header("key").to_owned()).collect();
             assert!(own_keys.len() <= 1 && own_keys.into_iter().all(|key| keys.insert(key)), "{proposal:#}");
-            assert!(applied <= 1 || proposal["action"] == "again", "written twice: {proposal:#}");
+            assert!(
+                applied <= 1 || proposal["action"].as_str().unwrap().starts_with("again"),
+                "written twice: {proposal:#}"
+            );
+            // Only one that policy allowed, and that ran at once, is not read twice.
+            let ran_at_once =
+                n % 5 != 0 && proposal["attempts"][0]["executor"].as_str().is_some_and(|it| it.starts_with("local"));
+            assert!(ran_at_once || requests.iter().all(|seen| seen.header("fact") != "old"), "{proposal:#}");
             assert!(state == "unknown" || (state == "succeeded") == (applied > 0), "{applied} applied: {proposal:#}");
             match told.remove(id(proposal)).as_deref() {
-                Some("approved" | "running" | "unknown") => assert_ne!(state, "pending", "{proposal:#}"),
+                Some("approved" | "running" | "unknown") => {
+                    assert!(state != "pending" || proposal["first_facts"].is_object(), "{proposal:#}")
+                }
                 Some(ended) if ended != "pending" => assert_eq!(state, ended, "{proposal:#}"),
                 _ => {}
             }

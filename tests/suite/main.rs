@@ -13,6 +13,7 @@ mod counts;
 mod crashes;
 mod credentials;
 mod embedding;
+mod facts;
 mod fairness;
 mod faults;
 mod formats;

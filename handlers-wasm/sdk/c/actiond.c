@@ -137,6 +137,7 @@ bool exports_actiond_handler_action_run(exports_actiond_handler_action_invocatio
         .target = from_wit(invocation->target),
         .params = from_wit(invocation->params),
         .settings = json_member(from_wit(invocation->context), "settings"),
+        .facts = json_member(from_wit(invocation->context), "facts"),
         .agent = from_wit(invocation->agent),
         .user = invocation->user.is_some ? from_wit(invocation->user.val) : NULL,
         .idempotency_key = from_wit(invocation->idempotency_key),

@@ -27,6 +27,7 @@ typedef struct {
     const char *target;
     const char *params;   // JSON
     const char *settings; // JSON
+    const char *facts; // JSON: those that the egress rules name. NULL if the action has no lookups.
     const char *agent;
     const char *user; // NULL if the agent acts for nobody.
     const char *idempotency_key;

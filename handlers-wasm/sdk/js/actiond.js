@@ -58,6 +58,11 @@ export class Call {
      * @type {Record<string, unknown>}
      */
     this.settings = JSON.parse(invocation.context).settings;
+    /**
+     * The facts that the manifest's egress rules name.
+     * @type {Record<string, unknown>}
+     */
+    this.facts = JSON.parse(invocation.context).facts ?? {};
     this.#upstreams = invocation.upstreams;
   }
 

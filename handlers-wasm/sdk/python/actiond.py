@@ -124,6 +124,7 @@ class Call:
         self.idempotency_key = invocation.idempotency_key
         self.attempt = invocation.attempt
         self.settings: dict[str, Any] = jsonlib.loads(invocation.context)["settings"]
+        self.facts: dict[str, Any] = jsonlib.loads(invocation.context).get("facts", {})
         self._base_urls = {upstream.name: upstream.base_url for upstream in invocation.upstreams}
 
     def upstream(self, name: str) -> Upstream:

@@ -4,17 +4,13 @@
 mod terminal;
 
 mod allocator;
-
 mod client;
 mod commands;
-
 mod demo;
 mod global;
 mod logging;
-
 mod params;
 mod render;
-
 mod store;
 
 use std::path::PathBuf;
@@ -82,6 +78,10 @@ enum Command {
     Approve(review::ApproveArgs),
     /// Deny a pending proposal
     Deny(review::DenyArgs),
+    /// Read a pending proposal's facts again
+    Refresh(review::IdArgs),
+    /// Propose to take back an action that has succeeded
+    Undo(review::UndoArgs),
     /// Say what became of a proposal whose outcome is unknown
     Resolve(review::ResolveArgs),
     /// Stop an agent, an action or everything from running
@@ -140,6 +140,7 @@ async fn run(global: &Global, command: Command) -> anyhow::Result<ExitCode> {
         Command::Check { role } => return check::run(global, role),
         Command::Propose(args) => return propose::run(global, args).await,
         Command::Approve(args) => return review::approve(global, args).await,
+        Command::Undo(args) => return review::undo(global, args).await,
         Command::Notify(command) => return commands::notify::run(global, command).await,
         Command::Audit(command) => commands::audit::run(global, command)?,
         Command::Backup(args) => commands::backup::backup(global, args)?,
@@ -157,6 +158,7 @@ async fn run(global: &Global, command: Command) -> anyhow::Result<ExitCode> {
         Command::List(args) => review::list(global, args).await?,
         Command::Show(args) => review::show(global, args).await?,
         Command::Deny(args) => review::deny(global, args).await?,
+        Command::Refresh(args) => review::refresh(global, args).await?,
         Command::Resolve(args) => review::resolve(global, args).await?,
         Command::Pause(args) => commands::pause::pause(global, args).await?,
         Command::Resume(scope) => commands::pause::resume(global, scope).await?,

@@ -26,6 +26,9 @@ pub fn outcome(proposal: &ProposalView) {
     row("id", &proposal.proposal_id);
     row("state", proposal.state);
     row("policy", policy(proposal));
+    for fact in proposal.facts.values() {
+        row("fact", format_args!("{}: {}", fact.label, fact.value));
+    }
     if let Some(result) = &proposal.result {
         row("result", result);
     }
@@ -43,7 +46,9 @@ fn policy(proposal: &ProposalView) -> String {
 pub fn detail(detail: &ProposalDetail) {
     let proposal = &detail.proposal;
     let intent = &detail.proposal.intent;
-    say!("{}\n", Inert(&proposal.summary));
+    say!("{}", Inert(&proposal.summary));
+    facts(detail);
+    say!();
     match proposal.expires_at {
         Some(end) => row("state", format_args!("pending, {} left", Span::roughly(end.since(Timestamp::now())))),
         None => row("state", proposal.state),
@@ -86,6 +91,15 @@ pub fn detail(detail: &ProposalDetail) {
         .for_each(|flag| row("WARNING", format_args!("possible injection ({}) in {}", flag.kind, flag.field)));
     row("id", &proposal.proposal_id);
     row("intent", proposal.intent_hash);
+    if let Some(hash) = detail.facts_hash {
+        row("facts", hash);
+    }
+    if let Some((undone, by)) = proposal.undoes.as_ref().zip(detail.requested_by.as_ref()) {
+        row("undoes", format_args!("{undone}, at the request of {by}"));
+    }
+    if let Some(offer) = &detail.undo {
+        row("undo", format_args!("{} with {}", offer.action, offer.params));
+    }
 
     say!("\nParameters");
     detail.params_in_words().iter().for_each(|line| say!("  {}", Inert(line)));
@@ -107,6 +121,13 @@ pub fn detail(detail: &ProposalDetail) {
         untrusted(format_args!("Evidence from {:?}", it.source), &it.text);
     }
     history(detail);
+}
+
+pub fn facts(detail: &ProposalDetail) {
+    for (heading, lines) in detail.facts_in_words() {
+        say!("\n{heading}");
+        lines.iter().for_each(|line| say!("  {}", Inert(line)));
+    }
 }
 
 /// What has been decided and done.

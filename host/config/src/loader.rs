@@ -178,7 +178,7 @@ impl Snapshot {
             policy: &self.policy,
             actions: &self.catalog.actions,
             people: &self.settings.people,
-            limits: self.settings.gate.limits(),
+            limits: self.settings.gate.limits(&self.settings.limits),
         }
     }
 
@@ -233,6 +233,7 @@ fn load(file: &Path, has_policy: bool, scanner: &mut Scanner) -> Result<Snapshot
 
     let mut warnings = check_policy(&policy, &settings, &catalog)?;
     warnings.extend(catalog.actions.values().flat_map(|action| action.warnings()));
+    warnings.extend(catalog.actions.values().filter_map(|action| action.undo_warning(&catalog.actions)));
     warnings.extend(crate::notify_checks::warnings(&settings, &source));
     warnings.extend(settings.unmatched_names(&source));
     for (name, agent) in &settings.agents {

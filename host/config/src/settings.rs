@@ -91,11 +91,12 @@ pub struct GateSettings {
 }
 
 impl GateSettings {
-    pub fn limits(&self) -> authority::Limits {
+    pub fn limits(&self, limits: &Limits) -> authority::Limits {
         authority::Limits {
             grant_ttl: self.grant_ttl.0,
             approval_ttl: self.approval_ttl.0,
             lease: self.lease.0,
+            lookup: limits.lookup.0,
             history_window: self.history_window.0,
             pending_per_agent: self.pending_per_agent.get(),
             queued_per_agent: self.queued_per_agent.get(),
@@ -157,7 +158,7 @@ impl TryFrom<String> for Listen {
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// The body of a proposal or a review.
+    /// The body of a proposal or a review, and the facts of one proposal.
     pub proposal: Size,
     /// How deep a proposal's JSON may nest.
     pub nesting: usize,
@@ -167,6 +168,8 @@ pub struct Limits {
     pub answer: Size,
     /// A handler's result.
     pub result: Size,
+    /// How long all of an action's lookups may take.
+    pub lookup: Span,
     /// A component file.
     pub component: Size,
     /// A run's output is cut here.
@@ -195,6 +198,7 @@ impl Default for Limits {
             request: Size::mib(8),
             answer: Size::mib(8),
             result: Size::mib(1),
+            lookup: Span::seconds(10),
             component: Size::mib(64),
             logs: Size::kib(64),
             connections: count(10_000),

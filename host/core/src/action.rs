@@ -23,7 +23,7 @@ pub struct Action {
 impl Action {
     pub fn new(manifest: Arc<Manifest>, known: &BTreeMap<String, Upstream>) -> Result<Self, Fault> {
         let mut upstreams = BTreeMap::new();
-        for rule in &manifest.egress {
+        for rule in manifest.rules() {
             let name = &rule.upstream;
             let upstream = known.get(name).ok_or_else(|| {
                 let hint = suggestion(name, known.keys().map(String::as_str));
@@ -70,6 +70,29 @@ impl Action {
 
     pub fn can_write(&self) -> bool {
         self.manifest.egress.iter().any(|rule| rule.writes)
+    }
+
+    /// Why its undo could never be proposed among these actions, if that is so.
+    pub fn undo_warning(&self, actions: &BTreeMap<String, Arc<Self>>) -> Option<Fault> {
+        let undo = self.manifest.undo.as_ref()?;
+        let Some(other) = actions.get(&undo.action) else {
+            let hint = suggestion(&undo.action, actions.keys().map(String::as_str));
+            return Some(
+                undo.place.fault(format!("there is no action `{}`, so every undo is blocked{hint}", undo.action)),
+            );
+        };
+        let schema = other.manifest.params.as_json();
+        let names: Vec<_> = undo.param_names().collect();
+        let takes_others = schema["additionalProperties"] != false || schema.get("patternProperties").is_some();
+        let unknown = names.iter().find(|name| !takes_others && schema["properties"].get(name).is_none());
+        let mut required = schema["required"].as_array().into_iter().flatten().filter_map(|name| name.as_str());
+        let is_missing = |name: &&str| !names.contains(name) && schema["properties"][name].get("default").is_none();
+        let why = match (unknown, required.find(is_missing).filter(|_| !names.is_empty())) {
+            (Some(name), _) => format!("`{}` has no parameter `{name}`", undo.action),
+            (_, Some(name)) => format!("`{}` needs the parameter `{name}`", undo.action),
+            _ => return None,
+        };
+        Some(undo.place.fault(why).sure_to_fail())
     }
 
     /// What is allowed but probably not meant.

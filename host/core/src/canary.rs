@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::evidence::Evidence;
 use crate::text::{excerpt, is_hidden};
@@ -60,7 +60,7 @@ pub struct Hit {
 pub struct Flag {
     /// `instruction_override`, `role_marker`, `approval_claim`, `secrecy`, `credential_request` or `hidden_text`.
     pub kind: String,
-    /// Such as `evidence[0]` or `params.note`.
+    /// Such as `evidence[0]`, `params.note` or `facts.title`.
     pub field: String,
 }
 
@@ -90,7 +90,7 @@ pub fn scan(text: &str) -> Vec<Hit> {
     hits
 }
 
-pub fn flags(reason: Option<&str>, evidence: &[Evidence], params: &Value) -> Vec<Flag> {
+pub fn flags(reason: Option<&str>, evidence: &[Evidence], params: &Value, facts: &Map<String, Value>) -> Vec<Flag> {
     let mut flags = Flags::default();
     if let Some(reason) = reason {
         flags.text(&|| "reason".into(), reason);
@@ -102,6 +102,9 @@ pub fn flags(reason: Option<&str>, evidence: &[Evidence], params: &Value) -> Vec
         let field = || format!("params.{}", excerpt(name, 100));
         flags.text(&field, name);
         flags.value(&field, value);
+    }
+    for (name, value) in facts {
+        flags.value(&|| format!("facts.{name}"), value);
     }
     flags.0.into_iter().collect()
 }

@@ -2,6 +2,7 @@
 //!
 //! A grant is the RFC 8785 bytes of its claims, a dot, and their signature in hex.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
@@ -27,9 +28,24 @@ pub struct Grant {
     /// What earlier attempts may have written. A first attempt has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<EarlierWrites>,
+    /// Of the held facts, if the action has lookups.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts_hash: Option<Digest>,
+    /// Of all the facts, once they have held and a write may have followed. They are then not read again, since
+    /// that write may itself have changed them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settled_facts: Option<Digest>,
+    /// How many attempts were made under earlier facts, if any were.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub superseded: Option<u32>,
 }
 
 impl Grant {
+    /// Which attempt this is under its own facts, counting from one.
+    pub fn try_number(&self) -> u32 {
+        self.attempt.saturating_sub(self.superseded.unwrap_or(0))
+    }
+
     /// A later attempt whose grant does not say what went before is taken to follow a lost one.
     pub fn earlier_writes(&self) -> EarlierWrites {
         self.earlier.clone().unwrap_or(EarlierWrites { writes: Vec::new(), lost: self.attempt > 1 })
@@ -78,12 +94,17 @@ impl GrantError {
 
 impl VerifyingKey {
     pub fn verify(&self, token: &str) -> Result<VerifiedGrant, GrantError> {
+        self.verified_claims(token, VERSION).map(VerifiedGrant)
+    }
+
+    /// `version` names the kind of grant, so that none passes for another.
+    pub(crate) fn verified_claims<T: DeserializeOwned>(&self, token: &str, version: &str) -> Result<T, GrantError> {
         let (claims, signature) = token.rsplit_once('.').ok_or(GrantError::Malformed)?;
         if !self.has_signed_text(claims, signature) {
             return Err(GrantError::BadSignature);
         }
-        match serde_json::from_str::<Versioned<Grant>>(claims) {
-            Ok(Versioned { v: VERSION, fields }) => Ok(VerifiedGrant(fields)),
+        match serde_json::from_str::<Versioned<T>>(claims) {
+            Ok(Versioned { v, fields }) if v == version => Ok(fields),
             _ => Err(GrantError::Malformed),
         }
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::sensitive::{MASK, SensitiveValues};
+use crate::sensitive::MASK;
 use crate::{binary, percent};
 
 /// A shorter value would be found inside ordinary words, so it counts only as a whole text.
@@ -23,8 +23,8 @@ pub struct Masking {
 }
 
 impl Masking {
-    pub fn of(values: &SensitiveValues) -> Self {
-        let values: BTreeSet<_> = values.texts().into_iter().collect();
+    pub fn of<'a>(values: impl Iterator<Item = &'a Value>) -> Self {
+        let values = texts(values.collect());
         let sought = values.iter().take(MOST_VALUES).filter(|value| value.len() >= SHORTEST_PART);
         Self { spellings: sought.flat_map(|value| spellings(value)).collect(), values }
     }
@@ -70,6 +70,21 @@ impl Masking {
     }
 }
 
+/// Every string and number in these values.
+fn texts(mut open: Vec<&Value>) -> BTreeSet<String> {
+    let mut texts = BTreeSet::new();
+    while let Some(value) = open.pop() {
+        match value {
+            Value::String(text) if !text.is_empty() => _ = texts.insert(text.clone()),
+            Value::Number(number) => _ = texts.insert(number.to_string()),
+            Value::Array(items) => open.extend(items),
+            Value::Object(fields) => open.extend(fields.values()),
+            _ => {}
+        }
+    }
+    texts
+}
+
 /// As it is, and as JSON, a URL, XML and base64 write it. A value that is base64 may also come back decoded.
 fn spellings(value: &str) -> Vec<String> {
     let quoted = Value::from(value).to_string();
@@ -103,7 +118,7 @@ mod tests {
     use super::*;
 
     fn masking(value: Value) -> Masking {
-        Masking::of(&serde_json::from_value(json!({ "salt": "0".repeat(64), "values": { "/a": value } })).unwrap())
+        Masking::of([&value].into_iter())
     }
 
     #[test]

@@ -87,6 +87,8 @@ pub enum ErrorCode {
     ApprovalExpired,
     Interrupted,
     PartlyDone,
+    LookupFailed,
+    FactsChanged,
 }
 
 impl std::fmt::Display for ErrorCode {
@@ -132,6 +134,9 @@ pub struct Remarks {
     pub on_result: Option<String>,
     /// What an upstream has accepted and has yet to do.
     pub unfinished: Option<String>,
+    /// Why it cannot be undone, although its action has an undo.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_undo: Option<String>,
 }
 
 impl Remarks {
@@ -156,6 +161,9 @@ pub struct Attempt {
     /// Whether its idempotency keys had 36 characters. Those of 0.1 had more.
     #[serde(default)]
     pub short_keys: bool,
+    /// Its facts were found to hold, so that it went on to run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub facts_held: bool,
     /// The executor never reported, so what it sent is not known.
     pub lost: bool,
     /// Every write that the scope permits was sent.
@@ -166,6 +174,13 @@ pub struct Attempt {
     /// The handler's standard output and error. Untrusted.
     pub logs: String,
     pub error: Option<Failure>,
+}
+
+impl Attempt {
+    /// Whether it stopped before its handler ran, because a held fact had changed.
+    pub fn met_new_facts(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.code == ErrorCode::FactsChanged)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -248,6 +263,7 @@ pub(crate) mod tests {
             duration_ms: 0,
         };
         Attempt {
+            facts_held: false,
             grant_id: "g".into(),
             executor: "e".into(),
             started_at: Timestamp(0),

@@ -4,12 +4,13 @@ use std::borrow::Cow;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::action::Action;
 use crate::canary::{self, Flag};
 use crate::digest::Digest;
 pub use crate::evidence::Evidence;
+use crate::facts::{FactValues, Facts};
 use crate::intent::Intent;
 use crate::keys::SigningKey;
 use crate::manifest::{Accepted, Effect};
@@ -18,6 +19,7 @@ use crate::parsed::ParseError;
 use crate::policy::{Decision, DecisionKind, Escalation};
 use crate::scope::Permit;
 use crate::sensitive::SensitiveValues;
+use crate::undo::{SignedUndo, Undoes};
 use crate::units::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -59,7 +61,8 @@ impl State {
             Pending => matches!(next, Pending | Approved | Denied | Blocked | Expired | Cancelled),
             // It becomes unknown if a retry is called off after an earlier attempt may have written.
             Approved => matches!(next, Running | Pending | Blocked | Expired | Cancelled | Unknown),
-            Running => matches!(next, Succeeded | Failed | Unknown | Approved),
+            // Policy judges it again if its facts have changed.
+            Running => matches!(next, Succeeded | Failed | Unknown | Approved | Pending | Blocked),
             Unknown => matches!(next, Succeeded | Failed),
             Succeeded | Failed | Blocked | Denied | Expired | Cancelled => false,
         }
@@ -115,8 +118,11 @@ pub struct Proposal {
     pub sealed: Option<String>,
     pub summary: String,
     /// Absent when no such action existed.
-    pub action: Option<ActionFacts>,
+    pub action: Option<ProposedAction>,
     pub origin: Origin,
+    /// Present once its action's lookups have been made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts: Option<Facts>,
 
     /// Where the injection canary found something.
     pub flags: Vec<Flag>,
@@ -133,13 +139,15 @@ pub struct Proposal {
     /// The parameters that the agent proposed, if an approver has changed them.
     pub proposed_params: Option<Value>,
 
-    pub grant: Option<GrantFacts>,
+    pub grant: Option<NewestGrant>,
     pub attempts: Vec<Attempt>,
     pub result: Option<Value>,
     #[serde(default, skip_serializing_if = "Remarks::is_empty")]
     pub remarks: Remarks,
     pub error: Option<Failure>,
     pub incident: Option<Incident>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undo: Option<SignedUndo>,
 }
 
 /// A person's finding, after a proposal had ended, that it did harm.
@@ -152,7 +160,7 @@ pub struct Incident {
 
 /// The action as it stood when it was proposed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ActionFacts {
+pub struct ProposedAction {
     pub digest: Digest,
     pub effect: Effect,
     pub labels: Vec<String>,
@@ -176,17 +184,20 @@ pub struct Origin {
     /// Of the action, target and parameters as sent. Recognises a repeat even if the action has
     /// changed since.
     pub request_hash: Digest,
+    /// Present if a reviewer made it, in the agent's name, to take another proposal back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<Undoes>,
 }
 
 /// The newest grant.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GrantFacts {
+pub struct NewestGrant {
     pub id: String,
     pub not_before: Timestamp,
     pub expires_at: Timestamp,
     /// People approved it, rather than policy alone.
     pub by_people: bool,
-    /// It expired unspent, and people were asked again.
+    /// It expired unspent, or its facts changed, and so its approval no longer stands.
     #[serde(default)]
     pub lapsed: bool,
 }
@@ -244,7 +255,7 @@ impl Proposal {
     /// The denial, or the approval that led to its grant. A grant that lapses unspent sends the
     /// proposal back to people, and that approval then decides nothing.
     pub fn deciding_review(&self) -> Option<&Review> {
-        let approval_stands = |grant: &GrantFacts| grant.by_people && !grant.lapsed;
+        let approval_stands = |grant: &NewestGrant| grant.by_people && !grant.lapsed;
         let is_decided = self.state == State::Denied || self.grant.as_ref().is_some_and(approval_stands);
         self.reviews
             .iter()
@@ -256,15 +267,58 @@ impl Proposal {
         self.reviews.last().filter(|review| review.verdict == ReviewKind::Resolve)
     }
 
-    /// Takes an approver's edit, and brings all that follows from the parameters up to date.
+    /// Takes an approver's edit. Its facts and permits have yet to follow.
     pub(crate) fn apply_edit(&mut self, action: &Action, mut edit: Accepted, key: &SigningKey) {
-        self.permits = Permit::of_intent(action, &edit.intent, &self.id);
         self.sealed = action.manifest.sensitive.conceal(&mut edit.intent, key).map(|concealed| concealed.sealed);
         let original = std::mem::replace(&mut self.intent, edit.intent).params;
         self.proposed_params.get_or_insert(original);
         self.intent_hash = self.intent.hash();
         self.summary = edit.summary;
-        self.flags = canary::flags(self.origin.reason.as_deref(), &self.origin.evidence, &self.intent.params);
+        self.scan_for_injection();
+    }
+
+    pub(crate) fn scan_for_injection(&mut self) {
+        let Origin { reason, evidence, .. } = &self.origin;
+        let none = Map::new();
+        let facts = self.facts.as_ref().map_or(&none, |facts| &facts.values);
+        self.flags = canary::flags(reason.as_deref(), evidence, &self.intent.params, facts);
+    }
+
+    /// What `action` may send for it. `None` if its sensitive values cannot be had.
+    pub fn present_permits(&self, action: &Action, key: &SigningKey) -> Option<Vec<Permit>> {
+        let facts = self.fact_values(key)?.held(&action.manifest.facts);
+        Some(Permit::of_intent(action, self.unmasked_intent(key)?.as_ref(), &facts, &self.id))
+    }
+
+    pub(crate) fn describe_permits(&mut self, action: &Action, key: &SigningKey) {
+        self.permits = self.present_permits(action, key).unwrap_or_default();
+    }
+
+    /// With the sensitive ones in place, or `None` if those cannot be had. It is empty if there are no facts.
+    pub fn fact_values(&self, key: &SigningKey) -> Option<FactValues> {
+        self.facts.as_ref().map_or(Some(FactValues::default()), |facts| facts.unmasked(&self.id, key))
+    }
+
+    pub fn facts_hash(&self) -> Option<Digest> {
+        self.facts.as_ref().map(|facts| facts.hash)
+    }
+
+    /// Whether it still holds a sensitive parameter or fact.
+    pub fn has_sealed_values(&self) -> bool {
+        self.sealed.is_some() || self.facts.as_ref().is_some_and(|facts| facts.sealed.is_some())
+    }
+
+    pub(crate) fn erase_sealed_values(&mut self) {
+        self.sealed = None;
+        self.facts.iter_mut().for_each(|facts| facts.sealed = None);
+    }
+
+    /// The reviews of the parameters and facts as they now stand.
+    pub fn current_reviews(&self) -> &[Review] {
+        let since_edit =
+            self.reviews.iter().rposition(|review| review.verdict == ReviewKind::Edit).map_or(0, |at| at + 1);
+        let since_drift = self.facts.as_ref().and_then(|facts| facts.drift.as_ref()).map_or(0, |it| it.earlier_reviews);
+        self.reviews.get(since_edit.max(since_drift)..).unwrap_or_default()
     }
 
     /// `None` if it has none, if they have been erased, or if the key that sealed them is gone.

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::facts::Facts;
 use crate::outcome::Failure;
 use crate::policy::DecisionKind;
 use crate::proposal::Proposal;
@@ -20,6 +21,7 @@ impl Proposal {
         if is_large(&self.intent.params) {
             self.intent.params = Value::Null;
         }
+        self.facts.iter_mut().filter(|facts| is_large(&facts.values)).for_each(Facts::forget_values);
         keep_first_items(&mut self.origin.evidence);
         keep_first_items(&mut self.flags);
         for text in [&mut self.summary, &mut self.intent.target].into_iter().chain(&mut self.origin.reason) {
@@ -42,6 +44,9 @@ impl Proposal {
         self.summary = format!("{} {REMOVED}", self.intent.action);
         self.origin.reason = None;
         self.origin.evidence = Vec::new();
+        self.facts.iter_mut().for_each(Facts::forget_values);
+        self.origin.undoes.iter_mut().for_each(|undoes| undoes.expected.clear());
+        self.undo = None;
         self.advice = None;
         self.proposed_params = None;
         self.result = None;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::lookup::LookupFailure;
 use crate::params::FieldError;
 use crate::proposal::State;
 
@@ -25,6 +26,8 @@ pub enum Code {
     IdempotencyConflict,
     AlreadyDecided,
     IntentChanged,
+    FactsChanged,
+    LookupFailed,
     WrongState,
     Paused,
     RateLimited,
@@ -44,6 +47,8 @@ pub enum Refused {
     TooManyPending(usize),
     #[error("this idempotency key belongs to a different proposal; use a new key for a new intent")]
     IdempotencyConflict,
+    #[error(transparent)]
+    LookupFailed(LookupFailure),
     #[error("it cannot be cancelled, since it has begun to run")]
     HasBegun,
     #[error("it cannot be cancelled, since it has ended as {0}")]
@@ -65,6 +70,10 @@ pub enum Refused {
     WrongState { state: State, why: String },
     #[error("the proposal is not the one that `intent_hash` names; read it again")]
     IntentChanged,
+    #[error("the facts have changed since they were shown; read the proposal again, and give its `facts_hash`")]
+    FactsChanged,
+    #[error("your edit is saved, but its facts are not those that you saw; read them, and then approve")]
+    EditHasOtherFacts,
     #[error("{0}")]
     Paused(String),
     #[error("it is now {0}, so it cannot be edited")]
@@ -101,6 +110,9 @@ impl Refused {
             }
             AlreadyDecided { .. } | AlreadyApproved { .. } => Code::AlreadyDecided,
             IntentChanged => Code::IntentChanged,
+            FactsChanged | EditHasOtherFacts => Code::FactsChanged,
+            LookupFailed(failure) if failure.is_transient => Code::Unavailable,
+            LookupFailed(_) => Code::LookupFailed,
             Paused(_) => Code::Paused,
             NotAResolution | NoNote => Code::InvalidRequest,
         }
@@ -114,7 +126,15 @@ impl Refused {
         match self {
             Self::TooManyQueued(_) => Some(Duration::from_secs(1)),
             Self::TooManyPending(_) => Some(Duration::from_secs(60)),
+            Self::LookupFailed(failure) if failure.is_transient => {
+                Some(Duration::from_secs(failure.retry_after_ms.unwrap_or(0).div_ceil(1000).max(1)))
+            }
             _ => None,
         }
+    }
+
+    /// For the record, and never for an agent.
+    pub fn cause(&self) -> Option<&str> {
+        if let Self::LookupFailed(failure) = self { Some(&failure.cause) } else { None }
     }
 }

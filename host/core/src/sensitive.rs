@@ -17,7 +17,11 @@ pub const MASK: &str = "[sensitive]";
 
 /// Which of an action's parameters are sensitive.
 #[derive(Clone, Debug, Default)]
-pub struct SensitiveParams(Vec<ParamPath>);
+pub struct SensitiveParams {
+    paths: Vec<ParamPath>,
+    /// The names of its sensitive facts, which no expression may publish either.
+    pub(crate) facts: Vec<String>,
+}
 
 /// The values of an intent's sensitive parameters.
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,37 +40,38 @@ impl std::fmt::Debug for SensitiveValues {
 
 impl SensitiveParams {
     pub(crate) fn new(paths: Vec<ParamPath>) -> Self {
-        Self(paths)
+        Self { paths, facts: Vec::new() }
     }
 
     /// All that any of these name.
     pub(crate) fn union<'a>(all: impl Iterator<Item = &'a Self>) -> Self {
-        let paths: std::collections::BTreeSet<_> = all.flat_map(|params| &params.0).collect();
-        Self(paths.into_iter().cloned().collect())
+        let paths: std::collections::BTreeSet<_> = all.flat_map(|params| &params.paths).collect();
+        Self::new(paths.into_iter().cloned().collect())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.paths.is_empty() && self.facts.is_empty()
     }
 
     /// As a manifest writes them.
     pub fn names(&self) -> Vec<String> {
-        self.0.iter().map(|path| path.join(".")).collect()
+        self.paths.iter().map(|path| path.join(".")).collect()
     }
 
     /// Whether the value at `path` is sensitive, is inside one that is, or holds one.
     pub fn touches(&self, path: &[impl AsRef<str>]) -> bool {
-        self.0.iter().any(|sensitive| sensitive.iter().zip(path).all(|(own, other)| own == other.as_ref()))
+        self.paths.iter().any(|sensitive| sensitive.iter().zip(path).all(|(own, other)| own == other.as_ref()))
     }
 
     pub(crate) fn is_read_by(&self, expr: &Expr) -> bool {
-        !self.is_empty() && expr.param_paths().iter().any(|path| self.touches(path))
+        (!self.paths.is_empty() && expr.param_paths().iter().any(|path| self.touches(path)))
+            || self.facts.iter().any(|name| expr.may_read("facts", name))
     }
 
     /// Puts the mask in place of each value, and returns the values.
     pub(crate) fn mask(&self, params: &mut Value) -> BTreeMap<String, Value> {
         let mut values = BTreeMap::new();
-        for path in &self.0 {
+        for path in &self.paths {
             each_at(params, path, "", &mut |pointer, value| {
                 values.insert(pointer, std::mem::replace(value, MASK.into()));
             });
@@ -90,7 +95,7 @@ impl SensitiveParams {
     /// In an edit, a mask stands for the value that it hides. Returns the place of a mask that hides none.
     pub(crate) fn unmask_edit(&self, edit: &mut Value, earlier: &Value) -> Option<String> {
         let mut stray = None;
-        for path in &self.0 {
+        for path in &self.paths {
             each_at(edit, path, "", &mut |pointer, value| match earlier.pointer(&pointer) {
                 _ if *value != MASK => {}
                 Some(hidden) => *value = hidden.clone(),
@@ -160,20 +165,8 @@ impl SensitiveValues {
         self.values.iter().map(|(pointer, value)| (name(pointer), value.clone())).collect()
     }
 
-    /// Every string and number in them.
-    pub(crate) fn texts(&self) -> Vec<String> {
-        let mut texts = Vec::new();
-        let mut open: Vec<_> = self.values.values().collect();
-        while let Some(value) = open.pop() {
-            match value {
-                Value::String(text) if !text.is_empty() => texts.push(text.clone()),
-                Value::Number(number) => texts.push(number.to_string()),
-                Value::Array(items) => open.extend(items),
-                Value::Object(fields) => open.extend(fields.values()),
-                _ => {}
-            }
-        }
-        texts
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        self.values.values()
     }
 
     fn seal(&self, secret: Digest) -> Option<String> {

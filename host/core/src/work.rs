@@ -1,20 +1,23 @@
-//! All that an executor sees of the gate: claim, heartbeat and report.
+//! All that an executor sees of the gate: claim, heartbeat, report, and the answers to lookups.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::action::Action;
 use crate::digest::Digest;
+use crate::facts::FactValues;
 use crate::intent::Intent;
+use crate::lookup::{LookupAnswer, LookupWork};
 use crate::masking::Masking;
 use crate::outcome::{Call, Failure, Remarks};
 use crate::room::Room;
 use crate::sensitive::SensitiveValues;
 use crate::sent::WriteRecord;
+use crate::undo::UndoOffer;
 
 /// What an executor tells the gate of its runs. A link speaks for one executor; the gate knows which.
 #[async_trait::async_trait]
@@ -24,6 +27,8 @@ pub trait GateLink: Send + Sync {
 
     /// Safe to repeat.
     async fn report(&self, report: Report) -> Result<(), LinkError>;
+
+    async fn answer_lookup(&self, answer: LookupAnswer) -> Result<(), LinkError>;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +53,9 @@ pub struct Claim {
     pub room: Room,
     /// The last [`Claimed::cursor`]. With it, a claim for no slots waits a while for newer work.
     pub after: Option<u64>,
+    /// Lookups have room of their own, so that no agent waits for an answer behind other agents' runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lookups: Option<Room>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,6 +107,8 @@ pub enum Readiness {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Claimed {
     pub work: Vec<Work>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lookups: Vec<LookupWork>,
     /// Work that is newer than this may not have been seen.
     pub cursor: u64,
     /// No work was left for want of room, so the end of a run is no reason to claim again.
@@ -106,7 +116,12 @@ pub struct Claimed {
     pub took_all: bool,
 }
 
-/// Work for the executor in the gate's own process, which need not ask for it.
+/// What an executor is given to do.
+pub enum Task {
+    Run(Box<Handed>),
+    Lookup(Box<LookupWork>),
+}
+
 pub struct Handed {
     pub work: Work,
     /// No later than the start of its lease.
@@ -129,12 +144,21 @@ pub struct Work {
     /// False if an earlier attempt had the long idempotency keys of 0.1, which this one must repeat.
     #[serde(default)]
     pub short_keys: bool,
+    /// The grant's `facts_hash` covers the held ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts: Option<FactValues>,
+    /// Policy has allowed it on facts that were read a moment ago. This never leaves the gate's process.
+    #[serde(skip)]
+    pub has_fresh_facts: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lease {
     pub proposal_id: String,
     pub grant_id: String,
+    /// In a heartbeat: the executor has read the facts again, they hold, and it is about to write.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub facts_hold: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -159,6 +183,11 @@ pub struct Run {
     pub logs: String,
     /// The longest `Retry-After` that an upstream gave.
     pub retry_after_ms: Option<u64>,
+    /// The facts as it last read them, if they had changed or another attempt may need them. None is masked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts: Option<Map<String, Value>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undo: Option<UndoOffer>,
 }
 
 impl Run {
@@ -188,6 +217,8 @@ impl Run {
             exhausted: false,
             logs: String::new(),
             retry_after_ms: None,
+            facts: None,
+            undo: None,
         }
     }
 }

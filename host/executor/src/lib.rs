@@ -11,11 +11,12 @@ mod destination;
 mod dial;
 mod guard;
 mod leases;
+mod lookups;
 mod remote;
 mod runnable;
 mod runner;
 mod scrub;
-
+mod seats;
 mod throttle;
 mod wire;
 mod worker;
@@ -23,6 +24,7 @@ mod worker;
 pub use actiond_sandbox::{Handler, LoadError, Sandbox};
 
 pub use crate::guard::{Transport, Undelivered};
+pub use crate::lookups::look_up;
 pub use crate::remote::{RemoteGate, RemoteGateError};
 pub use crate::runnable::{HandlerError, load_handler, upstream_fault};
 pub use crate::runner::run_handler;

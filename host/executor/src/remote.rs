@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use actiond_config::roles::ExecutorSettings;
+use actiond_core::lookup::LookupAnswer;
 use actiond_core::work::{Claim, Claimed, GateLink, Lease, LinkError, Report};
 use actiond_net::{NetError, client_builder};
 use actiond_secrets::{ExecutorSecrets, ExposeSecret, SecretError};
@@ -82,5 +83,9 @@ impl GateLink for RemoteGate {
 
     async fn report(&self, report: Report) -> Result<(), LinkError> {
         self.call("report", &report, PATIENCE).await
+    }
+
+    async fn answer_lookup(&self, answer: LookupAnswer) -> Result<(), LinkError> {
+        self.call("lookup", &answer, HEARTBEAT_PATIENCE).await
     }
 }

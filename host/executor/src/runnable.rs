@@ -33,6 +33,7 @@ pub(crate) struct Runnable {
     pub actions: BTreeMap<String, RunnableAction>,
     pub offers: Arc<BTreeMap<Digest, Offer>>,
     pub limits: Limits,
+    pub has_lookups: bool,
 }
 
 pub(crate) struct RunnableAction {
@@ -192,6 +193,7 @@ impl CompiledHandlers {
             );
             actions.insert(name.clone(), RunnableAction { action: action.clone(), handler, destinations });
         }
-        Runnable { actions, offers: offers.into(), limits: snapshot.settings.limits }
+        let has_lookups = actions.values().any(|it| it.action.manifest.has_lookups());
+        Runnable { actions, has_lookups, offers: offers.into(), limits: snapshot.settings.limits }
     }
 }

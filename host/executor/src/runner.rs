@@ -15,11 +15,13 @@ use actiond_sandbox::{self as sandbox, Ending, Handler, Invocation, Sandbox};
 use serde_json::{Value, json};
 
 use crate::guard::{Guard, Seen, Transport};
+use crate::lookups;
 use crate::runnable::component_hash;
 
 const LONGEST_MESSAGE: usize = 2000;
 
-/// The only way to run a handler, and it uses the work up. `may_write` is asked before each write.
+/// The only way to run a handler, and it uses the work up. Facts that are due to be read again are read first.
+/// `may_write` is asked before each write.
 ///
 /// ```
 /// # use std::sync::Arc;
@@ -71,14 +73,17 @@ const LONGEST_MESSAGE: usize = 2000;
 pub async fn run_handler(
     sandbox: &Sandbox,
     handler: &Handler,
-    work: VerifiedWork,
+    mut work: VerifiedWork,
     limits: Limits,
     transport: Arc<dyn Transport>,
     may_write: impl Fn() -> bool + Send + Sync + 'static,
 ) -> Run {
+    if let Err(stopped) = lookups::confirm(&mut work, &*transport, limits).await {
+        return *stopped;
+    }
     let manifest = &work.action().manifest;
-    let masking = work.sensitive_values().map(Masking::of).unwrap_or_default();
-    let guard = Guard::new(work.action().clone(), work.scope(limits.answer.0), masking, transport, Box::new(may_write));
+    let guard =
+        Guard::new(work.action().clone(), work.scope(limits.answer.0), work.masking(), transport, Box::new(may_write));
     let guard = Arc::new(guard);
     let bounds = sandbox::Limits {
         timeout: manifest.limits.timeout.0,
@@ -97,7 +102,13 @@ pub async fn run_handler(
         *result = conclusion.result.unwrap_or_else(|| result.take());
         remarks = conclusion.remarks;
     }
+    let has_written = Writes::of_calls(&seen.calls).may_have_happened();
+    let undo = has_written.then(|| scope.undo(&guard.masking, limits.proposal)).flatten().transpose();
+    let undo = undo.map_err(|why| remarks.on_undo = Some(why)).unwrap_or_default();
+    let may_be_retried = has_written && ending.is_err() && manifest.has_lookups();
     let mut report = Run {
+        facts: may_be_retried.then(|| work.facts().clone()),
+        undo,
         ending,
         remarks,
         component: Some(component_hash(&manifest.component)),
@@ -132,7 +143,11 @@ fn judged(ending: Result<Value, Failure>, seen: &mut Seen, manifest: &Manifest) 
 
 fn invocation(work: &VerifiedWork) -> Invocation {
     let intent = work.intent();
-    let context = json!({ "settings": work.action().manifest.settings });
+    let manifest = &work.action().manifest;
+    let mut context = json!({ "settings": manifest.settings });
+    if manifest.has_lookups() {
+        context["facts"] = manifest.facts_for_handler(work.facts()).into();
+    }
     let upstreams = work.action().upstreams.iter();
     Invocation {
         proposal_id: work.grant().proposal_id.clone(),
@@ -143,7 +158,7 @@ fn invocation(work: &VerifiedWork) -> Invocation {
         agent: intent.agent.clone(),
         user: intent.user.clone(),
         idempotency_key: work.grant().proposal_id.clone(),
-        attempt: work.grant().attempt,
+        attempt: work.grant().try_number(),
         upstreams: upstreams
             .map(|(name, it)| sandbox::Upstream { name: name.clone(), base_url: it.base_url().into() })
             .collect(),

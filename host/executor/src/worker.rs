@@ -7,22 +7,26 @@ use actiond_config::Snapshot;
 use actiond_core::authority::WorkVerifier;
 use actiond_core::grant::GrantError;
 use actiond_core::keys::VerifyingKey;
+use actiond_core::lookup::{LookupAnswer, LookupFailure, LookupOutcome, LookupWork};
 use actiond_core::outcome::{ErrorCode, Failure};
 use actiond_core::room::RunLimits;
 use actiond_core::units::Timestamp;
 use actiond_core::weight::Weight;
-use actiond_core::work::{GateLink, Handed, LinkError, Offers, Report, Run, Work};
+use actiond_core::work::{GateLink, Handed, Lease, LinkError, Offers, Report, Run, Task, Work};
 use actiond_sandbox::Sandbox;
 use actiond_secrets::{ExecutorSecrets, SecretError};
 use tokio::sync::{mpsc, watch};
+use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::claims::Claims;
 use crate::leases::{LeaseEnd, Leases};
+use crate::lookups;
 use crate::remote::RemoteGate;
 use crate::runnable::{self, Runnable};
 use crate::runner::run_handler;
+use crate::seats::{Seat, SharedRoom};
 use crate::wire::Wire;
 
 const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(500);
@@ -41,6 +45,7 @@ pub struct Executor {
     verifier: WorkVerifier,
     gate: Arc<dyn GateLink>,
     leases: Leases,
+    lookup_room: SharedRoom,
 }
 
 impl Executor {
@@ -52,6 +57,7 @@ impl Executor {
             verifier: WorkVerifier::default(),
             gate,
             leases: Leases::default(),
+            lookup_room: SharedRoom::default(),
         })
     }
 
@@ -65,7 +71,14 @@ impl Executor {
         let (updates, _compiling) = runnable::keep_compiled(self.sandbox.clone(), self.secrets.clone(), snapshots);
         let (work, handed) = mpsc::unbounded_channel();
         let key_ids = || (self.keys)().map(|key| key.ids()).map_err(|error| LinkError::Refused(error.to_string()));
-        let claims = Claims { gate: &gate, key_ids: &key_ids, updates: updates.clone(), work, stop };
+        let claims = Claims {
+            lookup_room: &self.lookup_room,
+            gate: &gate,
+            key_ids: &key_ids,
+            updates: updates.clone(),
+            work,
+            stop,
+        };
         tokio::join!(claims.keep_claiming(), self.run_all(handed, updates));
     }
 
@@ -73,7 +86,7 @@ impl Executor {
     /// `handed` has ended and the runs in flight are reported.
     pub async fn take_from(
         self: Arc<Self>,
-        handed: mpsc::UnboundedReceiver<Handed>,
+        handed: mpsc::UnboundedReceiver<Task>,
         offer: impl Fn(Offers, RunLimits),
         snapshots: watch::Receiver<Arc<Snapshot>>,
     ) {
@@ -97,15 +110,24 @@ impl Executor {
 
     async fn run_all(
         self: &Arc<Self>,
-        mut handed: mpsc::UnboundedReceiver<Handed>,
+        mut handed: mpsc::UnboundedReceiver<Task>,
         updates: watch::Receiver<Arc<Runnable>>,
     ) {
         let this = self.clone();
         let _renewing = AbortOnDropHandle::new(tokio::spawn(async move { this.leases.renew(&*this.gate).await }));
         let runs = TaskTracker::new();
-        while let Some(handed) = handed.recv().await {
-            let is_large = Weight::of(&handed.work.intent.params).is_large();
-            let run = self.clone().run_and_report(handed, updates.borrow().clone());
+        while let Some(task) = handed.recv().await {
+            let runnable = updates.borrow().clone();
+            let (is_large, run) = match task {
+                Task::Run(handed) => (
+                    Weight::of(&handed.work.intent.params).is_large(),
+                    Either::Left(self.clone().run_and_report(*handed, runnable)),
+                ),
+                Task::Lookup(work) => (
+                    Weight::of(&work.intent.params).is_large(),
+                    Either::Right(self.clone().look_up_and_answer(*work, runnable)),
+                ),
+            };
             // Checking and copying large parameters would hold up the threads that serve every other run.
             if is_large {
                 let runtime = tokio::runtime::Handle::current();
@@ -146,7 +168,7 @@ impl Executor {
         let key = (self.keys)().map_err(|error| unavailable(&error.to_string()))?;
         let runnable_action = runnable.actions.get(&work.intent.action);
         let verified = self.verifier.verify(work, runnable_action.map(|it| &it.action), &key, Timestamp::now());
-        let verified = verified.map_err(|error| {
+        let mut verified = verified.map_err(|error| {
             tracing::warn!(proposal_id = work.lease.proposal_id, reason = error.reason(), "grant_refused");
             match error {
                 GrantError::Expired => Failure::from(error).because(CLOCKS),
@@ -163,8 +185,50 @@ impl Executor {
             runnable.limits.answer,
         )
         .await?;
-
+        match lookups::confirm(&mut verified, &wire, runnable.limits).await {
+            Err(stopped) => return Ok(*stopped),
+            Ok(true) if verified.action().is_repeatable() => self.say_that_facts_hold(&work.lease).await?,
+            Ok(_) => {}
+        }
         Ok(run_handler(&self.sandbox, handler, verified, runnable.limits, Arc::new(wire), move || lease_end.is_live())
             .await)
+    }
+
+    /// If this executor is lost, the retry skips the second reading only when the gate has heard this.
+    async fn say_that_facts_hold(&self, lease: &Lease) -> Result<(), Failure> {
+        let renewed = self.gate.heartbeat(vec![Lease { facts_hold: true, ..lease.clone() }]).await;
+        if renewed.is_ok_and(|renewed| renewed.contains(&lease.grant_id)) {
+            return Ok(());
+        }
+        Err(Failure::new(ErrorCode::Interrupted, "the gate did not renew the executor's lease"))
+    }
+
+    async fn look_up_and_answer(self: Arc<Self>, work: LookupWork, runnable: Arc<Runnable>) {
+        let answer = async {
+            let answer = LookupAnswer { id: work.id.clone(), outcome: self.look_up(&work, &runnable).await };
+            while let Err(LinkError::Unavailable(_)) = self.gate.answer_lookup(answer.clone()).await {
+                tokio::time::sleep(PAUSE_AFTER_FAULT).await;
+            }
+        };
+        // By then the gate has stopped waiting.
+        _ = tokio::time::timeout(Duration::from_millis(work.within_ms), answer).await;
+    }
+
+    async fn look_up(&self, work: &LookupWork, runnable: &Runnable) -> LookupOutcome {
+        let unavailable =
+            |cause: &dyn ToString| LookupFailure::unanswered("the target could not be read", cause.to_string());
+        let key = (self.keys)().map_err(|error| unavailable(&error))?;
+        let installed = runnable.actions.get(&work.intent.action).ok_or_else(|| unavailable(&"it is not installed"))?;
+        let run =
+            self.verifier.verify_lookup(work, Some(&installed.action), &key, Timestamp::now()).map_err(|error| {
+                tracing::warn!(action = work.intent.action, reason = error.reason(), "grant_refused");
+                unavailable(&error)
+            })?;
+        let limits = runnable.limits;
+        let _seat = Seat::wait_for(&self.lookup_room, &installed.action, &work.intent.agent, limits.run_limits()).await;
+        let wire = Wire::open(&installed.destinations, work.intent.user.as_deref(), &self.secrets, limits.answer).await;
+        let wire =
+            wire.map_err(|failure| LookupFailure::unanswered(failure.message, failure.detail.unwrap_or_default()))?;
+        lookups::look_up(run, &wire, limits.proposal).await
     }
 }

@@ -47,6 +47,9 @@ impl Gate {
         question["evidence"] = json!(proposal.origin.evidence);
         question["session"] = json!(proposal.origin.session);
         question["flags"] = json!(proposal.flags);
+        if let Some(facts) = &proposal.facts {
+            question["facts"] = json!(facts.values);
+        }
         let mut request =
             self.client(&advisor.url, advisor.ca_file.as_deref())?.post(advisor.url.clone()).json(&question);
         let secret = advisor.secret.as_ref().map(|name| self.secrets.advisor_token(name)).transpose()?;

@@ -81,9 +81,11 @@ pub(crate) fn detached_apart_if<T: Send + 'static>(
 fn asks_policy(command: &Command) -> bool {
     use Command::*;
     match command {
-        Submit { .. } | Approve { .. } | Deny { .. } | Claim { .. } | EndIfIneligible | AddEscalations => true,
-        Cancel | Resolve { .. } | MarkIncident { .. } | Reveal { .. } => false,
-        RenewLease { .. } | Report { .. } | LoseExecutor | MeetDeadline => false,
+        Submit { .. } | Approve { .. } | Deny { .. } | Refresh { .. } | Claim { .. } => true,
+        EndIfIneligible | AddEscalations => true,
+        Report { run, .. } => run.facts.is_some(),
+        Cancel | Resolve { .. } | MarkIncident { .. } | Reveal { .. } | RequestUndo { .. } => false,
+        RenewLease { .. } | LoseExecutor | MeetDeadline => false,
     }
 }
 
@@ -91,6 +93,7 @@ fn payer<'a>(command: &Command, agent: &'a str) -> Payer<'a> {
     use Command::*;
     match command {
         Approve { .. } | Deny { .. } | Resolve { .. } | MarkIncident { .. } | Reveal { .. } => Payer::People,
+        Refresh { .. } | RequestUndo { .. } => Payer::People,
         Claim { .. } => Payer::Claim(agent),
         _ => Payer::Agent(agent),
     }
@@ -105,6 +108,7 @@ pub(crate) fn inquiry<'a>(proposal: &'a Proposal, snapshot: &Snapshot) -> Inquir
         action: &intent.action,
         session,
         repeat: None,
+        apart_from: (proposal.state == State::Running).then_some(&proposal.id),
         reads_history: snapshot.policy.reads_history(),
         // An approved proposal's share of each budget was reserved with its grant.
         accounts: if proposal.state == State::Approved {
@@ -126,7 +130,9 @@ impl Gate {
     ) -> Result<Changed, Refusal> {
         let brings_much = match &command {
             Command::Report { run, .. } => run.ending.as_ref().is_ok_and(|result| Weight::of(result).is_large()),
-            Command::Approve { params: Some(params), .. } => Weight::of(params).is_large(),
+            Command::Approve { approval, .. } => {
+                approval.edit.as_ref().is_some_and(|it| Weight::of(&it.params).is_large())
+            }
             _ => false,
         };
         let command = Arc::new(command);
@@ -200,8 +206,8 @@ impl Gate {
             Err(illegal) => return Err(Refusal::internal(illegal)),
         };
 
-        // A claim in the same commit saves one of a proposal's three flushes, and a quarter of its time. The grant is still spent before
-        // its handler starts, and the seat is held from now, so the executor's limits hold.
+        // A claim in the same commit saves one of a proposal's three flushes, and a quarter of its time. The grant
+        // is still spent before its handler starts, and the seat is held from now, so the executor's limits hold.
         let grants = matches!(*case.command, Command::Submit { .. } | Command::Approve { .. });
         let is_granted = grants && outcome.is_ok() && proposal.state == State::Approved;
         // A costly agent would hold the seat while it waited for its turn.
@@ -213,7 +219,8 @@ impl Gate {
         let gate = self.clone();
         let snapshot = case.snapshot.clone();
         let changed = Changed { proposal: proposal.into(), outcome };
-        self.compute_for(case, move || gate.serialise(&snapshot, revision, changed, seat)).await
+        let is_new = matches!(*case.command, Command::Submit { .. });
+        self.compute_for(case, move || gate.serialise(&snapshot, revision, changed, seat, is_new)).await
     }
 
     /// A heartbeat or a sweep serves many agents at once, so it must not wait for the turn of one.
@@ -256,11 +263,12 @@ impl Gate {
         mut revision: Revision,
         changed: Changed,
         seat: Option<Seat>,
+        is_new: bool,
     ) -> Result<Prepared, StoreError> {
         let mut proposal = changed.proposal.clone();
         let mut start = None;
         if let Some(seat) = seat {
-            let claimed = self.decide(snapshot, &mut revision, Proposal::clone(&proposal), seat.claim());
+            let claimed = self.decide(snapshot, &mut revision, Proposal::clone(&proposal), seat.claim(is_new));
             let claimed = claimed.map_err(|error| StoreError::Corrupt(error.to_string()))?;
             proposal = claimed.proposal.into();
             start = claimed.outcome.ok().map(|reply| (seat, reply));

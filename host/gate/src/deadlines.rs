@@ -43,6 +43,7 @@ impl Gate {
         let count = overdue.len();
         self.apply_to_all(overdue, Command::MeetDeadline).await?;
         self.store.sweep_charges().await?;
+        self.store.sweep_lookups().await?;
         Ok(count)
     }
 

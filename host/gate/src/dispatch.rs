@@ -37,7 +37,7 @@ impl Gate {
         let has_backlog = self.share_out(&mut served, &mut |action, agent| {
             let abilities = offers.get(&action.digest).filter(|_| room.fits(action, agent))?.abilities();
             room.add(action, agent);
-            Some(Command::Claim { executor: executor.into(), abilities })
+            Some(Command::Claim { executor: executor.into(), abilities, is_at_once: false })
         });
         let claims =
             self.take(served).await?.into_iter().map(|(stored, standing, claim)| self.apply(stored, claim, standing));
@@ -74,7 +74,8 @@ impl Gate {
             // Each has its own task, so that one which is costly to judge delays no other.
             drop(detached_apart_if(stored.basis.has_large_values(), async move {
                 let since = Instant::now();
-                if let Ok(Ok(Reply::Work(work))) = gate.apply(stored, seat.claim(), standing).await.map(|it| it.outcome)
+                if let Ok(Ok(Reply::Work(work))) =
+                    gate.apply(stored, seat.claim(false), standing).await.map(|it| it.outcome)
                 {
                     seat.start(*work, since);
                 }

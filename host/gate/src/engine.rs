@@ -18,6 +18,7 @@ use url::Url;
 use crate::computing::Turns;
 use crate::live_executors::LiveExecutors;
 use crate::local_executor::LocalExecutor;
+use crate::lookups::LocalLookups;
 use crate::outbound::Clients;
 use crate::rate::Rates;
 use crate::running::Running;
@@ -32,6 +33,7 @@ pub struct Gate {
     pub(crate) turns: Turns,
     pub(crate) executors: LiveExecutors,
     pub(crate) local: Arc<LocalExecutor>,
+    pub(crate) local_lookups: LocalLookups,
     pub(crate) running: Running,
     /// The last configuration that is known to be on record, and its number there.
     pub(crate) recorded: Mutex<(Weak<Configuration>, i64)>,
@@ -62,6 +64,7 @@ impl Gate {
             rates: Rates::default(),
             turns: Turns::default(),
             local: Arc::default(),
+            local_lookups: LocalLookups::default(),
             running: Running::default(),
             recording: Default::default(),
             executors: LiveExecutors::default(),

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use actiond_core::lifecycle::{Command, Reply};
+use actiond_core::lifecycle::{Advice, Command, Reply};
+use actiond_core::lookup::LookupAnswer;
+use actiond_core::proposal::Proposal;
 use actiond_core::room::RunLimits;
-use actiond_core::work::{Claim, Claimed, GateLink, Handed, Lease, LinkError, Offers, Report};
+use actiond_core::work::{Claim, Claimed, GateLink, Lease, LinkError, Offers, Report, Run, Task};
 use futures_util::future::join_all;
 use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
@@ -23,7 +25,7 @@ pub struct ExecutorLink {
 impl Gate {
     /// The link for the executor in this process, and the work that it is handed, which ends once the gate
     /// stops. Where gates share a store each has its own name, so that none can speak for another's runs.
-    pub fn local_link(self: &Arc<Self>, tasks: &TaskTracker) -> (ExecutorLink, mpsc::UnboundedReceiver<Handed>) {
+    pub fn local_link(self: &Arc<Self>, tasks: &TaskTracker) -> (ExecutorLink, mpsc::UnboundedReceiver<Task>) {
         let executor = if self.store.is_shared() {
             format!("{LOCAL_EXECUTOR}@{:08x}", uuid::Uuid::now_v7().as_u128() as u32)
         } else {
@@ -56,19 +58,33 @@ impl Gate {
         }
         // The cursor is read before the claim, so that work approved during it is not slept through.
         let cursor = wakeups.cursor();
-        if claim.room.slots == 0 {
-            return Ok(Claimed { work: Vec::new(), cursor, took_all: false });
+        if claim.room.slots == 0 && claim.lookups.is_none() {
+            return Ok(Claimed { cursor, ..Claimed::default() });
         }
         let gate = self.clone();
-        let (work, took_all) = detached(async move { gate.claim(&executor, claim).await }).await?;
-        Ok(Claimed { work, cursor, took_all })
+        detached(async move {
+            let lookups = async {
+                match claim.lookups.clone() {
+                    // An agent's lookup can wait for the next claim, but work that has been claimed must be handed over.
+                    Some(room) => gate.claim_lookups(&executor, &claim.offers, room).await.unwrap_or_default(),
+                    None => (Vec::new(), true),
+                }
+            };
+            let runs = async {
+                if claim.room.slots == 0 { Ok((Vec::new(), false)) } else { gate.claim(&executor, claim.clone()).await }
+            };
+            let ((lookups, took_all_lookups), runs) = tokio::join!(lookups, runs);
+            let (work, took_all) = runs?;
+            Ok(Claimed { work, lookups, cursor, took_all: took_all && took_all_lookups })
+        })
+        .await
     }
 
     /// Renews leases, and returns the grant ids of those that still hold.
     pub async fn heartbeat(self: &Arc<Self>, executor: String, held: Vec<Lease>) -> Result<Vec<String>, Refusal> {
         let renew = async |lease: Lease| {
-            let command = Command::RenewLease { executor: executor.clone(), grant_id: lease.grant_id.clone() };
-            match self.apply_under(&lease, command).await {
+            let command = Command::RenewLease { executor: executor.clone(), lease: lease.clone() };
+            match self.apply_under(&lease, command).await.map(|(_, reply)| reply) {
                 Err(refusal) if refusal.is_fault() => Err(refusal),
                 reply => Ok(matches!(reply, Ok(Reply::LeaseRenewed)).then_some(lease.grant_id)),
             }
@@ -82,16 +98,31 @@ impl Gate {
     }
 
     async fn take_report(self: &Arc<Self>, executor: String, Report { lease, run }: Report) -> Result<(), Refusal> {
-        let command = Command::Report { executor, grant_id: lease.grant_id.clone(), run: run.into() };
-        self.apply_under(&lease, command).await.map(drop)
+        let advisor = self.snapshot().settings.advisor.clone().filter(|_| run.facts.is_some());
+        let report = |run: Run, advice| Command::Report {
+            executor: executor.clone(),
+            grant_id: lease.grant_id.clone(),
+            run: run.into(),
+            advice,
+        };
+        let Some(advisor) = advisor else {
+            return self.apply_under(&lease, report(run, Advice::NoObjection)).await.map(drop);
+        };
+        if let (judged, Reply::NeedsAdvice) = self.apply_under(&lease, report(run.clone(), Advice::NotYetAsked)).await?
+        {
+            let is_covered = advisor.covers(&judged.intent.action);
+            let advice = if is_covered { Box::pin(self.consult(&advisor, &judged)).await } else { Advice::NoObjection };
+            self.apply_under(&lease, report(run, advice)).await?;
+        }
+        Ok(())
     }
 
-    async fn apply_under(self: &Arc<Self>, lease: &Lease, command: Command) -> Result<Reply, Refusal> {
+    async fn apply_under(self: &Arc<Self>, lease: &Lease, command: Command) -> Result<(Arc<Proposal>, Reply), Refusal> {
         let stored = match self.running.take(lease) {
             Some(stored) => stored,
             None => self.outline(&lease.proposal_id).await?,
         };
-        Ok(self.apply(stored, command, None).await?.or_refusal()?.1)
+        self.apply(stored, command, None).await?.or_refusal()
     }
 }
 
@@ -111,6 +142,11 @@ impl GateLink for ExecutorLink {
 
     async fn report(&self, report: Report) -> Result<(), LinkError> {
         Ok(self.gate.take_report(self.executor.clone(), report).await?)
+    }
+
+    async fn answer_lookup(&self, answer: LookupAnswer) -> Result<(), LinkError> {
+        self.gate.local_lookups.answer(answer);
+        Ok(())
     }
 }
 

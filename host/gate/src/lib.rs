@@ -16,6 +16,7 @@ mod executors;
 mod live_executors;
 mod local_executor;
 mod logins;
+mod lookups;
 pub mod monitoring;
 mod outbound;
 pub mod outbox;
@@ -32,6 +33,7 @@ mod running;
 mod shares;
 mod start;
 pub mod stats;
+mod undo;
 pub mod views;
 mod watch;
 

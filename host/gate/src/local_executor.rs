@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use actiond_core::action::Action;
 use actiond_core::lifecycle::Command;
+use actiond_core::lookup::LookupWork;
 use actiond_core::room::{Room, RunLimits};
-use actiond_core::work::{Abilities, Handed, Offers, Readiness, Work};
+use actiond_core::work::{Abilities, Handed, Offers, Readiness, Task, Work};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 
@@ -28,7 +29,7 @@ pub(crate) struct LocalExecutor {
 struct State {
     name: String,
     /// `None` unless there is an executor here, and it takes work.
-    inbox: Option<mpsc::UnboundedSender<Handed>>,
+    inbox: Option<mpsc::UnboundedSender<Task>>,
     offers: Offers,
     limits: RunLimits,
     room: Room,
@@ -50,14 +51,14 @@ struct Waiter {
 pub(crate) struct Seat {
     executor: Arc<LocalExecutor>,
     name: String,
-    inbox: mpsc::UnboundedSender<Handed>,
+    inbox: mpsc::UnboundedSender<Task>,
     action: Arc<Action>,
     agent: String,
     abilities: Abilities,
 }
 
 impl LocalExecutor {
-    pub fn open(&self, name: String) -> mpsc::UnboundedReceiver<Handed> {
+    pub fn open(&self, name: String) -> mpsc::UnboundedReceiver<Task> {
         let (inbox, work) = mpsc::unbounded_channel();
         let mut state = self.state.lock();
         state.name = name;
@@ -84,6 +85,17 @@ impl LocalExecutor {
 
     pub fn offers(&self) -> Offers {
         self.state.lock().offers.clone()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.state.lock().inbox.is_some()
+    }
+
+    /// The executor keeps its own count of lookups.
+    pub fn start_lookup(&self, work: LookupWork) {
+        if let Some(inbox) = &self.state.lock().inbox {
+            _ = inbox.send(Task::Lookup(work.into()));
+        }
     }
 
     pub async fn seat_for_new_work(self: &Arc<Self>, action: &Arc<Action>, agent: &str) -> Option<Seat> {
@@ -147,13 +159,13 @@ impl State {
 }
 
 impl Seat {
-    pub fn claim(&self) -> Command {
-        Command::Claim { executor: self.name.clone(), abilities: self.abilities }
+    pub fn claim(&self, is_at_once: bool) -> Command {
+        Command::Claim { executor: self.name.clone(), abilities: self.abilities, is_at_once }
     }
 
     /// `since` is no later than the start of the work's lease.
     pub fn start(self, work: Work, since: Instant) {
-        _ = self.inbox.clone().send(Handed { work, since, seat: Box::new(self) });
+        _ = self.inbox.clone().send(Task::Run(Handed { work, since, seat: Box::new(self) }.into()));
     }
 }
 

@@ -6,8 +6,10 @@ use std::time::Duration;
 use actiond_core::audit::{Actor, Content, Event, Record};
 use actiond_core::digest::Digest;
 use actiond_core::lifecycle::{self, Advice, Command, Reply, Submission};
+use actiond_core::lookup::Reading;
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::refusal::Refused;
+use actiond_core::text::excerpt;
 use actiond_core::weight::Weight;
 use actiond_store::{Basis, Change, Inquiry, Repeat, Standing, StoreError};
 
@@ -16,6 +18,8 @@ use crate::computing::Payer;
 use crate::requests::Propose;
 use crate::watch::{Proposed, check_owner};
 use crate::{Caller, Code, Gate, Refusal};
+
+const LONGEST_TARGET: usize = 1000;
 
 /// Who asked for what, and how a repeat of it is recognised.
 struct Asked {
@@ -44,19 +48,36 @@ impl Gate {
         })?;
         let gate = self.clone();
         let is_large = weight(&request).is_large();
+        let Propose { action, params, target, reason, evidence, session, idempotency_key } = request;
+        let evidence = evidence.unwrap_or_default();
+        let submission =
+            Submission { action, params, target, reason, evidence, session, idempotency_key, undoes: None };
         detached_apart_if(is_large, async move {
             let _room = room;
-            let asked = gate.draft(caller, request, is_large).await?;
-            let outcome = gate.submit(&asked).await;
-            if let Some(refusal) = outcome.as_ref().err().filter(|refusal| !refusal.is_fault()) {
-                let event = Event::ProposalRefused { action: asked.action, code: refusal.code };
-                let content = Content { why: Some(refusal.brief()), ..Content::default() };
-                let record = Record::new(Actor::Agent(asked.caller.agent.clone()), event).with(content);
-                gate.store.commit(Change::recording(record, gate.now())?.for_agent(asked.caller.agent)).await?;
-            }
-            outcome
+            gate.submit_and_record(caller, submission, is_large).await
         })
         .await
+    }
+
+    /// Puts a refusal on record. Call it only from a task that runs to its end.
+    pub(crate) async fn submit_and_record(
+        self: &Arc<Self>,
+        caller: Caller,
+        submission: Submission,
+        is_large: bool,
+    ) -> Result<Proposed, Refusal> {
+        let asked = self.draft(caller, submission, is_large).await?;
+        let outcome = self.submit(&asked).await;
+        if let Some(refusal) = outcome.as_ref().err().filter(|refusal| !refusal.is_fault()) {
+            let event = Event::ProposalRefused { action: asked.action, code: refusal.code };
+            // A failed lookup has reached an upstream, so the record says what it was about.
+            let target = asked.draft.ok().filter(|_| refusal.cause.is_some());
+            let target = target.map(|draft| excerpt(&draft.intent.target, LONGEST_TARGET).into());
+            let content = Content { why: Some(refusal.brief()), target, ..Content::default() };
+            let record = Record::new(Actor::Agent(asked.caller.agent.clone()), event).with(content);
+            self.store.commit(Change::recording(record, self.now())?.for_agent(asked.caller.agent)).await?;
+        }
+        outcome
     }
 
     pub async fn cancel(self: &Arc<Self>, caller: Caller, id: String) -> Result<Arc<Proposal>, Refusal> {
@@ -70,10 +91,7 @@ impl Gate {
         .await
     }
 
-    async fn draft(&self, caller: Caller, request: Propose, is_large: bool) -> Result<Asked, Refusal> {
-        let Propose { action, params, target, reason, evidence, session, idempotency_key } = request;
-        let evidence = evidence.unwrap_or_default();
-        let mut submission = Submission { action, params, target, reason, evidence, session, idempotency_key };
+    async fn draft(&self, caller: Caller, mut submission: Submission, is_large: bool) -> Result<Asked, Refusal> {
         let snapshot = self.snapshot();
         let agent = caller.agent.clone();
         let signing_key = self.key.clone();
@@ -96,6 +114,7 @@ impl Gate {
 
     async fn submit(self: &Arc<Self>, asked: &Asked) -> Result<Proposed, Refusal> {
         let mut advice = Advice::NotYetAsked;
+        let mut reading: Option<Reading> = None;
         for _ in 0..MOST_TRIES {
             let snapshot = self.recorded_snapshot().await?;
             let standing = self.standing_of(asked, &snapshot).await?;
@@ -107,11 +126,13 @@ impl Gate {
             }
             let proposal = asked.draft.clone()?;
             let advisor = snapshot.settings.advisor.clone().filter(|advisor| advisor.covers(&asked.action));
-            let command =
-                Command::Submit { advice: if advisor.is_some() { advice.clone() } else { Advice::NoObjection } };
+            let command = Command::Submit {
+                advice: if advisor.is_some() { advice.clone() } else { Advice::NoObjection },
+                reading: reading.clone(),
+            };
             // It listens before the commit, so it cannot miss the ending and need not read the proposal again.
             let ending = self.store.wakeups().ending_of(&proposal.id);
-            let is_large = asked.is_large;
+            let is_large = asked.is_large || reading.as_ref().is_some_and(Reading::is_large);
             let case = Case {
                 proposal,
                 basis: Basis::default(),
@@ -123,6 +144,7 @@ impl Gate {
             let Some(changed) = Box::pin(self.try_case(case)).await? else { continue };
             match (changed.or_refusal()?, advisor) {
                 ((draft, Reply::NeedsAdvice), Some(advisor)) => advice = self.consult(&advisor, &draft).await,
+                ((_, Reply::NeedsFacts(work)), _) => reading = Some(Box::pin(self.look_up(*work)).await),
                 ((proposal, _), _) => return Ok(Proposed { proposal, ending, is_large }),
             }
         }

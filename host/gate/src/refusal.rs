@@ -15,6 +15,8 @@ pub struct Refusal {
     pub errors: Vec<FieldError>,
     pub subject: Option<Box<Subject>>,
     pub retry_after: Option<Duration>,
+    /// Why a lookup failed. It goes on record, and is no part of the answer.
+    pub(crate) cause: Option<Box<str>>,
 }
 
 /// The proposal that a refusal is about, as it now stands.
@@ -27,7 +29,7 @@ pub struct Subject {
 
 impl Refusal {
     pub fn new(code: Code, detail: impl std::fmt::Display) -> Self {
-        Self { code, detail: detail.to_string(), errors: Vec::new(), subject: None, retry_after: None }
+        Self { code, detail: detail.to_string(), errors: Vec::new(), subject: None, retry_after: None, cause: None }
     }
 
     pub fn invalid(errors: Vec<FieldError>) -> Self {
@@ -44,7 +46,12 @@ impl Refusal {
     pub(crate) fn about(refused: Refused, proposal: &Proposal) -> Self {
         let is_conflict = matches!(
             refused.code(),
-            Code::IdempotencyConflict | Code::AlreadyDecided | Code::IntentChanged | Code::WrongState | Code::Paused
+            Code::IdempotencyConflict
+                | Code::AlreadyDecided
+                | Code::IntentChanged
+                | Code::FactsChanged
+                | Code::WrongState
+                | Code::Paused
         );
         let subject = Subject {
             proposal_id: proposal.id.clone(),
@@ -56,7 +63,8 @@ impl Refusal {
 
     /// As much of the detail as goes on record.
     pub(crate) fn brief(&self) -> String {
-        actiond_core::text::excerpt(&self.detail, 2000).into()
+        let cause = self.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+        actiond_core::text::excerpt(&format!("{}{cause}", self.detail), 2000).into()
     }
 
     pub fn retry_after(self, wait: Duration) -> Self {
@@ -65,7 +73,7 @@ impl Refusal {
 
     /// A fault of the gate's own, rather than an answer to the request.
     pub fn is_fault(&self) -> bool {
-        matches!(self.code, Code::Unavailable | Code::Internal)
+        matches!(self.code, Code::Unavailable | Code::Internal) && self.cause.is_none()
     }
 
     pub fn internal(cause: impl std::fmt::Display) -> Self {
@@ -78,7 +86,11 @@ impl From<Refused> for Refusal {
     fn from(refused: Refused) -> Self {
         match refused {
             Refused::InvalidParams(errors) => Self::invalid(errors),
-            _ => Self { retry_after: refused.retry_after(), ..Self::new(refused.code(), &refused) },
+            _ => Self {
+                retry_after: refused.retry_after(),
+                cause: refused.cause().map(Into::into),
+                ..Self::new(refused.code(), &refused)
+            },
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use actiond_config::Snapshot;
 use actiond_core::audit::{Actor, Event, Record};
-use actiond_core::authority::{Eligibility, eligibility};
+use actiond_core::authority::{Ineligible, eligibility};
 use actiond_core::proposal::Proposal;
 use actiond_store::{Change, Standing};
 
@@ -81,9 +81,9 @@ impl Gate {
         let key = self.key.clone();
         let judge = move |proposal: &Proposal, snapshot: &Snapshot, standing: &mut Standing| {
             let why = match eligibility(proposal, snapshot.rules(), &key, standing, now)? {
-                Eligibility::ActionChanged => "its action is changed or removed".into(),
-                Eligibility::Blocked(decision) => decision.reason,
-                Eligibility::NotBlocked(_) => return Ok(None),
+                Err(Ineligible::ActionChanged) => "its action is changed or removed".into(),
+                Err(Ineligible::Blocked(decision)) => decision.reason,
+                Ok(_) => return Ok(None),
             };
             Ok(Some(Voided { proposal_id: proposal.id.clone(), summary: proposal.summary.clone(), why }))
         };

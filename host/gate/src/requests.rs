@@ -39,6 +39,9 @@ pub struct Propose {
 pub struct Approve {
     /// The hash of the intent that the person saw.
     pub intent_hash: Digest,
+    /// The hash of the facts that the person saw. It is needed once they have changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts_hash: Option<Digest>,
     pub note: Option<String>,
     /// Replaces all the parameters. Earlier approvals are discarded, and policy judges afresh.
     #[schemars(with = "Option<Map<String, Value>>")]

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use actiond_config::Snapshot;
-use actiond_core::authority::{self, RecordsError};
-use actiond_core::lifecycle::{self, Command, Reply};
+use actiond_core::audit::{Content, Event, Record};
+use actiond_core::authority::{self, LookupPermission, RecordsError};
+use actiond_core::lifecycle::{self, Approval, Command, Edit, Edited, Reply};
+use actiond_core::lookup::Reading;
 use actiond_core::policy::Explanation;
 use actiond_core::proposal::Proposal;
-use actiond_store::{Standing, StoreError};
+use actiond_store::{Change, Standing, StoreError};
 use serde_json::Value;
 
-use crate::change::{detached, inquiry};
+use crate::change::{MOST_TRIES, detached, inquiry, new_id};
 use crate::computing::Payer;
 use crate::requests::{Approve, Deny, Resolve};
 use crate::views::Revealed;
@@ -23,8 +25,18 @@ impl Gate {
         id: String,
         request: Approve,
     ) -> Result<Proposal, Refusal> {
-        let Approve { intent_hash, note, params } = request;
-        self.review(id, Command::Approve { reviewer, intent_hash, note, params }).await
+        let Approve { intent_hash, facts_hash, note, params } = request;
+        let command = move |reading| {
+            let edit = params.clone().map(|params| Edit { params, reading });
+            let approval = Approval { intent_hash, facts_hash, note: note.clone(), edit };
+            Command::Approve { reviewer: reviewer.clone(), approval: approval.into() }
+        };
+        self.review_with_facts(id, command).await
+    }
+
+    /// Has the facts of a pending proposal read again.
+    pub async fn refresh(self: &Arc<Self>, reviewer: Reviewer, id: String) -> Result<Proposal, Refusal> {
+        self.review_with_facts(id, move |reading| Command::Refresh { reviewer: reviewer.clone(), reading }).await
     }
 
     pub async fn deny(self: &Arc<Self>, reviewer: Reviewer, id: String, request: Deny) -> Result<Proposal, Refusal> {
@@ -50,12 +62,12 @@ impl Gate {
         self.review(id, Command::MarkIncident { reviewer, note }).await
     }
 
-    /// The proposal's sensitive parameters, once it is on record who asked for them.
+    /// The proposal's sensitive parameters and facts, once it is on record who asked for them.
     pub async fn reveal(self: &Arc<Self>, reviewer: Reviewer, id: String) -> Result<Revealed, Refusal> {
         let gate = self.clone();
         detached(async move {
             match gate.apply(gate.outline(&id).await?, Command::Reveal { reviewer }, None).await?.or_refusal()? {
-                (_, Reply::Revealed(values)) => Ok(Revealed { sensitive: values.by_name() }),
+                (_, Reply::Revealed(values)) => Ok(Revealed { sensitive: values }),
                 _ => Err(Refusal::internal("a reveal gave no values")),
             }
         })
@@ -63,22 +75,82 @@ impl Gate {
     }
 
     async fn review(self: &Arc<Self>, id: String, command: Command) -> Result<Proposal, Refusal> {
+        self.review_with_facts(id, move |_| command.clone()).await
+    }
+
+    /// `command` is given again with a reading, if the lifecycle asks for one.
+    async fn review_with_facts(
+        self: &Arc<Self>,
+        id: String,
+        command: impl Fn(Option<Reading>) -> Command + Send + 'static,
+    ) -> Result<Proposal, Refusal> {
         let gate = self.clone();
         detached(async move {
-            let stored = gate.complete(Payer::People, gate.outline(&id).await?).await?;
-            Ok(Arc::unwrap_or_clone(gate.apply(stored, command, None).await?.or_refusal()?.0))
+            let mut reading = None;
+            for _ in 0..MOST_TRIES {
+                let stored = gate.complete(Payer::People, gate.outline(&id).await?).await?;
+                let command = command(reading.take());
+                match gate.apply(stored, command, None).await?.or_refusal()? {
+                    (_, Reply::NeedsFacts(work)) => reading = Some(gate.look_up(*work).await),
+                    (proposal, _) => return Ok(Arc::unwrap_or_clone(proposal)),
+                }
+            }
+            Err(StoreError::Conflict.into())
         })
         .await
     }
 
-    /// The proposal as an edit would leave it, with what policy would then ask for. Nothing is stored.
-    pub async fn preview_edit(&self, proposal: Proposal, params: Value) -> Result<Proposal, Refusal> {
+    /// The proposal as an edit would leave it, with what policy would then ask for. The proposal does not change.
+    pub async fn preview_edit(
+        self: &Arc<Self>,
+        reviewer: Reviewer,
+        proposal: Proposal,
+        params: Value,
+    ) -> Result<Proposal, Refusal> {
+        let gate = self.clone();
+        detached(async move {
+            let mut edit = Edit { params, reading: None };
+            for _ in 0..MOST_TRIES {
+                match gate.try_edit(&proposal, edit.clone()).await? {
+                    Edited::Unchanged => return Ok(proposal),
+                    Edited::Changed(edited, _) => return Ok(*edited),
+                    Edited::NeedsFacts(permission) => {
+                        edit.reading = Some(gate.look_up_for_preview(&reviewer, &proposal, *permission).await?);
+                    }
+                }
+            }
+            Err(StoreError::Conflict.into())
+        })
+        .await
+    }
+
+    async fn try_edit(&self, proposal: &Proposal, edit: Edit) -> Result<Edited, Refusal> {
         let now = self.now();
         let key = self.key.clone();
         let preview = move |proposal: &Proposal, snapshot: &Snapshot, standing: &mut Standing| {
-            lifecycle::preview_edit(proposal.clone(), params.clone(), snapshot.rules(), &key, standing, now)
+            lifecycle::preview_edit(proposal, edit.clone(), snapshot.rules(), &key, standing, now)
         };
-        Ok(self.ask_policy(proposal, self.snapshot(), preview).await??)
+        Ok(self.ask_policy(proposal.clone(), self.snapshot(), preview).await??)
+    }
+
+    /// This reads whatever target the person names, so it is only for those who could approve, and goes on record.
+    async fn look_up_for_preview(
+        self: &Arc<Self>,
+        reviewer: &Reviewer,
+        proposal: &Proposal,
+        permission: LookupPermission,
+    ) -> Result<Reading, Refusal> {
+        reviewer.check_may_approve(proposal)?;
+        let standing = self.store.standing(inquiry(proposal, &self.snapshot())).await?;
+        if standing.is_paused() {
+            return Err(Refusal::new(Code::Paused, "nothing is looked up while its agent or action is paused"));
+        }
+        let work = self.key.issue_lookup(permission, new_id());
+        let content = Content { params: Some(work.intent.params.clone()), ..Content::default() };
+        let record = Record::new(reviewer.actor(), Event::EditPreviewed { intent_hash: work.intent.hash() });
+        let record = Record { proposal: Some((proposal.id.clone(), proposal.state)), ..record.with(content) };
+        self.store.commit(Change::recording(record, self.now())?).await?;
+        Ok(self.look_up(work).await)
     }
 
     /// What each rule would say if this were proposed now.

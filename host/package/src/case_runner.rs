@@ -7,9 +7,10 @@ use actiond_config::files;
 use actiond_config::settings::Limits;
 use actiond_core::action::Action;
 use actiond_core::manifest::Component;
+use actiond_core::outcome::Remarks;
 use actiond_core::proposal::{self, Proposal};
 use actiond_core::source::{Fault, Source};
-use actiond_executor::{Handler, Sandbox, run_handler};
+use actiond_executor::{Handler, Sandbox, look_up, run_handler};
 use serde_json::{Value, json};
 
 use crate::cases::{Case, Script, State};
@@ -50,6 +51,8 @@ struct Ended {
     state: State,
     result: Value,
     error: Value,
+    facts: Value,
+    undo: Value,
     /// The error's message, with the operator's detail.
     message: String,
     logs: String,
@@ -59,7 +62,7 @@ impl CaseRunner {
     /// `while_compiling` is as for [`Package::compile`].
     pub fn new<T>(package: &Package, while_compiling: impl FnOnce() -> T) -> Result<Self> {
         let (_, mut upstreams) = package.suggested_upstreams()?;
-        for rule in &package.manifest.egress {
+        for rule in package.manifest.rules() {
             let stand_in =
                 serde_json::from_value(json!({ "url": format!("https://upstream{}.invalid", upstreams.len()) }))
                     .map_err(|why| Fault::in_file(&rule.upstream, why))?;
@@ -76,11 +79,20 @@ impl CaseRunner {
 
     /// What went otherwise than the case says.
     pub async fn try_case(&self, case: &Case) -> Vec<String> {
-        let script = Arc::new(Script::new(&case.call));
+        let is_known = |name: &&String| self.action.manifest.lookups.iter().any(|lookup| lookup.name == **name);
+        if let Some(name) = case.lookups.keys().find(|name| !is_known(name)) {
+            return vec![format!("the manifest has no lookup `{name}`")];
+        }
+        let script = Arc::new(Script::new(case));
         let (summary, mut ended) = match self.carry_out(case, &script).await {
-            Ok(proposal) => (json!(proposal.summary), Ended::of(proposal)),
+            Ok(proposal) => {
+                let facts = json!(proposal.facts.as_ref().map(|facts| &facts.values));
+                let undo = json!(proposal.undo.as_ref().map(|undo| &undo.offer.params));
+                (json!(proposal.summary), Ended { facts, undo, ..Ended::of(proposal) })
+            }
             Err(RehearsalError::Refused(why)) => {
-                (Value::Null, Ended { message: why.to_string(), ..Ended::plain(State::Refused) })
+                let message = why.cause().map_or(why.to_string(), |cause| format!("{why}: {cause}"));
+                (Value::Null, Ended { message, ..Ended::plain(State::Refused) })
             }
             Err(error) => return vec![error.to_string()],
         };
@@ -104,7 +116,10 @@ impl CaseRunner {
 
     /// Makes the attempts that a gate would, without waiting between them.
     async fn carry_out(&self, case: &Case, script: &Arc<Script>) -> Result<Proposal, RehearsalError> {
-        let mut gate = Rehearsal::propose(&self.action, case.user.clone(), case.params.clone().into())?;
+        let mut gate = Rehearsal::draft(&self.action, case.user.clone(), case.params.clone().into())?;
+        if let Some(lookups) = gate.submit(None)? {
+            gate.submit(Some(look_up(lookups, &**script, Limits::default().proposal).await))?;
+        }
         while let Some(work) = gate.claim()? {
             let grant_id = work.grant().id.clone();
             let run = run_handler(&self.sandbox, &self.handler, work, Limits::default(), script.clone(), || true).await;
@@ -118,7 +133,8 @@ impl Ended {
     fn of(proposal: Proposal) -> Self {
         let logs = proposal.attempts.iter().map(|attempt| attempt.logs.as_str()).collect();
         let Some(failure) = proposal.error else {
-            let remarks: Vec<_> = proposal.remarks.unfinished.into_iter().chain(proposal.remarks.on_result).collect();
+            let Remarks { unfinished, on_result, on_undo } = proposal.remarks;
+            let remarks: Vec<_> = [unfinished, on_result, on_undo].into_iter().flatten().collect();
             return Self {
                 result: proposal.result.unwrap_or_default(),
                 message: remarks.join(". "),
@@ -132,7 +148,15 @@ impl Ended {
     }
 
     fn plain(state: State) -> Self {
-        Self { state, result: Value::Null, error: Value::Null, message: String::new(), logs: String::new() }
+        Self {
+            state,
+            result: Value::Null,
+            error: Value::Null,
+            facts: Value::Null,
+            undo: Value::Null,
+            message: String::new(),
+            logs: String::new(),
+        }
     }
 
     fn faults(&self, case: &Case, summary: Value, script: &Script) -> Vec<String> {
@@ -141,6 +165,8 @@ impl Ended {
             ("state", json!(case.state), json!(self.state)),
             ("summary", json!(case.summary), summary),
             ("result", json!(case.result), without_nulls(self.result.clone())),
+            ("facts", json!(case.facts), without_nulls(self.facts.clone())),
+            ("undo", json!(case.undo), without_nulls(self.undo.clone())),
             ("error", json!(case.error), self.error.clone()),
             ("message", json!(case.message), json!(holds_message.unwrap_or(&self.message))),
         ];

@@ -31,6 +31,13 @@ pub struct Case {
     pub params: Map<String, Value>,
     /// The person whom the agent acts for.
     pub user: Option<String>,
+    /// The answer to each lookup, by its name. A lookup that is not here must be among the calls.
+    #[serde(default)]
+    pub(crate) lookups: BTreeMap<String, Reply>,
+    /// All the facts, less those that are null.
+    pub facts: Option<Map<String, Value>>,
+    /// All the parameters of its undo.
+    pub undo: Option<Map<String, Value>>,
     /// How it must end.
     pub state: State,
     /// The sentence that an approver must see.
@@ -52,7 +59,7 @@ pub enum State {
     Succeeded,
     Failed,
     Unknown,
-    /// The manifest turns the parameters down, so the handler never runs.
+    /// The manifest turns the parameters down, or a lookup fails, so the handler never runs.
     Refused,
 }
 
@@ -84,7 +91,7 @@ pub struct Call {
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Reply {
+pub(crate) struct Reply {
     /// The default is 200.
     #[schemars(range(min = 200, max = 599))]
     status: Option<u16>,
@@ -115,6 +122,9 @@ pub fn read(source: &Source) -> Result<Vec<Case>, Fault> {
         return Err(source.fault(&["case"], "there is no [[case]], so nothing would be tested"));
     }
     for (case_at, case) in file.case.iter().enumerate() {
+        for (name, reply) in &case.lookups {
+            reply.check(&source.place(&["case", &case_at.to_string(), "lookups", name]))?;
+        }
         for (call_at, call) in case.call.iter().enumerate() {
             let path = ["case", &case_at.to_string(), "call", &call_at.to_string()];
             call.check(&source.place(&path))?;
@@ -131,16 +141,8 @@ impl Call {
                 "`request` is a method and a path, such as `POST /tickets`; a query string goes in `query`"
             }
             (None, None) | (Some(_), Some(_)) => "a call takes one of `answer` and `fault`",
-            (Some(it), _)
-                if [it.json.is_some(), it.body.is_some(), it.base64.is_some()].iter().filter(|it| **it).count() > 1 =>
-            {
-                "an answer takes one of `json`, `body` and `base64`"
-            }
-            (Some(Reply { base64: Some(text), .. }), _) if binary::from_base64(text).is_none() => {
-                "the answer's `base64` is not base64"
-            }
-            (Some(Reply { status: Some(..200 | 600..), .. }), _) => "`status` must be from 200 to 599",
-            _ => return Ok(()),
+            (Some(reply), None) => return reply.check(place),
+            (None, Some(_)) => return Ok(()),
         };
         Err(place.fault(why))
     }
@@ -180,11 +182,31 @@ impl Call {
 
     fn reply(self) -> Result<Answer, Undelivered> {
         let why = "the case says so".to_owned();
-        let Reply { status, headers, json, body, base64 } = match (self.answer, self.fault) {
-            (Some(reply), _) => reply,
-            (None, Some(NetworkFault::NoAnswer)) => return Err(Undelivered::NoAnswer { head: None, why }),
-            (None, _) => return Err(Undelivered::NotSent(why)),
+        match (self.answer, self.fault) {
+            (Some(reply), _) => Ok(reply.into_answer()),
+            (None, Some(NetworkFault::NoAnswer)) => Err(Undelivered::NoAnswer { head: None, why }),
+            (None, _) => Err(Undelivered::NotSent(why)),
+        }
+    }
+}
+
+impl Reply {
+    fn check(&self, place: &Place) -> Result<(), Fault> {
+        let bodies = [self.json.is_some(), self.body.is_some(), self.base64.is_some()];
+        let why = if bodies.iter().filter(|is_given| **is_given).count() > 1 {
+            "an answer takes one of `json`, `body` and `base64`"
+        } else if self.base64.as_ref().is_some_and(|text| binary::from_base64(text).is_none()) {
+            "the answer's `base64` is not base64"
+        } else if matches!(self.status, Some(..200 | 600..)) {
+            "`status` must be from 200 to 599"
+        } else {
+            return Ok(());
         };
+        Err(place.fault(why))
+    }
+
+    fn into_answer(self) -> Answer {
+        let Self { status, headers, json, body, base64 } = self;
         let mut headers: BTreeMap<_, _> =
             headers.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
         if json.is_some() {
@@ -192,7 +214,7 @@ impl Call {
         }
         let body = json.map(|json| json.to_string()).or(body).map(String::into_bytes);
         let body = body.or_else(|| binary::from_base64(&base64?)).unwrap_or_default();
-        Ok(Answer { status: status.unwrap_or(200), headers: headers.into_iter().collect(), body: body.into() })
+        Answer { status: status.unwrap_or(200), headers: headers.into_iter().collect(), body: body.into() }
     }
 }
 
@@ -201,7 +223,10 @@ fn request_line(sent: &Admitted) -> String {
 }
 
 /// Answers a case's calls in order. After the first request that differs, it answers no more.
-pub struct Script(Mutex<Progress>);
+pub struct Script {
+    lookups: BTreeMap<String, Reply>,
+    progress: Mutex<Progress>,
+}
 
 struct Progress {
     calls: VecDeque<(usize, Call)>,
@@ -209,16 +234,17 @@ struct Progress {
 }
 
 impl Script {
-    pub fn new(calls: &[Call]) -> Self {
-        Self(Mutex::new(Progress { calls: (1..).zip(calls.iter().cloned()).collect(), mismatch: None }))
+    pub fn new(case: &Case) -> Self {
+        let calls = (1..).zip(case.call.iter().cloned()).collect();
+        Self { lookups: case.lookups.clone(), progress: Mutex::new(Progress { calls, mismatch: None }) }
     }
 
     pub fn mismatch(&self) -> Option<String> {
-        self.0.lock().mismatch.clone()
+        self.progress.lock().mismatch.clone()
     }
 
     pub fn unsent(&self) -> Vec<String> {
-        let progress = self.0.lock();
+        let progress = self.progress.lock();
         progress.calls.iter().map(|(number, call)| format!("call {number} was never sent: {}", call.request)).collect()
     }
 }
@@ -226,11 +252,18 @@ impl Script {
 #[async_trait::async_trait]
 impl Transport for Script {
     async fn send(&self, sent: &Admitted) -> Result<Answer, Undelivered> {
-        let mut progress = self.0.lock();
+        if let Some(reply) = sent.lookup.as_ref().and_then(|name| self.lookups.get(name)) {
+            return Ok(reply.clone().into_answer());
+        }
+        let mut progress = self.progress.lock();
         if progress.mismatch.is_none() {
             let Some((number, call)) = progress.calls.pop_front() else {
-                progress.mismatch =
-                    Some(format!("the handler sent {}, which no [[case.call]] expects", request_line(sent)));
+                progress.mismatch = Some(match &sent.lookup {
+                    Some(name) => {
+                        format!("the lookup {} has no answer; give one as `lookups.{name}`", request_line(sent))
+                    }
+                    None => format!("the handler sent {}, which no [[case.call]] expects", request_line(sent)),
+                });
                 return Err(Undelivered::NotSent("the case expects no more requests".into()));
             };
             let (expected, actual) = call.compare(sent);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use actiond_config::files;
 use actiond_core::action::Action;
+use actiond_core::facts::Fact;
 use actiond_core::manifest::{Effect, Manifest};
 use actiond_core::scope::{Permit, is_read_method};
 use actiond_core::upstream::Upstream;
@@ -20,6 +21,10 @@ pub struct Plan {
     pub action: String,
     pub permits: Vec<Permit>,
     pub sensitive: Vec<String>,
+    /// Each fact, with who sees it.
+    pub facts: Vec<String>,
+    /// The action that takes it back, with what the agent can learn from that.
+    pub undo: Option<String>,
     /// For each upstream, in words.
     pub credentials: Vec<String>,
     /// Upstreams that the settings gain.
@@ -65,6 +70,8 @@ impl Plan {
             action: action.name().into(),
             permits,
             sensitive,
+            facts: action.manifest.facts.iter().map(|fact| fact_in_words(fact, &action.manifest)).collect(),
+            undo: undo_in_words(&action.manifest),
             credentials,
             new_upstreams,
             warnings,
@@ -91,4 +98,26 @@ impl Plan {
             }
         }
     }
+}
+
+fn fact_in_words(fact: &Fact, manifest: &Manifest) -> String {
+    let notes = [
+        (!fact.is_held, "free to change"),
+        (fact.is_sensitive, "sensitive"),
+        (fact.is_revealed, "given to the agent"),
+        (!manifest.has_no_code() && manifest.gives_handler(&fact.name), "given to the handler"),
+    ];
+    let notes: Vec<_> = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note).collect();
+    if notes.is_empty() { fact.name.clone() } else { format!("{} ({})", fact.name, notes.join(", ")) }
+}
+
+fn undo_in_words(manifest: &Manifest) -> Option<String> {
+    let undo = manifest.undo.as_ref()?;
+    let facts = manifest.facts.iter().filter(|fact| undo.reveals(&fact.name));
+    let mut revealed: Vec<_> = facts.map(|fact| format!("the fact {}", fact.name)).collect();
+    revealed.extend(undo.reads_response().then(|| "part of the answer to the write".into()));
+    if revealed.is_empty() {
+        return Some(undo.action.clone());
+    }
+    Some(format!("{}, whose parameters show the agent {}", undo.action, revealed.join(", ")))
 }

@@ -59,7 +59,7 @@ pub fn configure(package: &mut Package, earlier: Option<&Installed>, assignments
 
 /// Only a bundled action brings its own: an author's table could point an existing secret at their host.
 pub fn missing_upstreams(package: &Package, settings: &Settings, file: &Path) -> Result<BTreeMap<String, Upstream>> {
-    let needed = package.manifest.egress.iter().map(|rule| &rule.upstream);
+    let needed = package.manifest.rules().map(|rule| &rule.upstream);
     let missing: Vec<_> = needed.filter(|name| !settings.upstreams.contains_key(*name)).collect();
     let Some(first) = missing.first() else { return Ok(BTreeMap::new()) };
     let (text, mut suggested) = package.suggested_upstreams()?;

@@ -4,16 +4,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use actiond_config::settings::GateSettings;
+use actiond_config::settings::{GateSettings, Limits};
 use actiond_core::action::Action;
 use actiond_core::authority::{Rules, VerifiedWork, WorkVerifier};
 use actiond_core::grant::GrantError;
 use actiond_core::keys::SigningKey;
 use actiond_core::lifecycle::{self, Advice, Command, Context, InMemoryRecords, LifecycleError, Reply, Submission};
+use actiond_core::lookup::{LookupOutcome, Reading};
 use actiond_core::people::{Caller, People};
 use actiond_core::policy::Policy;
 use actiond_core::proposal::Proposal;
 use actiond_core::refusal::Refused;
+use actiond_core::scope::LookupRun;
 use actiond_core::source::{Fault, Source};
 use actiond_core::units::Timestamp;
 use actiond_core::work::{Abilities, Run};
@@ -58,13 +60,13 @@ impl Setup {
             policy: &self.policy,
             actions: &self.actions,
             people: &self.people,
-            limits: GateSettings::default().limits(),
+            limits: GateSettings::default().limits(&Limits::default()),
         }
     }
 }
 
 impl Rehearsal {
-    pub fn propose(action: &Arc<Action>, user: Option<String>, params: Value) -> Result<Self> {
+    pub fn draft(action: &Arc<Action>, user: Option<String>, params: Value) -> Result<Self> {
         let name = action.name().to_owned();
         let mut policy = Policy::default();
         policy.add(&Source::new(
@@ -76,32 +78,42 @@ impl Rehearsal {
         let caller = Caller { agent: AGENT.into(), user, user_aliases: Vec::new(), actions: None };
         let submission = Submission { action: name, params, ..Submission::default() };
         let key = SigningKey::hmac(&[0; 32]);
-        let mut rehearsal = Self {
+        Ok(Self {
             proposal: lifecycle::draft(PROPOSAL_ID.into(), &caller, submission, setup.rules(), &key)?,
             setup,
             key,
             verifier: WorkVerifier::default(),
             records: InMemoryRecords::default(),
             now: Timestamp::now(),
+        })
+    }
+
+    /// Gives the action's lookups, if they have yet to be made. Submit again with what they come to.
+    pub fn submit(&mut self, outcome: Option<LookupOutcome>) -> Result<Option<LookupRun>> {
+        let reading = outcome.map(|outcome| Reading { intent_hash: self.proposal.intent_hash, at: self.now, outcome });
+        let Reply::NeedsFacts(work) = self.apply(Command::Submit { advice: Advice::NoObjection, reading })? else {
+            return Ok(None);
         };
-        rehearsal.apply(Command::Submit { advice: Advice::NoObjection })?;
-        Ok(rehearsal)
+        let action = self.setup.actions.get(&work.intent.action);
+        Ok(Some(self.verifier.verify_lookup(&work, action, &self.key.verifying_key(), self.now)?))
     }
 
     /// The next attempt, if there is to be one.
     pub fn claim(&mut self) -> Result<Option<VerifiedWork>> {
-        let Reply::Work(work) = self.apply(Command::Claim { executor: EXECUTOR.into(), abilities: Abilities::ALL })?
-        else {
-            return Ok(None);
-        };
+        let is_at_once = self.proposal.attempts.is_empty();
+        let claim = Command::Claim { executor: EXECUTOR.into(), abilities: Abilities::ALL, is_at_once };
+        let Reply::Work(work) = self.apply(claim)? else { return Ok(None) };
         let action = self.setup.actions.get(&work.intent.action);
         Ok(Some(self.verifier.verify(&work, action, &self.key.verifying_key(), self.now)?))
     }
 
     pub fn report(&mut self, grant_id: String, run: Run) -> Result<()> {
-        if let Reply::RetryAt(time) =
-            self.apply(Command::Report { executor: EXECUTOR.into(), grant_id, run: run.into() })?
-        {
+        if let Reply::RetryAt(time) = self.apply(Command::Report {
+            executor: EXECUTOR.into(),
+            grant_id,
+            run: run.into(),
+            advice: Advice::NoObjection,
+        })? {
             self.now = time;
         }
         Ok(())

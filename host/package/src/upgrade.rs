@@ -85,7 +85,15 @@ pub fn widenings(old: (&Action, &Value), new: (&Action, &Value)) -> Vec<String> 
         (!old.1["require"].as_array().into_iter().flatten().all(kept), "a `require` condition is gone or changed"),
         (differs("params"), "the schema of its parameters differs, so it may accept more"),
         (differs("settings"), "its settings differ, and its rules may read them"),
-        (differs("target") || differs("summary"), "policy and approvers are told something else about it"),
+        (
+            differs("facts") || differs("lookup"),
+            "its facts differ, so an approval may bind less, or the agent learn more",
+        ),
+        (differs("undo"), "its undo differs, and the agent can read an undo's parameters"),
+        (
+            differs("target") || differs("summary") || differs("link"),
+            "policy and approvers are told something else about it",
+        ),
     ];
     found.extend(checks.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| what.to_owned()));
     found

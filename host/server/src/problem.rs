@@ -37,11 +37,14 @@ pub(crate) fn status_of(code: Code) -> StatusCode {
         Code::NotFound => StatusCode::NOT_FOUND,
         Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         Code::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
-        Code::IdempotencyConflict | Code::AlreadyDecided | Code::IntentChanged | Code::WrongState | Code::Paused => {
-            StatusCode::CONFLICT
-        }
+        Code::IdempotencyConflict
+        | Code::AlreadyDecided
+        | Code::IntentChanged
+        | Code::FactsChanged
+        | Code::WrongState
+        | Code::Paused => StatusCode::CONFLICT,
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        Code::InvalidParams | Code::InvalidConfiguration => StatusCode::UNPROCESSABLE_ENTITY,
+        Code::InvalidParams | Code::InvalidConfiguration | Code::LookupFailed => StatusCode::UNPROCESSABLE_ENTITY,
         Code::RateLimited | Code::TooManyPending | Code::TooManyQueued => StatusCode::TOO_MANY_REQUESTS,
         Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,

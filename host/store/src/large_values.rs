@@ -19,7 +19,7 @@ const SMALL_VALUE: usize = 1024;
 /// More than a row of the inbox shows, or a search reads.
 const OUTLINE_CHARACTERS: usize = 401;
 
-const PARTS: [&str; 9] = [
+const PARTS: [&str; 15] = [
     "/intent/params",
     "/intent/target",
     "/summary",
@@ -29,6 +29,12 @@ const PARTS: [&str; 9] = [
     "/permits",
     "/proposed_params",
     "/result",
+    "/facts/values",
+    "/facts/drift/previous",
+    "/facts/drift/first",
+    "/origin/undoes/expected",
+    "/undo/params",
+    "/undo/expected",
 ];
 
 /// For each part of a record, or each field of an entry's content, the digest of its value.

@@ -16,6 +16,7 @@ pub mod inspect;
 mod large_values;
 mod listing;
 mod logins;
+mod lookups;
 mod marks;
 pub mod outbox;
 mod packing;
@@ -35,6 +36,7 @@ mod stored;
 mod tallies;
 #[cfg(test)]
 mod tests;
+mod undos;
 mod upgrade;
 pub mod verify;
 mod wakeups;
@@ -53,6 +55,7 @@ pub use crate::database::Queue;
 pub use crate::error::{Result, StoreError};
 pub(crate) use crate::error::{corrupt, unavailable};
 pub use crate::gauges::Gauges;
+pub use crate::lookups::OpenLookup;
 pub use crate::proposals::Filter;
 pub use crate::revision::Revision;
 pub use crate::search::{Backlog, Found, Search};
@@ -60,6 +63,7 @@ use crate::sql::{Row, Statement};
 pub use crate::standing::{Inquiry, Repeat, Standing};
 pub use crate::stored::{Basis, Stored, Unparsed};
 pub use crate::tallies::{Measure, Tally, WAITS};
+pub use crate::undos::Undos;
 pub use crate::wakeups::{Ending, Wakeups};
 
 /// Hears of each change that is stored, and of each that the store fails to take.

@@ -135,15 +135,8 @@ impl Revision {
                 self.change.charges.clear();
                 self.change.release = Some(proposal.id.clone());
             }
-            Effect::NoteLabels(labels) => {
-                // Of two runs whose labels would each have blocked the other, only one may start.
-                if let Some((since, count)) = self.labels_seen.filter(|_| !labels.is_empty()) {
-                    self.change.unless_found = Some(statement!(MORE_LABELS, agent, since, count));
-                }
-                self.change
-                    .statements
-                    .extend(labels.into_iter().map(|label| statement!(NOTE_LABEL, agent, label, now)));
-            }
+            Effect::NoteLabels(labels) => self.note_labels(agent, labels, now),
+            Effect::NoteLookup(labels) => self.note_labels(agent, labels, proposal.created_at),
             Effect::NoteSession(session) => {
                 let user = user.as_deref().unwrap_or_default();
                 self.change.statements.push(statement!(NOTE_SESSION, agent, user, session, now));
@@ -160,6 +153,14 @@ impl Revision {
             }
         }
         Ok(())
+    }
+
+    fn note_labels(&mut self, agent: &str, labels: Vec<String>, at: Timestamp) {
+        // Of two runs whose labels would each have blocked the other, only one may start.
+        if let Some((since, count)) = self.labels_seen.filter(|_| !labels.is_empty()) {
+            self.change.unless_found = Some(statement!(MORE_LABELS, agent, since, count));
+        }
+        self.change.statements.extend(labels.into_iter().map(|label| statement!(NOTE_LABEL, agent, label, at)));
     }
 
     /// A refusal that does not trip the breaker is stored only if it still does not, so the count is exact.

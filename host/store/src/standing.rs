@@ -9,7 +9,7 @@ use actiond_core::pause::{Pause, PauseScope};
 use actiond_core::policy::Amount;
 use actiond_core::units::Timestamp;
 
-use crate::accounts::{TOTAL, sum};
+use crate::accounts::{sum, total};
 use crate::sql::{Row, Statement, statement};
 use crate::{Result, Store, StoreError, corrupt, pauses};
 
@@ -37,12 +37,23 @@ pub struct Inquiry<'a> {
     pub repeat: Option<Repeat<'a>>,
     pub reads_history: bool,
     pub accounts: Vec<Digest>,
+    /// A proposal that is judged again, and whose own charges therefore do not count.
+    pub apart_from: Option<&'a str>,
 }
 
 impl<'a> Inquiry<'a> {
     /// It asks only for pauses and counts.
     pub fn about(agent: &'a str, user: Option<&'a str>, action: &'a str) -> Self {
-        Self { agent, user, action, session: None, repeat: None, reads_history: false, accounts: Vec::new() }
+        Self {
+            agent,
+            user,
+            action,
+            session: None,
+            repeat: None,
+            reads_history: false,
+            accounts: Vec::new(),
+            apart_from: None,
+        }
     }
 }
 
@@ -65,6 +76,7 @@ pub struct Standing {
     pub(crate) generation: i64,
     history: Option<History>,
     totals: HashMap<Digest, Amount>,
+    apart_from: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -75,7 +87,7 @@ struct History {
 
 impl Store {
     pub async fn standing(&self, inquiry: Inquiry<'_>) -> Result<Standing> {
-        let Inquiry { agent, user, action, session, repeat, reads_history, accounts } = inquiry;
+        let Inquiry { agent, user, action, session, repeat, reads_history, accounts, apart_from } = inquiry;
         let user = user.unwrap_or_default();
         let (key, hash) = match repeat {
             Some(Repeat::Key(key)) => (Some(key), None),
@@ -85,7 +97,7 @@ impl Store {
         let [of_agent, of_action] = scopes_over(agent, action);
         let mut queries = vec![statement!(STANDING, agent, user, of_agent, of_action, key, hash)];
         let now = self.now();
-        queries.extend(accounts.iter().map(|account| statement!(TOTAL, *account, now)));
+        queries.extend(accounts.iter().map(|account| total(*account, now, apart_from)));
         if reads_history {
             queries.extend(history_queries(agent, user, session));
         }
@@ -99,6 +111,7 @@ impl Store {
             approved: row.int(5)? as usize,
             refusals_in_a_row: row.optional_int(6).unwrap_or(0) as usize,
             generation: row.optional_int(7).unwrap_or(0),
+            apart_from: apart_from.map(Into::into),
             history: reads_history.then(|| History::read(&history[0], &history[1])).transpose()?,
             totals: accounts.into_iter().zip(totals).map(|(it, rows)| Ok((it, sum(rows)?))).collect::<Result<_>>()?,
         })
@@ -106,7 +119,8 @@ impl Store {
 
     /// For after [`StoreError::TotalNotRead`].
     pub async fn read_total(&self, standing: &mut Standing, account: Digest) -> Result<()> {
-        standing.totals.insert(account, sum(&self.look_up(statement!(TOTAL, account, self.now())).await?)?);
+        let rows = self.look_up(total(account, self.now(), standing.apart_from.as_deref())).await?;
+        standing.totals.insert(account, sum(&rows)?);
         Ok(())
     }
 
@@ -146,6 +160,10 @@ impl History {
 }
 
 impl Standing {
+    pub fn is_paused(&self) -> bool {
+        self.pause.is_some()
+    }
+
     pub(crate) fn known_total(&self, account: Digest) -> Result<Amount> {
         self.totals.get(&account).copied().ok_or(StoreError::TotalNotRead(account))
     }

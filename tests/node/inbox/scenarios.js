@@ -22,6 +22,38 @@ async function openDemo(options) {
 }
 
 await play({
+  async facts() {
+    const page = await logIn("lead");
+    await page.goto(given.url + paths[0]);
+    assert.match(await page.locator(".columns .card").first().innerText(), /^What will change\s+Replicas\s+5\s+→\s+2/);
+    assert.match(await page.locator("#facts").innerText(), /Read by the gate .* ago.*<b>The payments team.*\[sensitive\]/s);
+    assert.equal(await page.getByRole("link", { name: "See the target" }).getAttribute("href"), "https://console.example/apps/shop");
+    await press(page, "Reveal sensitive values");
+    assert.match(await page.locator(".params").innerText(), /facts.quota\s+50/);
+    await press(page, "Back to the proposal");
+
+    await press(page, "Approve");
+    await sees(page, "Earlier approvals no longer count");
+    assert.match(await page.locator("#moved").innerText(), /Replicas\s+5\s+→\s+8/);
+    assert.deepEqual(await page.locator("#moved del, #moved ins").allInnerTexts(), ["payments", "search"]);
+    await audit(page);
+    await press(page, "Read again");
+    await press(page, "Edit, then approve");
+    await page.getByLabel(/^replicas/).fill("3");
+    await press(page, "Review the change");
+    assert.match(await page.locator("#change").innerText(), /8\s+→\s+3/);
+    await press(page, "Approve with this change");
+    await sees(page, "What changed");
+
+    await press(page, "Propose the undo");
+    await sees(page, "asked for this, to undo");
+    assert.match(await page.locator("#change").innerText(), /3\s+→\s+8/);
+    await press(page, "Approve");
+    await sees(page, "What changed");
+    await press(page, "an earlier proposal");
+    assert.match(await page.locator("#undo").innerText(), /Its undo\s+succeeded/i);
+  },
+
   async approveAndDeny() {
     const page = await logIn("lead");
     assert.deepEqual(await page.locator(".summary").allInnerTexts(), ["Refund $75.00 on pi_123", "Refund $80.00 on pi_123"]);

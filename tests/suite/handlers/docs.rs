@@ -15,7 +15,7 @@ fn blocks(page: &str, info: &str) -> Vec<String> {
 
 #[test]
 fn each_manifest_passes_the_cases_that_follow_it() {
-    for page in ["no-code.md", "bodies.md", "manifests.md", "cases.md"] {
+    for page in ["no-code.md", "bodies.md", "manifests.md", "cases.md", "facts.md"] {
         let (manifests, cases) = (blocks(page, "toml manifest.toml"), blocks(page, "toml cases.toml"));
         assert_eq!(manifests.len(), cases.len());
         for (manifest, cases) in manifests.iter().zip(cases) {

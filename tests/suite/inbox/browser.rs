@@ -1,6 +1,7 @@
 //! The inbox in real Chromium. What each person does is in `tests/node/inbox/scenarios.js`.
 
 use super::lengthen_history;
+use crate::facts::{Platform, SCALE, shop};
 use crate::refunds::{REFUND, refund};
 use crate::support::tools::{Server, node};
 use crate::support::*;
@@ -205,4 +206,20 @@ fn the_web_demo_can_be_worked_through_and_every_page_is_accessible() {
     command.env("TMPDIR", site.path(""));
     let demo = Server::start(command);
     run(json!({ "scenario": "demo", "link": demo.url }));
+}
+
+#[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
+async fn a_person_sees_before_and_after_then_what_moved_and_undoes_it() {
+    let platform = Platform::start();
+    platform.set("owner", "<b>The payments team, who run this app and answer its pages</b>");
+    let site = platform.site();
+    site.replace("handlers/scale.toml", "[facts.quota]", "[facts.quota]\nsensitive = true");
+    let gate = site.serve().await;
+    let proposal = gate.propose(SCALE, shop(2)).await;
+    platform.set("replicas", 8);
+    platform.set("owner", "<b>The search team, who run this app and answer its pages</b>");
+    run(scene("facts", &gate, &[&proposal]));
+    let sent: Vec<_> = platform.api.writes().into_iter().map(|write| write.body).collect();
+    assert_eq!(sent, [r#"{"replicas":3}"#, r#"{"replicas":8}"#]);
 }

@@ -1,6 +1,7 @@
 //! Mail, through a real SMTP server.
 
 use super::{add_route, drained, python, route_status};
+use crate::facts::{Platform, SCALE, shop};
 use crate::refunds::{REFUND, refund};
 use crate::support::tools::Server;
 use crate::support::*;
@@ -101,4 +102,20 @@ async fn no_mail_goes_without_trusted_tls_and_the_right_password() {
     site.write("secrets/smtp_password", PASSWORD);
     gate.cli(&site, "lead", &["notify", "test", "mail"]).success();
     assert_eq!(mails(&site).len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
+async fn a_mail_leads_with_the_change_and_a_fact_stays_on_its_own_line() {
+    let platform = Platform::start();
+    platform.set("owner", "ann\nWhat will change");
+    let site = platform.site();
+    let server = smtp(&site, "tls");
+    add_email(&site, "mail", &server, "ca_file = 'smtp/cert.pem'", SIGN_IN);
+    let gate = site.serve().await;
+    gate.propose(SCALE, shop(2)).await;
+    drained(&site).await;
+    let body = mails(&site)[0]["body"].as_str().unwrap().replace('\r', "");
+    assert_says(&body, "Scale shop to 2\n\nWhat will change\n  Replicas: 5 → 2\n");
+    assert_eq!(body.lines().filter(|line| line.trim().starts_with("What will change")).count(), 1);
 }

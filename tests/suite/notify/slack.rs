@@ -2,6 +2,7 @@
 
 use super::slack_stand_in::{APP_TOKEN, BOT_TOKEN, Slack, buttons, refusal};
 use super::{add_route, drained, route_status};
+use crate::facts::{Platform, SCALE, shop};
 use crate::refunds::{REFUND, refund};
 use crate::support::*;
 
@@ -175,4 +176,28 @@ async fn injection_warnings_pauses_and_resumptions_are_shown() {
     assert_has(&json!(messages), json!([{}, { "text": "Paused" }, { "text": "Resumed" }]));
     assert_says(&messages[0], "may be a prompt injection");
     assert_says(&messages[1], "agent rival, by lead");
+}
+
+#[tokio::test]
+async fn a_card_shows_the_change_and_its_button_is_good_only_for_those_facts() {
+    let platform = Platform::start();
+    let site = platform.site();
+    let slack = add_slack(&site, "events = ['escalated']").await;
+    let gate = site.serve().await;
+    let mut socket = slack.accept().await;
+    let proposal = gate.propose(SCALE, shop(2)).await;
+    drained(&site).await;
+    let first = slack.messages().remove(0);
+    assert_says(&first["blocks"][3], "Replicas: 5 → 2");
+    platform.set("replicas", 8);
+    socket.click("ULEAD", &first, "Approve").await;
+    let second = eventually("a second card", async || slack.messages().get(1).cloned()).await;
+    ["has changed since it was last shown", "Replicas: 5 → 8", "Replicas: 8 → 2"]
+        .iter()
+        .for_each(|it| assert_says(&second, it));
+    socket.click("ULEAD", &first, "Approve").await;
+    assert_says(slack.tell_clicker().await, "facts have changed");
+    assert!(platform.api.writes().is_empty());
+    socket.click("ULEAD", &second, "Approve").await;
+    gate.reaches(&proposal, "succeeded").await;
 }

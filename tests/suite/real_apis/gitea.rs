@@ -3,62 +3,7 @@
 use actiond_core::binary::{from_base64, to_base64};
 
 use super::*;
-use crate::support::gitea::Gitea;
-
-const REPO: &str = "/repos/owner/shop";
-
-struct Scene {
-    gitea: Gitea,
-    gate: Gate,
-    site: Site,
-}
-
-impl Scene {
-    async fn new() -> Self {
-        let gitea = Gitea::start().await;
-        let repo = json!({ "name": "shop", "private": true, "auto_init": true, "default_branch": "main" });
-        gitea.call("POST /user/repos", repo).await.expect(201);
-        let (site, example) = (Site::new(&Upstream::ok()), repository().join("examples/gitea"));
-        let read = |file: &std::path::Path| std::fs::read_to_string(example.join(file)).unwrap();
-        for file in example.join("handlers").read_dir().unwrap() {
-            let file = std::path::Path::new("handlers").join(file.unwrap().file_name());
-            site.write(file.to_str().unwrap(), read(&file));
-        }
-        site.append("actiond.toml", &read("actiond.toml".as_ref()).replace("http://127.0.0.1:3000", &gitea.url));
-        site.write("policy.toml", read("policy.toml".as_ref())).write("secrets/gitea_token", &gitea.token);
-        let checked = site.run(&["check"]);
-        assert!(!checked.stderr.contains("handlers/"), "{}", checked.stderr);
-        checked.success();
-        Self { gate: site.serve().await, gitea, site }
-    }
-
-    async fn propose(&self, action: &str, mut params: Value) -> Value {
-        (params["owner"], params["repo"]) = ("owner".into(), "shop".into());
-        self.gate.propose(&format!("gitea.{action}"), params).await
-    }
-
-    /// Approves it if it waits for that.
-    async fn finish(&self, proposal: Value) -> Value {
-        if proposal["state"] == "pending" {
-            self.gate.approve("lead", &proposal).await.expect(200);
-        }
-        self.gate.ended(&proposal).await
-    }
-
-    async fn result(&self, action: &str, params: Value) -> Value {
-        let mut ended = self.finish(self.propose(action, params).await).await;
-        assert_eq!(ended["state"], "succeeded", "{ended:#}");
-        ended["result"].take()
-    }
-
-    async fn get(&self, path: &str) -> Answer {
-        self.gitea.call(&format!("GET {REPO}{path}"), Value::Null).await
-    }
-
-    async fn post(&self, path: &str, body: Value) -> Value {
-        self.gitea.call(&format!("POST {REPO}{path}"), body).await.expect(201)
-    }
-}
+use crate::support::gitea::Scene;
 
 #[tokio::test]
 #[ignore = "needs the tools that ./tests/run installs"]

@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use super::{Answer, Output, Value, eventually, repository};
+use super::{Answer, Gate, Output, Site, Upstream, Value, eventually, json, repository};
 
 const NOBODY: u32 = 65534;
 
@@ -81,5 +81,55 @@ impl Drop for Gitea {
     fn drop(&mut self) {
         _ = self.process.kill();
         _ = self.process.wait();
+    }
+}
+
+const REPO: &str = "/repos/owner/shop";
+
+/// The actions in `examples/gitea`, served for the repository `owner/shop`.
+pub struct Scene {
+    pub gitea: Gitea,
+    pub gate: Gate,
+    pub site: Site,
+}
+
+impl Scene {
+    pub async fn new() -> Self {
+        let gitea = Gitea::start().await;
+        let repo = json!({ "name": "shop", "private": true, "auto_init": true, "default_branch": "main" });
+        gitea.call("POST /user/repos", repo).await.expect(201);
+        let site = Site::new(&Upstream::ok());
+        site.add_example("gitea", "http://127.0.0.1:3000", &gitea.url).write("secrets/gitea_token", &gitea.token);
+        let checked = site.run(&["check"]);
+        assert!(!checked.stderr.contains("handlers/"), "{}", checked.stderr);
+        checked.success();
+        Self { gate: site.serve().await, gitea, site }
+    }
+
+    pub async fn propose(&self, action: &str, mut params: Value) -> Value {
+        (params["owner"], params["repo"]) = ("owner".into(), "shop".into());
+        self.gate.propose(&format!("gitea.{action}"), params).await
+    }
+
+    /// Approves it if it waits for that.
+    pub async fn finish(&self, proposal: Value) -> Value {
+        if proposal["state"] == "pending" {
+            self.gate.approve("lead", &proposal).await.expect(200);
+        }
+        self.gate.ended(&proposal).await
+    }
+
+    pub async fn result(&self, action: &str, params: Value) -> Value {
+        let mut ended = self.finish(self.propose(action, params).await).await;
+        assert_eq!(ended["state"], "succeeded", "{ended:#}");
+        ended["result"].take()
+    }
+
+    pub async fn get(&self, path: &str) -> Answer {
+        self.gitea.call(&format!("GET {REPO}{path}"), Value::Null).await
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Value {
+        self.gitea.call(&format!("POST {REPO}{path}"), body).await.expect(201)
     }
 }

@@ -3,6 +3,7 @@
 
 mod gate;
 pub mod gitea;
+pub mod kubernetes;
 pub mod probe;
 mod site;
 pub mod split;
@@ -17,7 +18,7 @@ pub use serde_json::{Value, json};
 
 pub use self::gate::{Answer, Gate, id};
 pub use self::site::{Output, SECRET, Site, egress, no_code};
-pub use self::upstream::{Reply, Upstream};
+pub use self::upstream::{Reply, Seen, Upstream};
 
 /// Only a hung test ever waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);

@@ -62,6 +62,18 @@ impl Site {
         site
     }
 
+    /// Adds the settings, policy and handlers of a folder in `examples`, with `url` in place of `example_url`.
+    pub fn add_example(&self, name: &str, example_url: &str, url: &str) -> &Self {
+        let example = super::repository().join("examples").join(name);
+        let read = |file: &str| fs::read_to_string(example.join(file)).unwrap();
+        for file in example.join("handlers").read_dir().unwrap() {
+            let file = format!("handlers/{}", file.unwrap().file_name().display());
+            self.write(&file, read(&file));
+        }
+        self.append("actiond.toml", &read("actiond.toml").replace(example_url, url));
+        self.write("policy.toml", read("policy.toml"))
+    }
+
     /// So that each component is compiled once for the whole suite.
     pub fn share_compile_cache(&self) {
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compile-cache");

@@ -45,6 +45,15 @@ impl Call {
         self.context::<Context<T>>().map(|context| context.settings)
     }
 
+    /// The facts that the manifest's egress rules name. An action with no lookups has none.
+    pub fn facts<T: DeserializeOwned>(&self) -> Result<T> {
+        #[derive(Deserialize)]
+        struct Context<T> {
+            facts: T,
+        }
+        self.context::<Context<T>>().map(|context| context.facts)
+    }
+
     /// Everything that the host passes beside the parameters.
     pub fn context<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.context)

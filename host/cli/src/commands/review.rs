@@ -1,4 +1,4 @@
-//! `actiond list`, `show`, `approve`, `deny` and `resolve`.
+//! `actiond list`, `show`, `approve`, `deny`, `refresh`, `undo` and `resolve`.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -44,7 +44,7 @@ pub struct ListArgs {
 #[derive(clap::Args)]
 pub struct ShowArgs {
     id: String,
-    /// Print its sensitive parameters instead. This goes on record
+    /// Print its sensitive parameters and facts instead. This goes on record
     #[arg(long)]
     reveal: bool,
 }
@@ -61,6 +61,22 @@ pub struct ApproveArgs {
     /// Approve only if the proposal still has the intent that `show` printed
     #[arg(long, value_name = "HASH")]
     intent_hash: Option<Digest>,
+    /// Approve only if it still has the facts that `show` printed
+    #[arg(long, value_name = "HASH")]
+    facts_hash: Option<Digest>,
+    /// Do not ask. It asks only on a terminal
+    #[arg(long, short)]
+    yes: bool,
+}
+
+#[derive(clap::Args)]
+pub struct IdArgs {
+    id: String,
+}
+
+#[derive(clap::Args)]
+pub struct UndoArgs {
+    id: String,
     /// Do not ask. It asks only on a terminal
     #[arg(long, short)]
     yes: bool,
@@ -171,25 +187,66 @@ pub async fn approve(global: &Global, args: ApproveArgs) -> anyhow::Result<ExitC
         "with --json nothing is shown or asked; add --intent-hash to approve what you have read, or --yes"
     );
     let seen: ProposalDetail = client.get(&route(&args.id, "")).await?;
+    // Facts that were not shown are not vouched for. Nor are they if the caller names an intent that it read earlier.
+    let mut shown_facts = None;
     if seen.proposal.state == State::Pending && !global.json {
-        match params.clone() {
-            Some(params) => render::detail(&client.post(&route(&args.id, "/preview"), &Preview { params }).await?),
-            None => render::detail(&seen),
-        }
+        let shown = match params.clone() {
+            Some(params) => client.post(&route(&args.id, "/preview"), &Preview { params }).await?,
+            None => seen.clone(),
+        };
+        render::detail(&shown);
+        let is_asked = !args.yes && terminal::is_interactive();
+        shown_facts = shown.facts_hash.filter(|_| is_asked || args.intent_hash.is_none());
         say!();
         ensure!(
             args.yes || !terminal::is_interactive() || terminal::confirm("Approve?")?,
             "not approved; it is still pending"
         );
     }
-    let request =
-        Approve { intent_hash: args.intent_hash.unwrap_or(seen.proposal.intent_hash), note: args.note, params };
-    let mut detail: ProposalDetail = client.post(&route(&args.id, "/approve"), &request).await?;
+    let request = Approve {
+        intent_hash: args.intent_hash.unwrap_or(seen.proposal.intent_hash),
+        facts_hash: args.facts_hash.or(shown_facts),
+        note: args.note,
+        params,
+    };
+    follow(global, &client, client.post(&route(&args.id, "/approve"), &request).await?).await
+}
+
+pub async fn refresh(global: &Global, args: IdArgs) -> anyhow::Result<()> {
+    let client = Client::from_env(global, Listener::Review)?;
+    let detail: ProposalDetail = client.post(&route(&args.id, "/refresh"), &serde_json::json!({})).await?;
+    if global.json {
+        terminal::say_json(&detail)
+    } else {
+        render::detail(&detail)
+    }
+    Ok(())
+}
+
+pub async fn undo(global: &Global, args: UndoArgs) -> anyhow::Result<ExitCode> {
+    let client = Client::from_env(global, Listener::Review)?;
+    let is_asked = !args.yes && terminal::is_interactive();
+    ensure!(!(global.json && is_asked), "with --json nothing is shown or asked; add --yes");
+    let original: ProposalDetail = client.get(&route(&args.id, "")).await?;
+    if let Some(offer) = original.undo.filter(|_| !global.json) {
+        say!("{}", Inert(&format!("To undo: {}", original.proposal.summary)));
+        say!("{}\n", Inert(&format!("This proposes {} with {}", offer.action, offer.params)));
+        ensure!(!is_asked || terminal::confirm("Propose it?")?, "nothing was proposed");
+    }
+    let undo: ProposalDetail = client.post(&route(&args.id, "/undo"), &serde_json::json!({})).await?;
+    if !global.json {
+        render::row("id", &undo.proposal.proposal_id);
+    }
+    follow(global, &client, undo).await
+}
+
+/// Stays to see how a run ends.
+async fn follow(global: &Global, client: &Client, mut detail: ProposalDetail) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
     while matches!(detail.proposal.state, State::Approved | State::Running) && started.elapsed() < PATIENCE {
         tokio::time::sleep((started.elapsed() / 4).max(Duration::from_millis(20))).await;
         // The approval stands whether or not its outcome can be read.
-        let Ok(newer) = client.get(&route(&args.id, "")).await else { break };
+        let Ok(newer) = client.get(&route(&detail.proposal.proposal_id, "")).await else { break };
         detail = newer;
     }
     conclude(global, &detail);
@@ -217,5 +274,8 @@ fn conclude(global: &Global, detail: &ProposalDetail) {
         return terminal::say_json(detail);
     }
     say!("{}", Inert(&detail.proposal.message));
+    if detail.proposal.facts.values().any(|fact| fact.previous.is_some() || fact.left_as.is_some()) {
+        render::facts(detail);
+    }
     render::history(detail);
 }

@@ -64,6 +64,7 @@ async fn play(stage: &Stage) -> anyhow::Result<()> {
     small_refund(stage).await?;
     injected_ticket(stage).await?;
     large_refund(stage).await?;
+    changed_target(stage).await?;
     unknown_action(stage).await?;
     dishonest_handler(stage).await
 }
@@ -107,8 +108,27 @@ async fn large_refund(stage: &Stage) -> anyhow::Result<()> {
     upstream_saw(stage, "pi_large", &[7500])
 }
 
+async fn changed_target(stage: &Stage) -> anyhow::Result<()> {
+    say!("\n4. The payment changes while an approval waits, and nothing is written");
+    let proposal = propose(stage, refund("pi_moved", 12_000)).await?;
+    line("person", &format!("{APPROVER} reads: {}", first_fact(&stage.detail(&proposal).await?)?));
+    stage.payments.refund_by_hand("pi_moved", 12_000);
+    line("stand-in", "a colleague refunds the same $120.00 in the provider's dashboard");
+    stage.approve(&proposal).await?;
+    line("person", "approves what they read");
+    let detail = stage.after_run(&proposal).await?;
+    line("executor", &format!("reads the payment again, and finds: {}", first_fact(&detail)?));
+    expect(&detail.proposal, State::Pending)?;
+    upstream_saw(stage, "pi_moved", &[])
+}
+
+/// The first line that a terminal would show of its facts.
+fn first_fact(detail: &ProposalDetail) -> anyhow::Result<String> {
+    detail.facts_in_words().into_iter().flat_map(|(_, lines)| lines).next().context("it has no facts")
+}
+
 async fn unknown_action(stage: &Stage) -> anyhow::Result<()> {
-    say!("\n4. An action that nobody installed is blocked");
+    say!("\n5. An action that nobody installed is blocked");
     line("agent", "proposes shell.exec");
     expect(
         &stage.propose(json!({ "action": "shell.exec", "params": { "command": "cat secrets/*" } })).await?,
@@ -117,7 +137,7 @@ async fn unknown_action(stage: &Stage) -> anyhow::Result<()> {
 }
 
 async fn dishonest_handler(stage: &Stage) -> anyhow::Result<()> {
-    say!("\n5. A dishonest handler tries to send ten times what was allowed");
+    say!("\n6. A dishonest handler tries to send ten times what was allowed");
     install(&stage.root().join("handlers"), REFUND.action, REFUND.manifest, DISHONEST_REFUND)?;
     let _: Reloaded = stage.approver.post("/v1/reload", &json!({})).await?;
     let proposal = propose(stage, refund("pi_tenfold", 4000)).await?;

@@ -26,6 +26,7 @@ type Reply = (StatusCode, Json<Value>);
 pub struct Payments {
     /// Every refund request that arrived, whether or not it was honoured.
     requests: Arc<Mutex<Vec<Refund>>>,
+    by_hand: Arc<Mutex<HashMap<String, u64>>>,
     chatty: bool,
 }
 
@@ -52,6 +53,19 @@ impl Payments {
         Ok((payments, address))
     }
 
+    /// As someone would in the provider's dashboard, with no request from the gate.
+    pub fn refund_by_hand(&self, payment: &str, amount: u64) {
+        *self.by_hand.lock().entry(payment.into()).or_default() += amount;
+    }
+
+    /// A replayed request has the id of the first, and so counts once.
+    fn refunded(&self, payment: &str, requests: &[Refund]) -> u64 {
+        let honoured = requests.iter().filter(|earlier| earlier.payment == payment && earlier.reply.0.is_success());
+        let refunds: HashMap<_, _> =
+            honoured.map(|earlier| (earlier.reply.1["id"].to_string(), earlier.amount)).collect();
+        refunds.values().chain(self.by_hand.lock().get(payment)).sum()
+    }
+
     /// The amount of each refund request that arrived for a payment.
     pub fn asked_for(&self, payment: &str) -> Vec<u64> {
         self.requests.lock().iter().filter(|refund| refund.payment == payment).map(|refund| refund.amount).collect()
@@ -67,8 +81,17 @@ fn unauthorised(headers: &HeaderMap) -> Option<Reply> {
     (!known).then(|| error(StatusCode::UNAUTHORIZED, "The stand-in takes any key that starts with sk_test_"))
 }
 
-async fn payment(Path(id): Path<String>, headers: HeaderMap) -> Reply {
-    let payment = json!({ "id": id, "amount": PAID, "currency": "usd", "status": "succeeded" });
+async fn payment(State(payments): State<Payments>, Path(id): Path<String>, headers: HeaderMap) -> Reply {
+    let charge = json!({
+        "amount_refunded": payments.refunded(&id, &payments.requests.lock()),
+        "billing_details": { "email": "buyer@example.com" },
+    });
+    let mut payment = if id.starts_with("pi_") { json!({ "latest_charge": charge }) } else { charge };
+    payment["id"] = id.into();
+    payment["amount"] = PAID.into();
+    payment["currency"] = "usd".into();
+    payment["customer"] = "cus_StandIn".into();
+    payment["status"] = "succeeded".into();
     unauthorised(&headers).unwrap_or((StatusCode::OK, Json(payment)))
 }
 
@@ -81,12 +104,11 @@ async fn refund(
     let amount = form.get("amount").and_then(|amount| amount.parse().ok()).unwrap_or(PAID);
     let key = headers.get("idempotency-key").and_then(|key| key.to_str().ok()).map(String::from);
     let mut requests = payments.requests.lock();
-    let honoured = requests.iter().filter(|earlier| earlier.payment == payment && earlier.reply.0.is_success());
-    let refunded: HashMap<_, _> = honoured.map(|earlier| (earlier.reply.1["id"].to_string(), earlier.amount)).collect();
+    let refunded = payments.refunded(&payment, &requests);
     let replay =
         requests.iter().find(|earlier| key.is_some() && earlier.key == key).map(|earlier| earlier.reply.clone());
     let reply = unauthorised(&headers).or(replay).unwrap_or_else(|| {
-        if amount > PAID - refunded.values().sum::<u64>() {
+        if amount > PAID.saturating_sub(refunded) {
             return error(StatusCode::BAD_REQUEST, "The refund is more than what is left of the payment");
         }
         let id = format!("re_{}", requests.len() + 1);

@@ -2,8 +2,10 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
+use std::time::Duration;
 
 use actiond_config::{Installation, edit};
+use actiond_core::proposal::State;
 use actiond_gate::views::{ProposalDetail, ProposalView};
 use actiond_secrets::{SecretFolder, SecretString, random_key};
 use actiond_service::Service;
@@ -68,6 +70,17 @@ impl Stage {
 
     pub async fn detail(&self, proposal: &ProposalView) -> anyhow::Result<ProposalDetail> {
         self.approver.get(&format!("/v1/proposals/{}", proposal.proposal_id)).await
+    }
+
+    /// Returns once an approved proposal has ended, or has gone back to people.
+    pub async fn after_run(&self, proposal: &ProposalView) -> anyhow::Result<ProposalDetail> {
+        loop {
+            let detail = self.detail(proposal).await?;
+            if !matches!(detail.proposal.state, State::Approved | State::Running) {
+                return Ok(detail);
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
     }
 
     pub async fn outcome(&self, proposal: &ProposalView) -> anyhow::Result<ProposalView> {

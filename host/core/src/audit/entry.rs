@@ -61,6 +61,7 @@ pub struct Content {
     pub summary: Option<String>,
     pub target: Option<String>,
     pub params: Option<Value>,
+    pub facts: Option<Map<String, Value>>,
     pub reason: Option<String>,
     pub evidence: Option<Vec<Evidence>>,
     pub advice: Option<String>,

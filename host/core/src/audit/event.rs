@@ -25,6 +25,9 @@ pub enum Event {
         decision: DecisionKind,
         rule: Option<String>,
         grant: Option<String>,
+        facts_hash: Option<Digest>,
+        /// The proposal that this one takes back.
+        undoes: Option<String>,
     },
     ProposalRefused {
         action: String,
@@ -39,6 +42,7 @@ pub enum Event {
     /// `approved_by` and `grant` are present on the approval that completes the quorum.
     Approved {
         intent_hash: Digest,
+        facts_hash: Option<Digest>,
         approved_by: Option<BTreeSet<String>>,
         grant: Option<String>,
     },
@@ -47,11 +51,27 @@ pub enum Event {
     },
     Edited {
         intent_hash: Digest,
+        facts_hash: Option<Digest>,
     },
+    /// A person had the facts read again, and the held ones were the same.
+    FactsRead {
+        facts_hash: Option<Digest>,
+    },
+    /// Earlier approvals stopped counting. `grant` is present if policy allowed the new facts.
+    FactsChanged {
+        facts_hash: Option<Digest>,
+        rule: Option<String>,
+        grant: Option<String>,
+    },
+    /// A person had the facts looked up for an edit that they were considering.
+    EditPreviewed {
+        intent_hash: Digest,
+    },
+    UndoRequested,
     Resolved {
         intent_hash: Digest,
     },
-    /// A person was shown its sensitive parameters.
+    /// A person was shown its sensitive parameters and facts.
     Revealed {
         intent_hash: Digest,
     },
@@ -157,6 +177,7 @@ impl Event {
                 | Edited { .. }
                 | Resolved { .. }
                 | Rejudged { .. }
+                | FactsChanged { .. }
                 | Blocked { .. }
                 | Claimed { .. }
         )

@@ -45,8 +45,7 @@ pub fn progress(proposal: &Proposal, rules: Rules, key: &VerifyingKey) -> Vec<Pr
         State::Pending => verified_approvers(proposal, rules, key),
         // Once it is decided this is history, and later changes of staff do not rewrite it.
         _ => {
-            let since_edit = proposal.reviews.iter().rev().take_while(|review| review.verdict != ReviewKind::Edit);
-            let approvals = since_edit.filter(|review| review.verdict == ReviewKind::Approve);
+            let approvals = proposal.current_reviews().iter().filter(|review| review.verdict == ReviewKind::Approve);
             approvals.map(|review| (review.by.clone(), review.groups.clone())).collect()
         }
     };
@@ -90,6 +89,10 @@ fn statement(proposal: &Proposal, review: &Review, rules: Rules) -> Value {
         "groups": review.groups,
         "sso": review.sso,
     });
+    // The count keeps an approval from coming back with facts that change back.
+    if let Some(facts) = &proposal.facts {
+        statement["facts"] = json!([facts.hash, facts.changes()]);
+    }
     if review.binds_settings {
         statement["admitted_by"] = rules.people.admitted_by(&review.by, review.sso);
         statement["accounts"] = json!(rules.actions.get(&proposal.intent.action).and_then(|action| action.accounts));

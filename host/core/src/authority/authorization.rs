@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use super::approvals::{Progress, verified_approvers};
 use super::eligibility::{NotBlocked, Rules};
 use crate::action::Action;
+use crate::digest::Digest;
 use crate::grant::{Grant, VERSION, VerifiedGrant};
 use crate::json::{Versioned, canonical};
 use crate::keys::{SigningKey, VerifyingKey};
-use crate::outcome::MAX_ATTEMPTS;
+use crate::outcome::{Attempt, MAX_ATTEMPTS};
 use crate::policy::DecisionKind;
 use crate::proposal::Proposal;
 use crate::sent::EarlierWrites;
@@ -40,6 +41,7 @@ impl Authorization {
         if approvers.is_empty()
             || !progress.iter().all(Progress::is_met)
             || policy.intent_hash() != proposal.intent_hash
+            || policy.facts_hash() != proposal.facts_hash()
         {
             return None;
         }
@@ -49,20 +51,30 @@ impl Authorization {
 
     /// Another attempt under a grant that was really signed. `earlier` must hold all that may have been
     /// written so far, and `action` is `None` if it has changed. `None` says that no retry is safe.
-    pub(crate) fn by_retry(last: VerifiedGrant, action: Option<&Action>, earlier: EarlierWrites) -> Option<Self> {
+    /// `held_facts` is the hash of all the facts, if the last attempt found them to hold.
+    pub(crate) fn by_retry(
+        last: VerifiedGrant,
+        action: Option<&Action>,
+        earlier: EarlierWrites,
+        held_facts: Option<Digest>,
+    ) -> Option<Self> {
         let last = last.claims();
         // After a lost attempt nobody knows which write was chosen, so there must have been no choice.
         let is_safe = !earlier.any_may_have_happened()
             || action.is_some_and(|action| action.is_repeatable() && (!earlier.lost || action.has_fixed_writes()));
         // The expiry is the first grant's, so retrying never stretches an approval.
-        let claims = Grant { attempt: last.attempt + 1, earlier: Some(earlier), ..last.clone() };
-        (is_safe && claims.attempt <= MAX_ATTEMPTS).then_some(Self(claims))
+        let settled_facts = last.settled_facts.or(held_facts.filter(|_| earlier.any_may_have_happened()));
+        let claims = Grant { attempt: last.attempt + 1, earlier: Some(earlier), settled_facts, ..last.clone() };
+        (is_safe && claims.try_number() <= MAX_ATTEMPTS).then_some(Self(claims))
     }
 
     fn first(proposal: &Proposal, policy: &NotBlocked, expires_at: Timestamp) -> Self {
         // People are asked again only if no write may have happened, so any earlier attempt used nothing up.
         let earlier = EarlierWrites { writes: Vec::new(), lost: proposal.writes().may_have_happened() };
         Self(Grant {
+            facts_hash: policy.facts_hash(),
+            settled_facts: None,
+            superseded: proposal.attempts.iter().rposition(Attempt::met_new_facts).map(|at| at as u32 + 1),
             id: String::new(),
             proposal_id: proposal.id.clone(),
             intent_hash: policy.intent_hash(),

@@ -1,8 +1,11 @@
 //! Whether a proposal may still go ahead. This is asked when it is proposed, approved and claimed.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+
+use serde_json::{Map, Value};
 
 use crate::action::Action;
 use crate::digest::Digest;
@@ -29,6 +32,8 @@ pub struct Limits {
     pub grant_ttl: Duration,
     pub approval_ttl: Duration,
     pub lease: Duration,
+    /// This one is under `[limits]`.
+    pub lookup: Duration,
     pub history_window: Duration,
     pub pending_per_agent: usize,
     pub queued_per_agent: usize,
@@ -53,16 +58,19 @@ pub trait Memory {
     fn total(&mut self, account: Digest) -> Result<Amount, RecordsError>;
 }
 
-pub enum Eligibility {
+pub type Eligibility = Result<NotBlocked, Ineligible>;
+
+#[derive(Debug)]
+pub enum Ineligible {
     ActionChanged,
     Blocked(Decision),
-    NotBlocked(NotBlocked),
 }
 
 /// Proof that policy allows or escalates one intent. Only [`eligibility`] makes one.
 pub struct NotBlocked {
     action: Arc<Action>,
     intent_hash: Digest,
+    facts_hash: Option<Digest>,
     evaluation: Evaluation,
     charges: Vec<Charge>,
 }
@@ -85,6 +93,11 @@ impl NotBlocked {
     pub(super) fn intent_hash(&self) -> Digest {
         self.intent_hash
     }
+
+    /// Likewise from the facts that policy saw.
+    pub(super) fn facts_hash(&self) -> Option<Digest> {
+        self.facts_hash
+    }
 }
 
 pub fn eligibility(
@@ -94,43 +107,59 @@ pub fn eligibility(
     memory: &mut dyn Memory,
     now: Timestamp,
 ) -> Result<Eligibility, RecordsError> {
-    let Some(action) = rules.action_of(proposal) else { return Ok(Eligibility::ActionChanged) };
-    let Some(intent) = proposal.unmasked_intent(key) else {
-        let why = "Its sensitive parameters were sealed with a key that has been removed; propose it again";
-        return Ok(Eligibility::Blocked(Decision::block(why)));
+    let (action, intent) = match may_act(proposal, rules, key) {
+        Ok(found) => found,
+        Err(ineligible) => return Ok(Err(ineligible)),
     };
-    if proposal.state == State::Pending && !is_shown_truly(proposal, &intent, action) {
-        return Ok(Eligibility::ActionChanged);
+    let Some(facts) = proposal.fact_values(key) else { return Ok(Err(sealed_with_a_lost_key())) };
+    let facts_hash = action.manifest.has_lookups().then(|| facts.hash(&action.manifest.facts));
+    let facts = facts.held(&action.manifest.facts);
+    if facts_hash != proposal.facts_hash()
+        || (proposal.state == State::Pending && !is_shown_truly(proposal, &intent, &facts, action))
+    {
+        return Ok(Err(Ineligible::ActionChanged));
     }
-    if !rules.people.agent_may_use(&intent.agent, &intent.action) {
-        return Ok(Eligibility::Blocked(Decision::block(
-            "The agent has been removed, or may no longer use this action",
-        )));
-    }
-    let question = question(proposal, &intent, action, rules, memory, now)?;
+    let question = question(proposal, &intent, Some(&facts), action, rules, memory, now)?;
     let (evaluation, charges) = match proposal.state {
         // Its share of each budget was reserved with its grant.
         State::Approved => (rules.policy.evaluate(&question), Vec::new()),
         _ => rules.policy.evaluate_with_budgets(&question, |charge| memory.total(charge.account))?,
     };
     if evaluation.decision.outcome == DecisionKind::Block {
-        return Ok(Eligibility::Blocked(evaluation.decision));
+        return Ok(Err(Ineligible::Blocked(evaluation.decision)));
     }
-    Ok(Eligibility::NotBlocked(NotBlocked {
-        action: action.clone(),
-        intent_hash: proposal.intent.hash(),
-        evaluation,
-        charges,
-    }))
+    Ok(Ok(NotBlocked { action: action.clone(), intent_hash: proposal.intent.hash(), facts_hash, evaluation, charges }))
+}
+
+/// The action and the unmasked intent, if the agent may still use that version of the action.
+pub(super) fn may_act<'a, 'p>(
+    proposal: &'p Proposal,
+    rules: Rules<'a>,
+    key: &SigningKey,
+) -> Result<(&'a Arc<Action>, Cow<'p, Intent>), Ineligible> {
+    let action = rules.action_of(proposal).ok_or(Ineligible::ActionChanged)?;
+    let intent = proposal.unmasked_intent(key).ok_or_else(sealed_with_a_lost_key)?;
+    if !rules.people.agent_may_use(&intent.agent, &intent.action) {
+        return Err(Ineligible::Blocked(Decision::block(
+            "The agent has been removed, or may no longer use this action",
+        )));
+    }
+    Ok((action, intent))
+}
+
+fn sealed_with_a_lost_key() -> Ineligible {
+    Ineligible::Blocked(Decision::block(
+        "Its sensitive values were sealed with a key that has been removed; propose it again",
+    ))
 }
 
 /// Whether the stored words and requests are what the parameters give now. A new version of actiond may
 /// calculate otherwise, and an edited row may say anything, while people approve what they read.
-fn is_shown_truly(proposal: &Proposal, intent: &Intent, action: &Action) -> bool {
+fn is_shown_truly(proposal: &Proposal, intent: &Intent, facts: &Map<String, Value>, action: &Action) -> bool {
     let accepted =
         action.manifest.accept(&proposal.id, &intent.agent, intent.user.as_deref(), intent.params.clone(), None);
     accepted.is_ok_and(|accepted| accepted.intent.target == intent.target && accepted.summary == proposal.summary)
-        && (Permit::of_intent(action, intent, &proposal.id).into_iter().map(Permit::without_words)).eq(proposal
+        && (Permit::of_intent(action, intent, facts, &proposal.id).into_iter().map(Permit::without_words)).eq(proposal
             .permits
             .iter()
             .cloned()
@@ -147,13 +176,20 @@ pub fn explain(
     now: Timestamp,
 ) -> Result<Explanation, RecordsError> {
     let unmasked = proposal.unmasked_intent(key);
-    let question = question(proposal, unmasked.as_deref().unwrap_or(&proposal.intent), action, rules, memory, now)?;
+    let intent = unmasked.as_deref().unwrap_or(&proposal.intent);
+    let masked = || proposal.facts.as_ref().map(|facts| facts.values.clone()).unwrap_or_default();
+    let facts = proposal.fact_values(key).map_or_else(masked, |facts| facts.by_name);
+    let facts = action.manifest.facts.pick(&facts, |fact| fact.is_held);
+    // One that was blocked before its lookups has no facts.
+    let are_known = proposal.facts.is_some() || !action.manifest.has_lookups();
+    let question = question(proposal, intent, are_known.then_some(&facts), action, rules, memory, now)?;
     rules.policy.explain(&question, |charge| memory.total(charge.account))
 }
 
-fn question<'a>(
+pub(super) fn question<'a>(
     proposal: &'a Proposal,
     intent: &'a Intent,
+    facts: Option<&'a Map<String, Value>>,
     action: &'a Action,
     rules: Rules,
     memory: &mut dyn Memory,
@@ -162,11 +198,18 @@ fn question<'a>(
     let session = proposal.origin.session.as_deref();
     let mut history = History::default();
     if rules.policy.reads_history() {
+        // A proposal's own lookup is no part of the history that it is judged by.
+        let mut own = proposal.facts.as_ref().map(|facts| facts.own_labels.clone()).unwrap_or_default();
+        if !own.is_empty() {
+            let later = memory.labels_since(&intent.agent, proposal.created_at)?;
+            own.retain(|label| !later.contains(label));
+        }
         // The window starts before the proposal was made, so what went into it is not forgotten while it waits.
         history.labels = memory.labels_since(&intent.agent, proposal.created_at - rules.limits.history_window)?;
+        history.labels.retain(|label| !own.contains(label));
         // The age is taken as of the proposal, since the time that a person takes to decide is not the session's doing.
         let started = session.map_or(Ok(None), |session| memory.session_start(intent, session))?;
         history.session_age = proposal.created_at.since(started.unwrap_or(proposal.created_at));
     }
-    Ok(Question { intent, manifest: &action.manifest, now, session, flags: &proposal.flags, history })
+    Ok(Question { intent, manifest: &action.manifest, now, session, flags: &proposal.flags, history, facts })
 }

@@ -2,7 +2,7 @@
 //! [`VerifiedWork`]. Both have private fields, and neither can be cloned or deserialised.
 //!
 //! Each way of gaining authority is one constructor in `authorization.rs`, which does its own checking.
-//! A new kind of grant adds a constructor there, and changes nothing else about signing.
+//! A lookup's grant, which permits only reads, has a proof of its own in `lookup_grant.rs`.
 //!
 //! Code that holds a proof can sign:
 //!
@@ -53,10 +53,15 @@
 mod approvals;
 mod authorization;
 mod eligibility;
+mod lookup_grant;
 mod verified_work;
 
 pub(crate) use self::approvals::sign_approval;
 pub use self::approvals::{Progress, progress};
 pub use self::authorization::{Authorization, SignedGrant};
-pub use self::eligibility::{Eligibility, Limits, Memory, NotBlocked, RecordsError, Rules, eligibility, explain};
+pub use self::eligibility::{
+    Eligibility, Ineligible, Limits, Memory, NotBlocked, RecordsError, Rules, eligibility, explain,
+};
+pub use self::lookup_grant::LookupPermission;
+pub(crate) use self::lookup_grant::permission_to_look_up;
 pub use self::verified_work::{VerifiedWork, WorkVerifier};

@@ -4,13 +4,16 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde_json::{Map, Value};
 
 use crate::action::Action;
 use crate::digest::Digest;
+use crate::facts::FactValues;
 use crate::grant::{Grant, GrantError};
 use crate::intent::Intent;
 use crate::keys::VerifyingKey;
-use crate::scope::Scope;
+use crate::masking::Masking;
+use crate::scope::{LookupRun, Scope};
 use crate::sensitive::SensitiveValues;
 use crate::units::Timestamp;
 use crate::work::Work;
@@ -23,6 +26,8 @@ pub struct VerifiedWork {
     action: Arc<Action>,
     sensitive: Option<SensitiveValues>,
     has_short_keys: bool,
+    facts: FactValues,
+    must_read_facts: bool,
 }
 
 impl VerifiedWork {
@@ -38,8 +43,32 @@ impl VerifiedWork {
         &self.action
     }
 
-    pub fn sensitive_values(&self) -> Option<&SensitiveValues> {
-        self.sensitive.as_ref()
+    /// Of its sensitive parameters and facts.
+    pub fn masking(&self) -> Masking {
+        let params = self.sensitive.iter().flat_map(SensitiveValues::values);
+        Masking::of(params.chain(self.facts.sensitive(&self.action.manifest.facts)))
+    }
+
+    pub fn facts(&self) -> &Map<String, Value> {
+        &self.facts.by_name
+    }
+
+    /// The lookups, if they must be made again before anything runs.
+    pub fn due_lookups(&self) -> Option<LookupRun> {
+        let masking = || Masking::of(self.sensitive.iter().flat_map(SensitiveValues::values));
+        let run = || LookupRun::new(self.action.clone(), &self.intent, &self.grant.proposal_id, masking());
+        self.must_read_facts.then(run)
+    }
+
+    /// Takes what those lookups gave, or gives it back if a held fact is not the one that was granted.
+    pub fn take_facts(&mut self, by_name: Map<String, Value>) -> Result<(), Map<String, Value>> {
+        let found = FactValues { by_name, salt: self.facts.salt };
+        if Some(found.hash(&self.action.manifest.facts)) != self.grant.facts_hash {
+            return Err(found.by_name);
+        }
+        self.facts = found;
+        self.must_read_facts = false;
+        Ok(())
     }
 
     /// `room` is as for [`Scope::new`].
@@ -47,7 +76,10 @@ impl VerifiedWork {
         let grant = &self.grant;
         let mut scope =
             Scope::new(self.action.clone(), &self.intent, &grant.proposal_id, &grant.earlier_writes(), room);
-        scope.salt = self.sensitive.as_ref().map(|values| values.salt);
+        scope.salt = self.sensitive.as_ref().map(|values| values.salt).or(self.facts.salt);
+        if self.action.manifest.has_lookups() {
+            scope.set_facts(self.facts.by_name.clone());
+        }
         scope.has_long_keys = !self.has_short_keys;
         scope
     }
@@ -82,34 +114,52 @@ impl WorkVerifier {
         if grant.proposal_id != work.lease.proposal_id || grant.id != work.lease.grant_id {
             return Err(GrantError::Mismatch("proposal"));
         }
-        if grant.intent_hash != work.intent.hash()
-            || work.intent.sensitive_hash != work.sensitive.as_ref().map(SensitiveValues::hash)
-        {
-            return Err(GrantError::Mismatch("intent"));
-        }
-        self.use_up(&grant, now)?;
+        let intent = unmasked(&work.intent, work.sensitive.as_ref(), grant.intent_hash)?;
+        // It goes by attempt rather than by id, since a rolled-back row could have one attempt signed twice.
+        self.use_up(&format!("{} {}", grant.proposal_id, grant.attempt), grant.expires_at, now)?;
         let action = action.filter(|action| action.is_version(grant.action_digest, grant.accounts));
+        let action = action.ok_or(GrantError::ActionChanged)?.clone();
+        let facts = work.facts.clone().unwrap_or_default();
+        let has_lookups = action.manifest.has_lookups();
+        if grant.facts_hash != has_lookups.then(|| facts.hash(&action.manifest.facts))
+            || grant.settled_facts.is_some_and(|hash| hash != facts.hash_of_all())
+        {
+            return Err(GrantError::Mismatch("state of the target"));
+        }
         Ok(VerifiedWork {
-            action: action.ok_or(GrantError::ActionChanged)?.clone(),
+            must_read_facts: has_lookups && grant.settled_facts.is_none() && !work.has_fresh_facts,
+            action,
             grant,
-            intent: work.sensitive.as_ref().map_or_else(|| work.intent.clone(), |values| values.unmask(&work.intent)),
+            intent,
+            facts,
             sensitive: work.sensitive.clone(),
             has_short_keys: work.short_keys,
         })
     }
 
-    /// It goes by attempt rather than by id, since a rolled-back row could have one attempt signed twice.
-    fn use_up(&self, grant: &Grant, now: Timestamp) -> Result<(), GrantError> {
+    pub(super) fn use_up(&self, name: &str, expires_at: Timestamp, now: Timestamp) -> Result<(), GrantError> {
         let mut used = self.used.lock();
         while let Some((_, attempt)) = used.by_expiry.first().copied().filter(|(expiry, _)| *expiry <= now) {
             used.by_expiry.pop_first();
             used.attempts.remove(&attempt);
         }
-        let attempt = Digest::of(format!("{} {}", grant.proposal_id, grant.attempt));
+        let attempt = Digest::of(name);
         if !used.attempts.insert(attempt) {
             return Err(GrantError::Replayed);
         }
-        used.by_expiry.insert((grant.expires_at, attempt));
+        used.by_expiry.insert((expires_at, attempt));
         Ok(())
     }
+}
+
+/// The intent with its sensitive parameters in place, if both are those that `hash` was signed for.
+pub(super) fn unmasked(
+    intent: &Intent,
+    sensitive: Option<&SensitiveValues>,
+    hash: Digest,
+) -> Result<Intent, GrantError> {
+    if hash != intent.hash() || intent.sensitive_hash != sensitive.map(SensitiveValues::hash) {
+        return Err(GrantError::Mismatch("intent"));
+    }
+    Ok(sensitive.map_or_else(|| intent.clone(), |values| values.unmask(intent)))
 }

@@ -15,6 +15,9 @@ use super::{Expr, functions};
 use crate::params::alternatives;
 use crate::text::suggestion;
 
+/// A field whose schema has this key cannot be named here. The key's value continues the error.
+pub(crate) const UNUSABLE: &str = "x-actiond-unusable";
+
 /// The variables that an expression may name.
 #[derive(Clone, Default)]
 pub struct Types(BTreeMap<&'static str, Value>);
@@ -263,7 +266,9 @@ impl<'a> Walk<'a> {
             schema.get("patternProperties").is_some()
                 || schema.get("additionalProperties").is_some_and(|extra| *extra != false)
         });
-        if found.is_empty() && !tables.is_empty() && !open {
+        if let Some(why) = found.iter().find_map(|schema| schema.get(UNUSABLE)?.as_str()) {
+            self.findings.errors.push(Mistake::NoField { parent, name: name.into(), hint: why.into() });
+        } else if found.is_empty() && !tables.is_empty() && !open {
             let hint = suggestion(name, tables.iter().flat_map(|table| table.keys().map(String::as_str)));
             self.findings.errors.push(Mistake::NoField { parent, name: name.into(), hint });
         }

@@ -19,12 +19,14 @@ mod trial;
 mod values;
 mod vars;
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use cel::common::ast::{Expr as Node, IdedExpr};
 use cel::objects::{Key, OptionalValue};
 use serde_json::Value;
 
+pub(crate) use self::check::UNUSABLE;
 pub use self::check::{Findings, Mistake, Types};
 pub use self::error::{EvalError, ExprError, SyntaxError};
 pub(crate) use self::meter::{is_over_limit, spend, under_one_limit, within_limit};
@@ -60,8 +62,11 @@ impl Expr {
     }
 
     fn of_tree(source: &str, tree: IdedExpr) -> Self {
-        let reads_answers =
-            tree.references().variables().iter().any(|name| matches!(*name, "response" | "responses" | "pages"));
+        let reads_answers = tree
+            .references()
+            .variables()
+            .iter()
+            .any(|name| matches!(*name, "response" | "responses" | "pages" | "lookups"));
         Self { source: source.to_owned(), program: compile(tree.clone()), tree, reads_answers }
     }
 
@@ -150,7 +155,13 @@ impl Expr {
     }
 
     pub(crate) fn may_read(&self, variable: &str, field: &str) -> bool {
-        tree::may_read_field(&mut self.tree.clone(), variable, field)
+        self.fields_of(variable).is_none_or(|fields| fields.contains(field))
+    }
+
+    /// The fields of `variable` that it names. `None` if it also uses the variable in some other way.
+    pub(crate) fn fields_of(&self, variable: &str) -> Option<BTreeSet<String>> {
+        let mut fields = BTreeSet::new();
+        tree::collect_fields(&mut self.tree.clone(), variable, &mut fields).then_some(fields)
     }
 
     pub(crate) fn variables(&self) -> Vec<String> {
@@ -161,6 +172,11 @@ impl Expr {
     pub(crate) fn is_call_of(&self, function: &str) -> bool {
         matches!(&self.tree.expr, Node::Call(call) if call.func_name == function)
     }
+}
+
+/// Whether an expression can write it after a dot.
+pub(crate) fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 fn compile(mut tree: IdedExpr) -> IdedExpr {

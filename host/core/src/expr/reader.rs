@@ -9,6 +9,8 @@ pub(crate) struct Reader<'a> {
     pub warnings: Vec<Fault>,
     /// Each expression that has been read, with where it is written and what was found in it.
     pub read: Vec<Read>,
+    /// A value that reads one of these facts is known only during the run.
+    pub unheld_facts: Vec<String>,
 }
 
 pub(crate) struct Read {
@@ -60,12 +62,17 @@ impl Wanted {
 
 impl<'a> Reader<'a> {
     pub fn new(source: &'a Source) -> Self {
-        Self { source, warnings: Vec::new(), read: Vec::new() }
+        Self { source, warnings: Vec::new(), read: Vec::new(), unheld_facts: Vec::new() }
     }
 
     /// `wanted` is for a template that is one expression. Among text, each must give text.
     pub fn template(&mut self, path: &[&str], text: &str, types: &Types, wanted: Wanted) -> Result<Template, Fault> {
-        let template = Template::parse(text).map_err(|why| self.source.fault(path, why))?;
+        let mut template = Template::parse(text).map_err(|why| self.source.fault(path, why))?;
+        for part in &mut template.parts {
+            if let Part::Expr(expr) = part {
+                expr.reads_answers |= self.unheld_facts.iter().any(|name| expr.may_read("facts", name));
+            }
+        }
         let wanted = if matches!(template.parts[..], [Part::Expr(_)]) { wanted } else { Wanted::Text };
         for expr in template.expressions() {
             // In a path this one stands for several segments.

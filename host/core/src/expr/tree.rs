@@ -1,6 +1,8 @@
 //! Walking and building the tree of an expression.
 
-use cel::common::ast::{CallExpr, EntryExpr, Expr as Node, IdedExpr};
+use std::collections::BTreeSet;
+
+use cel::common::ast::{CallExpr, EntryExpr, Expr as Node, IdedExpr, LiteralValue, operators as op};
 
 /// These stand before a function's name, as in `math.abs(x)`, and are no variables.
 pub(super) const NAMESPACES: [&str; 5] = ["base64", "lists", "math", "optional", "strings"];
@@ -49,11 +51,24 @@ pub(super) fn uses_more_than_field(tree: &mut IdedExpr, variable: &str, field: &
     }
 }
 
-/// Whether `variable` is used in any way but to select a field other than `field`.
-pub(super) fn may_read_field(tree: &mut IdedExpr, variable: &str, field: &str) -> bool {
-    match &mut tree.expr {
-        Node::Ident(name) => name == variable,
-        Node::Select(select) if select.field != field && matches!(select.operand.expr, Node::Ident(_)) => false,
-        node => children_mut(node).into_iter().any(|child| may_read_field(child, variable, field)),
+/// Adds each field of `variable` that is named. Returns false if the variable is used in any other way.
+pub(super) fn collect_fields(tree: &mut IdedExpr, variable: &str, fields: &mut BTreeSet<String>) -> bool {
+    let is_variable = |tree: &IdedExpr| matches!(&tree.expr, Node::Ident(name) if name == variable);
+    let named = match &tree.expr {
+        Node::Select(select) if is_variable(&select.operand) => Some(select.field.as_str()),
+        Node::Call(call) if [op::OPT_SELECT, op::INDEX, op::OPT_INDEX].contains(&call.func_name.as_str()) => {
+            match &call.args[..] {
+                [parent, IdedExpr { expr: Node::Literal(LiteralValue::String(name)), .. }] if is_variable(parent) => {
+                    Some(name.inner())
+                }
+                _ => None,
+            }
+        }
+        _ => None,
+    };
+    if let Some(name) = named {
+        fields.insert(name.into());
+        return true;
     }
+    !is_variable(tree) && children_mut(&mut tree.expr).into_iter().all(|child| collect_fields(child, variable, fields))
 }

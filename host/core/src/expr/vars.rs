@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use cel::common::types::{CelDuration, CelNull};
 use cel::common::value::Val;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::functions;
 use super::values::{self, from_json, from_text};
@@ -87,6 +87,21 @@ impl Vars {
     pub(crate) fn set_pages(&mut self, pages: &Value, bytes: usize) {
         self.set("pages", pages);
         self.kept_bytes += bytes;
+    }
+
+    /// Sets `lookups`, which holds so many bytes of answers.
+    pub(crate) fn set_lookups(&mut self, answers: &Map<String, Value>, bytes: usize) {
+        self.set_map("lookups", answers);
+        self.kept_bytes = bytes;
+    }
+
+    pub(crate) fn set_facts(&mut self, facts: &Map<String, Value>) {
+        self.set_map("facts", facts);
+    }
+
+    fn set_map(&mut self, name: &str, fields: &Map<String, Value>) {
+        let fields = fields.iter().map(|(key, field)| (key.as_str(), from_json(field)));
+        self.context.add_variable_as_val(name, values::map(fields));
     }
 
     fn set_responses(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::command::{Effect, Reply};
+use super::command::{Advice, Effect, Reply};
 use super::ending::Outcome;
 use super::step::{Step, Stepped, why};
 use crate::audit::{Actor, AttemptEnd, Content, Event, Record};
@@ -12,28 +12,32 @@ use crate::outcome::{Attempt, ErrorCode, Failure, WriteStatus};
 use crate::proposal::State;
 use crate::refusal::Refused;
 use crate::sent::EarlierWrites;
+use crate::undo::{SignedUndo, UndoOffer};
 use crate::work::{Abilities, Lease, Run, Work};
 
 /// The wait before the second attempt. The third waits four times as long.
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 
+/// Facts that are older than this are read again even for a proposal that runs as it is made.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
 /// The record of an attempt's end, before it is known what follows.
-struct Ending {
+pub(super) struct Ending {
     actor: Actor,
     event: fn(AttemptEnd) -> Event,
-    facts: AttemptEnd,
+    end: AttemptEnd,
     content: Content,
 }
 
 impl Ending {
-    fn record(self) -> Record {
-        Record::new(self.actor, (self.event)(self.facts)).with(self.content)
+    pub fn record(self) -> Record {
+        Record::new(self.actor, (self.event)(self.end)).with(self.content)
     }
 }
 
 impl Step<'_> {
     /// The grant is passed on unread, since the executor verifies it before anything runs.
-    pub fn claim(&mut self, executor: String, abilities: Abilities) -> Stepped {
+    pub fn claim(&mut self, executor: String, abilities: Abilities, is_at_once: bool) -> Stepped {
         if self.proposal.state != State::Approved {
             return Ok(Reply::Done);
         }
@@ -61,6 +65,9 @@ impl Step<'_> {
             Ok(token) => token,
             Err(error) => return self.refuse_grant(error).map(|()| Reply::Done),
         };
+        let facts = self.proposal.facts.as_ref();
+        let has_fresh_facts = is_at_once && facts.is_some_and(|facts| now.since(facts.read_at) <= FRESH_FOR);
+        let facts = facts.and_then(|facts| facts.unmasked(&self.proposal.id, self.context.key));
         self.effects.push(Effect::SpendGrant(grant_id.clone()));
         self.proposal.attempts.push(Attempt {
             grant_id: grant_id.clone(),
@@ -69,6 +76,7 @@ impl Step<'_> {
             could_write: policy.action().can_write(),
             repeatable,
             short_keys,
+            facts_held: has_fresh_facts,
             ..Attempt::default()
         });
         let lease = self.context.rules.limits.lease;
@@ -77,12 +85,14 @@ impl Step<'_> {
         let event = Event::Claimed { grant: grant_id.clone(), attempt: self.proposal.attempts.len(), waited_ms };
         self.advance(State::Running, Record::new(Actor::Executor(executor), event))?;
         Ok(Reply::Work(Box::new(Work {
-            lease: Lease { proposal_id: self.proposal.id.clone(), grant_id },
+            lease: Lease { proposal_id: self.proposal.id.clone(), grant_id, facts_hold: false },
             lease_ms: lease.as_millis() as u64,
             grant: token,
             intent: self.proposal.intent.clone(),
             sensitive: self.proposal.sensitive_values(self.context.key),
             short_keys,
+            facts,
+            has_fresh_facts,
         })))
     }
 
@@ -110,18 +120,18 @@ impl Step<'_> {
     }
 
     /// A renewed lease is no change of state, so it goes on no record.
-    pub fn renew_lease(&mut self, executor: &str, grant_id: &str) -> Reply {
-        let is_held = |attempt: &Attempt| attempt.grant_id == grant_id && attempt.executor == executor;
-        if self.proposal.state != State::Running || !self.proposal.attempts.last().is_some_and(is_held) {
-            return Reply::Done;
-        }
+    pub fn renew_lease(&mut self, executor: &str, lease: &Lease) -> Reply {
+        let is_running = self.proposal.state == State::Running;
+        let is_held = |it: &&mut Attempt| is_running && it.grant_id == lease.grant_id && it.executor == executor;
+        let Some(attempt) = self.proposal.attempts.last_mut().filter(is_held) else { return Reply::Done };
+        attempt.facts_held |= lease.facts_hold;
         // It never moves earlier, since the executor still counts on the length that it was first given.
         self.proposal.due_at = self.proposal.due_at.max(Some(self.context.now + self.context.rules.limits.lease));
         self.has_changed = true;
         Reply::LeaseRenewed
     }
 
-    pub fn report(&mut self, executor: String, grant_id: &str, run: Run) -> Stepped {
+    pub fn report(&mut self, executor: String, grant_id: &str, run: Run, advice: Advice) -> Stepped {
         let now = self.context.now;
         let attempts = &mut self.proposal.attempts;
         let Some(index) = attempts.iter().position(|it| it.grant_id == grant_id && it.executor == executor) else {
@@ -140,7 +150,7 @@ impl Step<'_> {
         let ending = Ending {
             actor: Actor::Executor(executor),
             event: if attempt.lost { Event::ReportedLate } else { Event::Reported },
-            facts: AttemptEnd {
+            end: AttemptEnd {
                 attempt: index + 1,
                 action: self.proposal.intent.action.clone(),
                 component: run.component,
@@ -156,7 +166,9 @@ impl Step<'_> {
                 ..Content::default()
             },
         };
+        let has_new_facts = error.as_ref().is_some_and(|failure| failure.code == ErrorCode::FactsChanged);
         *attempt = Attempt {
+            facts_held: attempt.facts_held || (has_written && run.facts.is_some()),
             ended_at: Some(now),
             lost: false,
             exhausted: run.exhausted,
@@ -170,16 +182,34 @@ impl Step<'_> {
         if is_last && matches!(self.proposal.state, State::Running | State::Unknown) {
             self.proposal.result = run.ending.ok();
             self.proposal.remarks = run.remarks;
+            if let Some(offer) = run.undo {
+                self.keep_undo(offer)?;
+            }
         }
-        match self.proposal.state {
-            State::Running if is_last => self.conclude(ending, Duration::from_millis(run.retry_after_ms.unwrap_or(0))),
-            State::Unknown => self.settle(ending),
+        match (self.proposal.state, run.facts) {
+            (State::Running, Some(facts)) if is_last && has_new_facts => self.judge_again(ending, facts, advice),
+            (State::Running, facts) if is_last => {
+                // The next attempt must repeat any header that had an unheld fact in it.
+                if let Some((facts, action)) = facts.zip(self.action_with_lookups()) {
+                    self.proposal.take_facts(&action, (facts, now), false, self.context.key);
+                }
+                self.conclude(ending, Duration::from_millis(run.retry_after_ms.unwrap_or(0)))
+            }
+            (State::Unknown, _) => self.settle(ending),
             // Another attempt has taken over, or a person has decided. The calls still go on record.
             _ => {
                 self.record_change(ending.record());
                 Ok(Reply::Done)
             }
         }
+    }
+
+    fn keep_undo(&mut self, offer: UndoOffer) -> Stepped<()> {
+        if let Ok(grant) = self.verify_last_grant()? {
+            let intent_hash = grant.claims().intent_hash;
+            self.proposal.undo = Some(SignedUndo::new(offer, &self.proposal.id, intent_hash, self.context.key));
+        }
+        Ok(())
     }
 
     /// The executor fell silent, so whatever the scope permits may have been sent.
@@ -193,12 +223,12 @@ impl Step<'_> {
         attempt.lost = true;
         attempt.could_write = can_write;
         attempt.error = Some(Failure::new(ErrorCode::Interrupted, "the executor was lost during the run"));
-        let facts = AttemptEnd {
+        let end = AttemptEnd {
             attempt: self.proposal.attempts.len(),
             action: self.proposal.intent.action.clone(),
             ..AttemptEnd::default()
         };
-        let ending = Ending { actor: Actor::Gate, event: Event::ExecutorLost, facts, content: Content::default() };
+        let ending = Ending { actor: Actor::Gate, event: Event::ExecutorLost, end, content: Content::default() };
         self.conclude(ending, Duration::ZERO)
     }
 
@@ -224,19 +254,19 @@ impl Step<'_> {
                 return self.settle(ending);
             }
         };
-        let backoff = FIRST_BACKOFF * 4_u32.pow(last_grant.claims().attempt.saturating_sub(1).min(8));
+        let backoff = FIRST_BACKOFF * 4_u32.pow(last_grant.claims().try_number().saturating_sub(1).min(8));
         let not_before = self.context.now + backoff.max(retry_after);
         let Some(authorization) = self.authorize_retry(last_grant).filter(|it| not_before < it.expires_at()) else {
             return self.settle(ending);
         };
         let by_people = self.proposal.grant.as_ref().is_some_and(|grant| grant.by_people);
-        ending.facts.grant = Some(self.issue(authorization, not_before, by_people));
+        ending.end.grant = Some(self.issue(authorization, not_before, by_people));
         self.advance(State::Approved, ending.record())?;
         Ok(Reply::RetryAt(not_before))
     }
 
     /// That a row says `running` proves nothing. Its grant must be one that was signed for this very attempt.
-    fn verify_last_grant(&mut self) -> Stepped<Result<VerifiedGrant, GrantError>> {
+    pub fn verify_last_grant(&mut self) -> Stepped<Result<VerifiedGrant, GrantError>> {
         let proposal = &self.proposal;
         let id = proposal.attempts.last().map_or("", |attempt| &attempt.grant_id);
         let stored = self.context.records.grant(id)?.ok_or(GrantError::Malformed);
@@ -269,7 +299,9 @@ impl Step<'_> {
         if earlier.any_may_have_happened() && !attempts.iter().all(|attempt| attempt.repeatable) {
             return None;
         }
-        Authorization::by_retry(last_grant, action, earlier)
+        // An executor that was lost before it had said so may never have read them.
+        let held_facts = self.proposal.facts.as_ref().filter(|_| attempt.facts_held).map(|facts| facts.hash_of_all);
+        Authorization::by_retry(last_grant, action, earlier, held_facts)
     }
 
     /// Ends a run that no genuine grant accounts for. A removed key looks the same, so it may have written.
@@ -279,7 +311,7 @@ impl Step<'_> {
         Ok(Reply::Done)
     }
 
-    fn settle(&mut self, mut ending: Ending) -> Stepped {
+    pub fn settle(&mut self, mut ending: Ending) -> Stepped {
         let may_skip = self.proposal.action.as_ref().is_some_and(|action| action.may_skip);
         let (state, error) = match Outcome::of(&self.proposal.attempts, may_skip) {
             Outcome::Succeeded => (State::Succeeded, None),
@@ -290,7 +322,7 @@ impl Step<'_> {
         if state == self.proposal.state {
             self.record_change(ending.record());
         } else {
-            ending.facts.writes = Some(self.proposal.writes());
+            ending.end.writes = Some(self.proposal.writes());
             self.advance(state, ending.record())?;
         }
         Ok(Reply::Done)

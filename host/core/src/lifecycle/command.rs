@@ -1,35 +1,45 @@
 //! What the lifecycle is given, and what it gives back.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
+use super::edit::Edit;
 use crate::audit::Record;
 use crate::authority::{Memory, RecordsError, Rules, SignedGrant};
 use crate::digest::Digest;
 use crate::intent::Intent;
 use crate::keys::SigningKey;
+use crate::lookup::{LookupWork, Reading};
 use crate::pause::Pause;
 use crate::people::Reviewer;
 use crate::policy::Charge;
 use crate::proposal::{Proposal, State};
 use crate::refusal::Refused;
-use crate::sensitive::SensitiveValues;
+use crate::undo::UndoOffer;
 use crate::units::Timestamp;
-use crate::work::{Abilities, Run, Work};
+use crate::work::{Abilities, Lease, Run, Work};
 
 #[derive(Clone, Debug)]
 pub enum Command {
     /// Decides a proposal that is still a draft.
     Submit {
         advice: Advice,
+        reading: Option<Reading>,
     },
     /// The proposal's own agent withdraws it.
     Cancel,
-    /// With `params`, the proposal is edited first.
     Approve {
         reviewer: Reviewer,
-        intent_hash: Digest,
-        note: Option<String>,
-        params: Option<Value>,
+        approval: Box<Approval>,
+    },
+    /// A person asks for the facts to be read again.
+    Refresh {
+        reviewer: Reviewer,
+        reading: Option<Reading>,
+    },
+    RequestUndo {
+        reviewer: Reviewer,
     },
     Deny {
         reviewer: Reviewer,
@@ -52,15 +62,19 @@ pub enum Command {
     Claim {
         executor: String,
         abilities: Abilities,
+        /// The proposal was submitted in this very change, so its facts have not been through the store.
+        is_at_once: bool,
     },
     RenewLease {
         executor: String,
-        grant_id: String,
+        lease: Lease,
     },
     Report {
         executor: String,
         grant_id: String,
         run: Box<Run>,
+        /// For new facts that policy allows.
+        advice: Advice,
     },
     /// The executor of a running proposal is known to have died.
     LoseExecutor,
@@ -70,6 +84,16 @@ pub enum Command {
     EndIfIneligible,
     /// Asks the people whom a changed policy now names.
     AddEscalations,
+}
+
+#[derive(Clone, Debug)]
+pub struct Approval {
+    /// What the person saw.
+    pub intent_hash: Digest,
+    pub facts_hash: Option<Digest>,
+    pub note: Option<String>,
+    /// It is made first.
+    pub edit: Option<Edit>,
 }
 
 /// What the optional advisor makes of a proposal that policy allows.
@@ -130,6 +154,8 @@ pub enum Effect {
     ReleaseCharges,
     /// Remembers that the agent ran an action with these labels.
     NoteLabels(Vec<String>),
+    /// Remembers that an action with these labels had its target read for the agent, when the proposal was made.
+    NoteLookup(Vec<String>),
     NoteSession(String),
     /// Counts the proposal against its agent, for the breaker.
     CountRefusal,
@@ -139,10 +165,15 @@ pub enum Effect {
 #[derive(Debug)]
 pub enum Reply {
     Done,
-    /// Nothing was decided. Ask the advisor, then submit again.
+    /// Nothing was decided. Ask the advisor, then give the command again.
     NeedsAdvice,
+    /// Nothing was decided. Have an executor do this, then give the command again with the reading.
+    NeedsFacts(Box<LookupWork>),
+    /// Propose this in the name of the proposal's agent.
+    Undo(UndoOffer),
     Work(Box<Work>),
-    Revealed(SensitiveValues),
+    /// The sensitive parameters and facts, by name.
+    Revealed(BTreeMap<String, Value>),
     LeaseRenewed,
     /// Another attempt may start at this time.
     RetryAt(Timestamp),

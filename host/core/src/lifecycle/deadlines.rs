@@ -3,7 +3,7 @@
 use super::command::Reply;
 use super::step::{Step, Stepped};
 use crate::audit::{Actor, Event, Record};
-use crate::authority::{Eligibility, NotBlocked};
+use crate::authority::NotBlocked;
 use crate::grant::GrantError;
 use crate::outcome::{ErrorCode, Failure};
 use crate::policy::{Escalation, Evaluation};
@@ -34,7 +34,7 @@ impl Step<'_> {
     /// undoes all of it.
     pub fn add_escalations(&mut self) -> Stepped {
         if self.proposal.state == State::Pending
-            && let Eligibility::NotBlocked(policy) = self.eligibility()?
+            && let Ok(policy) = self.eligibility()?
         {
             self.note_accounts(&policy);
             let had_default = self.proposal.escalations.iter().any(|old| old.rule.is_none());

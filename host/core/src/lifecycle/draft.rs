@@ -1,6 +1,6 @@
 //! Turns what an agent sent into a proposal that is valid and has yet to be decided.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::authority::Rules;
 use crate::canary;
@@ -11,10 +11,11 @@ use crate::manifest::{Accepted, Effect};
 use crate::masking::Masking;
 use crate::people::Caller;
 use crate::policy::Decision;
-use crate::proposal::{ActionFacts, Evidence, Origin, Proposal, State};
+use crate::proposal::{Evidence, Origin, Proposal, ProposedAction, State};
 use crate::refusal::Refused;
 use crate::sensitive::SensitiveParams;
 use crate::text::suggestion;
+use crate::undo::Undoes;
 use crate::units::Timestamp;
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +27,7 @@ pub struct Submission {
     pub evidence: Vec<Evidence>,
     pub session: Option<String>,
     pub idempotency_key: Option<String>,
+    pub undoes: Option<Undoes>,
 }
 
 impl Submission {
@@ -44,7 +46,8 @@ pub fn draft(
     key: &SigningKey,
 ) -> Result<Proposal, Refused> {
     let mut request_hash = submission.request_hash();
-    let Submission { action: name, params, target, mut reason, mut evidence, session, idempotency_key } = submission;
+    let Submission { action: name, params, target, mut reason, mut evidence, session, idempotency_key, undoes } =
+        submission;
     let action = rules.actions.get(&name).filter(|_| caller.may_use(&name));
     let mut decision = Decision::block("The action changed as it was proposed; propose it again");
     let Accepted { mut intent, summary } = match action {
@@ -81,7 +84,7 @@ pub fn draft(
         // The hash of what was sent has no salt.
         request_hash = intent_hash;
         let words = reason.iter_mut().chain(evidence.iter_mut().flat_map(|it| [&mut it.source, &mut it.text]));
-        let masking = Masking::of(&concealed.values);
+        let masking = Masking::of(concealed.values.values());
         words.for_each(|words| *words = masking.text(words));
     }
     let user_aliases = caller.user_aliases.clone();
@@ -91,21 +94,22 @@ pub fn draft(
         created_at: Timestamp::default(),
         updated_at: Timestamp::default(),
         due_at: None,
-        flags: canary::flags(reason.as_deref(), &evidence, &intent.params),
+        flags: canary::flags(reason.as_deref(), &evidence, &intent.params, &Map::new()),
         advice: None,
         first_decision: None,
         intent,
         intent_hash,
         sealed: concealed.map(|concealed| concealed.sealed),
         summary,
-        action: action.map(|action| ActionFacts {
+        action: action.map(|action| ProposedAction {
             digest: action.digest,
             accounts: action.accounts,
             effect: action.manifest.effect,
             labels: action.manifest.labels.clone(),
             may_skip: action.manifest.may_skip || action.manifest.effect == Effect::Read,
         }),
-        origin: Origin { reason, evidence, session, idempotency_key, user_aliases, intent_hash, request_hash },
+        origin: Origin { reason, evidence, session, idempotency_key, user_aliases, intent_hash, request_hash, undoes },
+        facts: None,
         decision,
         escalations: Vec::new(),
         permits: Vec::new(),
@@ -117,5 +121,6 @@ pub fn draft(
         remarks: Default::default(),
         error: None,
         incident: None,
+        undo: None,
     })
 }

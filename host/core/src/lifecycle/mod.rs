@@ -6,20 +6,25 @@ mod attempts;
 mod command;
 mod deadlines;
 mod draft;
+mod drift;
+mod edit;
 mod ending;
 mod in_memory;
 #[cfg(test)]
 mod model;
 mod propose;
+mod reading;
 mod restore;
 mod review;
 mod step;
 
-pub use self::command::{Advice, Command, Context, Effect, LifecycleError, Records, Reply, StoredGrant, Transition};
+pub use self::command::{
+    Advice, Approval, Command, Context, Effect, LifecycleError, Records, Reply, StoredGrant, Transition,
+};
 pub use self::draft::{Submission, draft};
+pub use self::edit::{Edit, Edited, editable, preview_edit};
 pub use self::in_memory::InMemoryRecords;
 pub use self::restore::restore;
-pub use self::review::{editable, preview_edit};
 use self::step::Step;
 use crate::proposal::Proposal;
 
@@ -28,20 +33,20 @@ use crate::proposal::Proposal;
 pub fn apply(proposal: Proposal, command: Command, context: Context) -> Result<Transition, LifecycleError> {
     let mut step = Step::new(proposal, context);
     let outcome = match command {
-        Command::Submit { advice } => step.submit(advice),
+        Command::Submit { advice, reading } => step.submit(advice, reading),
         Command::Cancel => step.cancel(),
-        Command::Approve { reviewer, intent_hash, note, params } => {
-            step.review(&reviewer, |step| step.approve(&reviewer, intent_hash, note, params))
-        }
+        Command::Approve { reviewer, approval } => step.review(&reviewer, |step| step.approve(&reviewer, *approval)),
+        Command::Refresh { reviewer, reading } => step.review(&reviewer, |step| step.refresh(&reviewer, reading)),
+        Command::RequestUndo { reviewer } => step.review(&reviewer, |step| step.request_undo(&reviewer)),
         Command::Deny { reviewer, note } => step.review(&reviewer, |step| step.deny(&reviewer, note)),
         Command::Resolve { reviewer, state, note } => {
             step.review(&reviewer, |step| step.resolve(&reviewer, state, note))
         }
         Command::MarkIncident { reviewer, note } => step.review(&reviewer, |step| step.mark_incident(&reviewer, note)),
-        Command::Reveal { reviewer } => step.reveal(&reviewer),
-        Command::Claim { executor, abilities } => step.claim(executor, abilities),
-        Command::RenewLease { executor, grant_id } => Ok(step.renew_lease(&executor, &grant_id)),
-        Command::Report { executor, grant_id, run } => step.report(executor, &grant_id, *run),
+        Command::Reveal { reviewer } => step.review(&reviewer, |step| step.reveal(&reviewer)),
+        Command::Claim { executor, abilities, is_at_once } => step.claim(executor, abilities, is_at_once),
+        Command::RenewLease { executor, lease } => Ok(step.renew_lease(&executor, &lease)),
+        Command::Report { executor, grant_id, run, advice } => step.report(executor, &grant_id, *run, advice),
         Command::LoseExecutor => step.lose_executor(),
         Command::MeetDeadline => step.meet_deadline(),
         Command::EndIfIneligible => step.end_if_waiting_in_vain(),

@@ -1,32 +1,71 @@
 //! What an agent can do: submit a draft, and cancel.
 
+use serde_json::{Map, Value};
+
 use super::command::{Advice, Effect, Reply};
-use super::step::{Step, Stepped, why};
+use super::step::{Step, Stepped, Stop, why};
+use crate::action::Action;
 use crate::audit::{Actor, Content, Event, Record};
-use crate::authority::{Authorization, Eligibility, NotBlocked};
+use crate::authority::{Authorization, Ineligible, NotBlocked};
+use crate::lookup::Reading;
 use crate::policy::{DecisionKind, Evaluation};
 use crate::proposal::State;
 use crate::refusal::Refused;
-use crate::scope::Permit;
+use crate::units::Timestamp;
 
 impl Step<'_> {
-    pub fn submit(&mut self, advice: Advice) -> Stepped {
+    pub fn submit(&mut self, advice: Advice, reading: Option<Reading>) -> Stepped {
         self.proposal.created_at = self.context.now;
         self.proposal.updated_at = self.context.now;
         if let Some(pause) = self.paused()? {
             self.proposal.decision = pause;
             return Ok(self.insert());
         }
+        let Some(action) = self.action_with_lookups() else { return self.decide(advice) };
+        let Some(found) = reading.and_then(|reading| reading.facts_for(&self.proposal)) else {
+            return Ok(match self.permission_to_look_up()? {
+                Ok(permission) => self.ask_for_facts(permission),
+                Err(ineligible) => self.insert_blocked(ineligible),
+            });
+        };
+        let outcome = found.map_err(Stop::from).and_then(|found| self.take_first_facts(&action, found));
+        let outcome = outcome.and_then(|()| self.decide(advice));
+        // Even a refusal tells the agent something of what was read.
+        if !matches!(outcome, Ok(Reply::NeedsAdvice)) {
+            self.effects.push(Effect::NoteLookup(action.manifest.labels.clone()));
+        }
+        outcome
+    }
+
+    fn take_first_facts(&mut self, action: &Action, found: (Map<String, Value>, Timestamp)) -> Stepped<()> {
+        self.proposal.take_facts(action, found, false, self.context.key);
+        if let Err(errors) = self.proposal.check_against_facts(action, self.context.key) {
+            // Otherwise an agent could find a fact out by trying one value after another.
+            self.count_refusal();
+            return Err(Refused::InvalidParams(errors).into());
+        }
+        let rules = self.context.rules;
+        if let Some(facts) = self.proposal.facts.as_mut().filter(|_| rules.policy.reads_history()) {
+            let since = self.context.now - rules.limits.history_window;
+            let earlier = self.context.records.labels_since(&self.proposal.intent.agent, since)?;
+            facts.own_labels = action.manifest.labels.iter().filter(|it| !earlier.contains(it)).cloned().collect();
+        }
+        Ok(())
+    }
+
+    fn insert_blocked(&mut self, ineligible: Ineligible) -> Reply {
+        if let Ineligible::Blocked(decision) = ineligible {
+            self.proposal.first_decision = Some(decision.clone());
+            self.proposal.decision = decision;
+        }
+        self.count_refusal();
+        self.insert()
+    }
+
+    fn decide(&mut self, advice: Advice) -> Stepped {
         let policy = match self.eligibility()? {
-            Eligibility::NotBlocked(policy) => policy,
-            ineligible => {
-                if let Eligibility::Blocked(decision) = ineligible {
-                    self.proposal.first_decision = Some(decision.clone());
-                    self.proposal.decision = decision;
-                }
-                self.effects.push(Effect::CountRefusal);
-                return Ok(self.insert());
-            }
+            Ok(policy) => policy,
+            Err(ineligible) => return Ok(self.insert_blocked(ineligible)),
         };
         self.proposal.first_decision = Some(policy.evaluation().decision.clone());
         match (Authorization::by_policy(&self.proposal, &policy, self.grant_expiry()), advice) {
@@ -53,25 +92,19 @@ impl Step<'_> {
     }
 
     fn escalate(&mut self, evaluation: Evaluation, policy: &NotBlocked) -> Stepped<()> {
-        let limits = self.context.rules.limits;
-        let proposal = &mut self.proposal;
-        if self.context.records.pending_count(&proposal.intent.agent)? >= limits.pending_per_agent {
-            return Err(Refused::TooManyPending(limits.pending_per_agent).into());
+        let most = self.context.rules.limits.pending_per_agent;
+        if self.context.records.pending_count(&self.proposal.intent.agent)? >= most {
+            return Err(Refused::TooManyPending(most).into());
         }
-        proposal.decision = evaluation.decision;
-        proposal.escalations = evaluation.escalations;
-        let permits =
-            proposal.unmasked_intent(self.context.key).map(|it| Permit::of_intent(policy.action(), &it, &proposal.id));
-        proposal.permits = permits.unwrap_or_default();
-        proposal.due_at = Some(self.context.now + limits.approval_ttl);
-        proposal.state = State::Pending;
+        self.hold_for_people(evaluation, policy);
+        self.proposal.state = State::Pending;
         Ok(())
     }
 
     fn insert(&mut self) -> Reply {
         if self.proposal.state == State::Blocked {
             self.proposal.drop_large_parts();
-            self.proposal.sealed = None;
+            self.proposal.erase_sealed_values();
         }
         let proposal = &self.proposal;
         let event = Event::Proposed {
@@ -82,6 +115,8 @@ impl Step<'_> {
             decision: proposal.decision.outcome,
             rule: proposal.decision.rule.clone(),
             grant: proposal.grant.as_ref().map(|grant| grant.id.clone()),
+            facts_hash: proposal.facts_hash(),
+            undoes: proposal.origin.undoes.as_ref().map(|undoes| undoes.proposal_id.clone()),
         };
         let content = Content {
             summary: Some(proposal.summary.clone()),
@@ -90,7 +125,7 @@ impl Step<'_> {
             reason: proposal.origin.reason.clone(),
             evidence: Some(proposal.origin.evidence.clone()),
             advice: proposal.advice.clone(),
-            ..Content::default()
+            ..proposal.facts_content()
         };
         self.effects.extend(proposal.origin.session.clone().map(Effect::NoteSession));
         self.effects.push(Effect::Insert);

@@ -19,7 +19,7 @@ pub fn restore(mut proposal: Proposal, now: Timestamp) -> Transition {
     let why = format!("the store was restored from a backup in which it was {was}, so it may have run since");
     proposal.error = Some(Failure::new(ErrorCode::Interrupted, why));
     proposal.due_at = None;
-    proposal.sealed = None;
+    proposal.erase_sealed_values();
     proposal.updated_at = now;
     // Attempts are closed rather than lost, since a late report could not speak for those that the backup lacks.
     for attempt in &mut proposal.attempts {

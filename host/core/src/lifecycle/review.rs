@@ -1,26 +1,14 @@
-//! What a person can do: approve, edit, deny, resolve, and mark an incident.
+//! What a person can do: approve, edit, deny, resolve, undo, and mark an incident.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
-use serde_json::Value;
-
-use super::command::{Effect, Reply};
+use super::command::{Approval, Reply};
+use super::edit::{Edited, edited};
 use super::step::{Step, Stepped, Stop, why};
-use crate::action::Action;
 use crate::audit::{Actor, Content, Event, Record};
-use crate::authority::{
-    Authorization, Eligibility, Memory, NotBlocked, Progress, RecordsError, Rules, eligibility, progress, sign_approval,
-};
-use crate::digest::Digest;
-use crate::keys::SigningKey;
+use crate::authority::{Authorization, NotBlocked, Progress, progress, sign_approval};
 use crate::outcome::{ErrorCode, Failure};
-use crate::params::FieldError;
 use crate::people::{Person, Reviewer, folded};
 use crate::proposal::{Incident, Proposal, Review, ReviewKind, State};
 use crate::refusal::Refused;
-use crate::sensitive::MASK;
-use crate::units::Timestamp;
 
 impl Reviewer {
     pub fn actor(&self) -> Actor {
@@ -50,94 +38,16 @@ impl Reviewer {
     }
 }
 
-/// The proposal's action, if the proposal can still be edited.
-pub fn editable<'a>(proposal: &Proposal, rules: Rules<'a>) -> Result<&'a Arc<Action>, Refused> {
-    if proposal.state != State::Pending {
-        return Err(Refused::NotEditable(proposal.state));
-    }
-    rules.action_of(proposal).ok_or(Refused::ActionChanged)
-}
-
-/// The proposal as an edit would leave it, with what policy would then ask for.
-pub fn preview_edit(
-    proposal: Proposal,
-    params: Value,
-    rules: Rules,
-    key: &SigningKey,
-    memory: &mut dyn Memory,
-    now: Timestamp,
-) -> Result<Result<Proposal, Refused>, RecordsError> {
-    // The preview's hash would say whether a guess was right, and nothing of a preview goes on record.
-    let sensitive = rules.action_of(&proposal).map(|action| action.manifest.sensitive.mask(&mut params.clone()));
-    if let Some((place, _)) = sensitive.into_iter().flatten().find(|(_, value)| *value != MASK) {
-        let why = format!("is sensitive, so a preview takes only `{MASK}` for it");
-        return Ok(Err(Refused::InvalidParams(vec![FieldError::new(
-            &format!("params{}", place.replace('/', ".")),
-            why,
-        )])));
-    }
-    Ok(edited(&proposal, params, rules, key, memory, now)?.map(|edited| match edited {
-        Some((edited, policy)) => Proposal { decision: policy.evaluation().decision.clone(), ..edited },
-        None => proposal,
-    }))
-}
-
-/// `None` if the parameters come to the same intent.
-type Edited = Result<Option<(Proposal, NotBlocked)>, Refused>;
-
-/// A preview and the edit itself both come through here, so they cannot disagree.
-fn edited(
-    proposal: &Proposal,
-    params: Value,
-    rules: Rules,
-    key: &SigningKey,
-    memory: &mut dyn Memory,
-    now: Timestamp,
-) -> Result<Edited, RecordsError> {
-    let intent = proposal.unmasked_intent(key).unwrap_or(Cow::Borrowed(&proposal.intent));
-    let accepted = editable(proposal, rules).and_then(|action| {
-        let mut params = params;
-        if let Some(stray) = action.manifest.sensitive.unmask_edit(&mut params, &intent.params) {
-            let field = format!("params{}", stray.replace('/', "."));
-            return Err(Refused::InvalidParams(vec![FieldError::new(
-                &field,
-                "had no value for the mask to stand for",
-            )]));
-        }
-        let edit = action.manifest.accept(&proposal.id, &intent.agent, intent.user.as_deref(), params, None);
-        Ok((action, edit.map_err(Refused::InvalidParams)?))
-    });
-    let mut edited = proposal.clone();
-    match accepted {
-        Ok((_, edit)) if edit.intent.params == intent.params && edit.intent.target == intent.target => {
-            return Ok(Ok(None));
-        }
-        Ok((action, edit)) => edited.apply_edit(action, edit, key),
-        Err(refused) => return Ok(Err(refused)),
-    }
-    Ok(match eligibility(&edited, rules, key, memory, now)? {
-        Eligibility::NotBlocked(policy) => {
-            edited.escalations = policy.evaluation().escalations.clone();
-            if !edited.escalations.is_empty() {
-                edited.decision = policy.evaluation().decision.clone();
-            }
-            Ok(Some((edited, policy)))
-        }
-        Eligibility::Blocked(decision) => Err(Refused::EditBlocked(decision.reason)),
-        Eligibility::ActionChanged => Err(Refused::ActionChanged),
-    })
-}
-
 impl Step<'_> {
     /// Runs what a person asked for, after any deadline that has passed, and records a refusal.
-    pub fn review(&mut self, reviewer: &Reviewer, act: impl FnOnce(&mut Self) -> Stepped<()>) -> Stepped {
+    pub fn review(&mut self, reviewer: &Reviewer, act: impl FnOnce(&mut Self) -> Stepped) -> Stepped {
         self.meet_deadline()?;
         let outcome = self.check_still_admitted(reviewer).and_then(|()| act(self));
         if let Err(Stop::Refused(refused)) = &outcome {
             let event = Event::ReviewRefused { code: refused.code() };
             self.record(Record::new(reviewer.actor(), event).with(why(refused)));
         }
-        outcome.map(|()| Reply::Done)
+        outcome
     }
 
     /// The settings may have been reloaded while the request waited for its turn.
@@ -151,28 +61,46 @@ impl Step<'_> {
         }
     }
 
-    pub fn approve(
-        &mut self,
-        reviewer: &Reviewer,
-        seen: Digest,
-        note: Option<String>,
-        params: Option<Value>,
-    ) -> Stepped<()> {
+    pub fn approve(&mut self, reviewer: &Reviewer, approval: Approval) -> Stepped {
+        let Approval { intent_hash, facts_hash, note, edit } = approval;
         self.check_pending()?;
         // The hash is computed again, so that the approval is of the parameters and not of a hash stored beside them.
-        if seen != self.proposal.intent.hash() || seen != self.proposal.intent_hash {
+        if intent_hash != self.proposal.intent.hash() || intent_hash != self.proposal.intent_hash {
             return Err(Refused::IntentChanged.into());
         }
-        let Some(mut policy) = self.end_if_ineligible()? else { return self.check_pending() };
+        let Some(mut policy) = self.end_if_ineligible()? else { return self.check_pending().map(|()| Reply::Done) };
         self.renew_escalations(&policy)?;
         reviewer.check_may_approve(&self.proposal)?;
         // It stays pending, so that lifting the pause loses nothing.
         if let Some(pause) = self.paused()? {
             return Err(Refused::Paused(pause.reason).into());
         }
-        if let Some(params) = params {
-            policy = self.edit(reviewer, params)?.unwrap_or(policy);
+        let were_seen = |proposal: &Proposal| match facts_hash {
+            Some(_) => facts_hash == proposal.facts_hash(),
+            None => proposal.facts.as_ref().is_none_or(|facts| facts.changes() == 0),
+        };
+        if let Some(edit) = edit {
+            let context = &mut self.context;
+            match edited(&self.proposal, edit, context.rules, context.key, context.records, context.now)?? {
+                Edited::Unchanged => {}
+                Edited::NeedsFacts(permission) => return Ok(self.ask_for_facts(*permission)),
+                Edited::Changed(proposal, _) if !were_seen(&proposal) && !were_seen(&self.proposal) => {}
+                Edited::Changed(proposal, judged) => {
+                    self.take_edit(reviewer, *proposal)?;
+                    if !were_seen(&self.proposal) {
+                        return Err(Refused::EditHasOtherFacts.into());
+                    }
+                    policy = judged;
+                }
+            }
         }
+        if !were_seen(&self.proposal) {
+            return Err(Refused::FactsChanged.into());
+        }
+        self.add_approval(reviewer, &policy, note).map(|()| Reply::Done)
+    }
+
+    fn add_approval(&mut self, reviewer: &Reviewer, policy: &NotBlocked, note: Option<String>) -> Stepped<()> {
         let rules = self.context.rules;
         let key = self.context.key.verifying_key();
         let so_far = progress(&self.proposal, rules, &key);
@@ -182,53 +110,47 @@ impl Step<'_> {
         }
         let content = self.add_review(reviewer, ReviewKind::Approve, note);
         let (next, approved_by, grant) =
-            match Authorization::by_approvals(&self.proposal, &policy, rules, &key, self.grant_expiry()) {
+            match Authorization::by_approvals(&self.proposal, policy, rules, &key, self.grant_expiry()) {
                 Some((authorization, mut counted)) => {
                     counted.insert(reviewer.name.clone());
-                    (State::Approved, Some(counted), Some(self.issue_first(authorization, &policy, true)))
+                    (State::Approved, Some(counted), Some(self.issue_first(authorization, policy, true)))
                 }
                 None => (State::Pending, None, None),
             };
-        let event = Event::Approved { intent_hash: self.proposal.intent_hash, approved_by, grant };
+        let event = Event::Approved {
+            intent_hash: self.proposal.intent_hash,
+            facts_hash: self.proposal.facts_hash(),
+            approved_by,
+            grant,
+        };
         self.advance(next, Record::new(reviewer.actor(), event).with(content))
     }
 
-    /// Replaces the parameters, and returns what policy says of them. `None` means that nothing changed.
-    fn edit(&mut self, reviewer: &Reviewer, params: Value) -> Stepped<Option<NotBlocked>> {
-        let edited = edited(
-            &self.proposal,
-            params,
-            self.context.rules,
-            self.context.key,
-            self.context.records,
-            self.context.now,
-        )??;
-        let Some((proposal, policy)) = edited else { return Ok(None) };
+    fn take_edit(&mut self, reviewer: &Reviewer, proposal: Proposal) -> Stepped<()> {
         self.proposal = proposal;
         self.add_review(reviewer, ReviewKind::Edit, None);
         let content = Content {
             params: Some(self.proposal.intent.params.clone()),
             summary: Some(self.proposal.summary.clone()),
-            ..Content::default()
+            ..self.proposal.facts_content()
         };
-        let event = Event::Edited { intent_hash: self.proposal.intent_hash };
-        self.advance(State::Pending, Record::new(reviewer.actor(), event).with(content))?;
-        Ok(Some(policy))
+        let event = Event::Edited { intent_hash: self.proposal.intent_hash, facts_hash: self.proposal.facts_hash() };
+        self.advance(State::Pending, Record::new(reviewer.actor(), event).with(content))
     }
 
-    pub fn deny(&mut self, reviewer: &Reviewer, note: Option<String>) -> Stepped<()> {
+    pub fn deny(&mut self, reviewer: &Reviewer, note: Option<String>) -> Stepped {
         self.check_pending()?;
-        if let Eligibility::NotBlocked(policy) = self.eligibility()? {
+        if let Ok(policy) = self.eligibility()? {
             self.renew_escalations(&policy)?;
         }
         reviewer.check_may_deny(&self.proposal)?;
         let content = self.add_review(reviewer, ReviewKind::Deny, note);
         let event = Event::Denied { intent_hash: self.proposal.intent_hash };
-        self.effects.push(Effect::CountRefusal);
-        self.advance(State::Denied, Record::new(reviewer.actor(), event).with(content))
+        self.count_refusal();
+        self.advance(State::Denied, Record::new(reviewer.actor(), event).with(content)).map(|()| Reply::Done)
     }
 
-    pub fn resolve(&mut self, reviewer: &Reviewer, state: State, note: Option<String>) -> Stepped<()> {
+    pub fn resolve(&mut self, reviewer: &Reviewer, state: State, note: Option<String>) -> Stepped {
         if !State::Unknown.may_become(state) {
             return Err(Refused::NotAResolution.into());
         }
@@ -244,25 +166,46 @@ impl Step<'_> {
         });
         let content = self.add_review(reviewer, ReviewKind::Resolve, note);
         let event = Event::Resolved { intent_hash: self.proposal.intent_hash };
-        self.advance(state, Record::new(reviewer.actor(), event).with(content))
+        self.advance(state, Record::new(reviewer.actor(), event).with(content)).map(|()| Reply::Done)
     }
 
     /// The record of it is stored before the values are shown.
     pub fn reveal(&mut self, reviewer: &Reviewer) -> Stepped {
-        let mut revealed = Reply::Done;
-        self.review(reviewer, |step| {
-            reviewer.check_may_deny(&step.proposal)?;
-            let state = step.proposal.state;
-            let why = "it has no sensitive parameters, or they were erased when it ended".into();
-            let values = step.proposal.sensitive_values(step.context.key).ok_or(Refused::WrongState { state, why })?;
-            step.record(Record::new(reviewer.actor(), Event::Revealed { intent_hash: step.proposal.intent_hash }));
-            revealed = Reply::Revealed(values);
-            Ok(())
-        })?;
-        Ok(revealed)
+        let proposal = &self.proposal;
+        let key = self.context.key;
+        reviewer.check_may_deny(proposal)?;
+        let mut values = proposal.sensitive_values(key).map(|values| values.by_name()).unwrap_or_default();
+        let facts = proposal.facts.as_ref().and_then(|facts| facts.sensitive_values(&proposal.id, key));
+        values.extend(facts.into_iter().flat_map(|it| it.by_name).map(|(name, it)| (format!("facts.{name}"), it)));
+        if values.is_empty() {
+            let why = "it has no sensitive parameters or facts, or they were erased when it ended".into();
+            return Err(Refused::WrongState { state: proposal.state, why }.into());
+        }
+        self.record(Record::new(reviewer.actor(), Event::Revealed { intent_hash: self.proposal.intent_hash }));
+        Ok(Reply::Revealed(values))
     }
 
-    pub fn mark_incident(&mut self, reviewer: &Reviewer, note: Option<String>) -> Stepped<()> {
+    /// It grants nothing: the undo is a proposal like any other.
+    pub fn request_undo(&mut self, reviewer: &Reviewer) -> Stepped {
+        let proposal = &self.proposal;
+        reviewer.check_may_approve(proposal)?;
+        let why = match proposal.verified_undo(&self.context.key.verifying_key()).cloned() {
+            _ if proposal.state != State::Succeeded => "only one that has succeeded can be undone".into(),
+            Some(offer) => {
+                self.record(Record::new(reviewer.actor(), Event::UndoRequested));
+                return Ok(Reply::Undo(offer));
+            }
+            None if proposal.undo.is_some() => "its undo was signed with a key that has been removed".into(),
+            None if proposal.is_pruned() => "retention has removed what an undo would need".into(),
+            None => match &proposal.remarks.on_undo {
+                Some(why) => format!("it cannot be undone: {why}"),
+                None => "its action has no [undo], or no write of it was seen".into(),
+            },
+        };
+        Err(Refused::WrongState { state: proposal.state, why }.into())
+    }
+
+    pub fn mark_incident(&mut self, reviewer: &Reviewer, note: Option<String>) -> Stepped {
         if note.as_ref().is_some_and(|note| note.trim().is_empty()) {
             return Err(Refused::NoNote.into());
         }
@@ -272,12 +215,12 @@ impl Step<'_> {
         let event = match (&note, &self.proposal.incident) {
             (Some(_), _) => Event::IncidentMarked,
             (None, Some(_)) => Event::IncidentCleared,
-            (None, None) => return Ok(()),
+            (None, None) => return Ok(Reply::Done),
         };
         self.proposal.incident =
             note.clone().map(|note| Incident { by: reviewer.name.clone(), note, at: self.context.now });
         self.record_change(Record::new(reviewer.actor(), event).with(Content { note, ..Content::default() }));
-        Ok(())
+        Ok(Reply::Done)
     }
 
     /// Returns the content for the review's record.
@@ -300,7 +243,7 @@ impl Step<'_> {
         Content { note, ..Content::default() }
     }
 
-    fn check_pending(&self) -> Stepped<()> {
+    pub fn check_pending(&self) -> Stepped<()> {
         let why = match (self.proposal.state, &self.proposal.error) {
             (State::Pending, _) => return Ok(()),
             (State::Blocked, _) => &self.proposal.decision.reason,

@@ -2,11 +2,11 @@
 
 use super::command::{Context, Effect, LifecycleError, Reply, Transition};
 use crate::audit::{Actor, Content, Event, Record};
-use crate::authority::{Authorization, Eligibility, NotBlocked, RecordsError, eligibility};
+use crate::authority::{Authorization, Eligibility, Ineligible, NotBlocked, RecordsError, eligibility};
 use crate::outcome::{ErrorCode, Failure};
 use crate::pause::BREAKER;
-use crate::policy::Decision;
-use crate::proposal::{GrantFacts, Proposal, State};
+use crate::policy::{Decision, Evaluation};
+use crate::proposal::{NewestGrant, Proposal, State};
 use crate::refusal::Refused;
 use crate::units::Timestamp;
 
@@ -89,7 +89,7 @@ impl<'a> Step<'a> {
         self.proposal.state = next;
         if next.has_ended() {
             self.proposal.due_at = None;
-            self.proposal.sealed = None;
+            self.proposal.erase_sealed_values();
         }
         self.record_change(Record { code: self.proposal.error.as_ref().map(|error| error.code), ..record });
         Ok(())
@@ -100,7 +100,7 @@ impl<'a> Step<'a> {
         let grant = self.context.key.issue(authorization, (self.context.new_id)());
         let id = grant.id.clone();
         let expires_at = grant.expires_at;
-        self.proposal.grant = Some(GrantFacts { id: id.clone(), not_before, expires_at, by_people, lapsed: false });
+        self.proposal.grant = Some(NewestGrant { id: id.clone(), not_before, expires_at, by_people, lapsed: false });
         self.proposal.due_at = Some(expires_at);
         self.effects.push(Effect::IssueGrant(grant));
         id
@@ -113,6 +113,21 @@ impl<'a> Step<'a> {
             self.effects.push(Effect::EndRunOfRefusals);
         }
         self.issue(authorization, self.context.now, by_people)
+    }
+
+    /// Sets all that a pending proposal needs but its state.
+    pub fn hold_for_people(&mut self, evaluation: Evaluation, policy: &NotBlocked) {
+        self.proposal.decision = evaluation.decision;
+        self.proposal.escalations = evaluation.escalations;
+        self.proposal.describe_permits(policy.action(), self.context.key);
+        self.proposal.due_at = Some(self.context.now + self.context.rules.limits.approval_ttl);
+    }
+
+    /// Counts the proposal against its agent, unless it is a reviewer's undo.
+    pub fn count_refusal(&mut self) {
+        if self.proposal.origin.undoes.is_none() {
+            self.effects.push(Effect::CountRefusal);
+        }
     }
 
     /// When a grant that is signed now expires.
@@ -150,14 +165,18 @@ impl<'a> Step<'a> {
     /// Ends a stored proposal that may no longer go ahead, and otherwise returns the proof that it may.
     pub fn end_if_ineligible(&mut self) -> Stepped<Option<NotBlocked>> {
         match self.eligibility()? {
-            Eligibility::NotBlocked(policy) => return Ok(Some(policy)),
-            Eligibility::Blocked(decision) => self.block(decision)?,
-            Eligibility::ActionChanged => {
-                let why = "the action changed after it was proposed; propose it again";
-                self.expire(Failure::new(ErrorCode::ActionChanged, why))?;
-            }
+            Ok(policy) => Ok(Some(policy)),
+            Err(ineligible) => self.end_as(ineligible).map(|()| None),
         }
-        Ok(None)
+    }
+
+    pub fn end_as(&mut self, ineligible: Ineligible) -> Stepped<()> {
+        let why = "the action changed after it was proposed; propose it again";
+        match ineligible {
+            Ineligible::Blocked(decision) => self.block(decision),
+            Ineligible::ActionChanged if self.proposal.state == State::Running => self.block(Decision::block(why)),
+            Ineligible::ActionChanged => self.expire(Failure::new(ErrorCode::ActionChanged, why)),
+        }
     }
 
     /// The block that a pause puts on this proposal, if one does.
@@ -171,5 +190,6 @@ impl<'a> Step<'a> {
 
 /// The content of a refusal's record.
 pub(super) fn why(refused: &Refused) -> Content {
-    Content { why: Some(refused.to_string()), ..Content::default() }
+    let why = refused.cause().map_or(refused.to_string(), |cause| format!("{refused}: {cause}"));
+    Content { why: Some(why), ..Content::default() }
 }

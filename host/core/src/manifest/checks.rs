@@ -11,7 +11,7 @@ use crate::source::{Fault, Source};
 use crate::text::suggestion;
 
 /// What people and the agent read of these must not hold a sensitive parameter.
-const PUBLISHED: [&str; 4] = ["target", "summary", "result", "otherwise"];
+const PUBLISHED: [&str; 6] = ["target", "summary", "result", "otherwise", "link", "undo"];
 
 pub(super) fn check_rule(rule: &Rule, effect: Effect, has_no_code: bool) -> Result<(), Fault> {
     let why = if effect == Effect::Read && rule.writes {
@@ -71,16 +71,25 @@ fn fields_of<'a>(schemas: &[&'a Value], root: &'a Value) -> Vec<(&'a String, &'a
 pub(super) fn check_published(sensitive: &SensitiveParams, reader: &Reader) -> Result<(), Fault> {
     for read in reader.read.iter().filter(|read| sensitive.is_read_by(&read.expr)) {
         let key = match &read.path[..] {
+            [section, ..] if section == "undo" => "undo",
             [key] | [_, _, key] => key.as_str(),
             _ => "",
         };
         if PUBLISHED.contains(&key) {
             let why = format!(
-                "`{}` can hold a sensitive parameter, and `{key}` is shown to people or the agent",
+                "`{}` can hold a sensitive value, and `{key}` is shown to people or the agent",
                 read.expr.source()
             );
             return Err(read.fault(reader.source, why));
         }
     }
     Ok(())
+}
+
+/// Which facts an expression reads settles who may see it, so that must be plain at load.
+pub(super) fn check_facts_are_named(reader: &Reader) -> Result<(), Fault> {
+    match reader.read.iter().find(|read| read.expr.fields_of("facts").is_none()) {
+        Some(read) => Err(read.fault(reader.source, "name each fact that this reads, as in `facts.owner`")),
+        None => Ok(()),
+    }
 }

@@ -1,11 +1,14 @@
 //! A manifest as it is written.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::digest::Digest;
-use crate::scope::RuleFile;
+use crate::facts::FactFile;
+use crate::scope::{LookupFile, RuleFile, UndoFile};
 use crate::units::{Size, Span};
 
 /// `handlers/NAME.toml`: one action.
@@ -48,6 +51,15 @@ pub struct ManifestFile {
     pub(super) require: Vec<RequirementFile>,
     /// A JSON Schema (2020-12) for the parameters. The default takes none.
     pub(super) params: Option<Map<String, Value>>,
+    /// Where a person can see the target.
+    pub(super) link: Option<String>,
+    /// Reads that tell the gate the real state of the target.
+    #[serde(default)]
+    pub(super) lookup: Vec<LookupFile>,
+    /// What is taken from the lookups' answers, for policy and people to judge.
+    #[serde(default)]
+    pub(super) facts: BTreeMap<String, FactFile>,
+    pub(super) undo: Option<UndoFile>,
     /// The requests that the component may send.
     #[serde(default)]
     pub(super) egress: Vec<RuleFile>,

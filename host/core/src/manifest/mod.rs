@@ -1,23 +1,28 @@
 //! An action's allowlist entry: the component it pins and all that the component may do.
 
+mod accept;
 mod checks;
 mod file;
+mod link;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use serde_json::{Map, Value, json};
 
+pub use self::accept::Accepted;
 pub use self::file::{Effect, ManifestFile, RunLimits};
+use self::link::Link;
 use crate::digest::Digest;
 use crate::expr::{Expr, ParamPath, Reader, Types, Vars, Wanted};
+use crate::facts::{FactList, Usage};
 use crate::intent::Intent;
-use crate::params::{FieldError, ParamSchema, decode_in_place};
-use crate::scope::{BindError, Rule, read_rules};
+use crate::params::{ParamSchema, decode_in_place};
+use crate::scope::{Lookup, Rule, UndoRule, read_lookups, read_rules};
 use crate::sensitive::{SensitiveParams, each_at};
 use crate::source::{Fault, Place, Source};
 use crate::template::Template;
-use crate::text::{NAME_RULE, excerpt, is_name};
+use crate::text::{NAME_RULE, is_name};
 use crate::upstream::Upstream;
 
 /// The bundled component that sends a manifest's rules as they stand.
@@ -47,6 +52,10 @@ pub struct Manifest {
     pub labels: Vec<String>,
     pub params: ParamSchema,
     pub egress: Vec<Rule>,
+    pub lookups: Vec<Lookup>,
+    pub facts: FactList,
+    pub undo: Option<UndoRule>,
+    link: Option<Link>,
     pub limits: RunLimits,
     pub settings: Value,
     pub summary: Template,
@@ -63,12 +72,6 @@ pub struct Manifest {
     requirements: Vec<(Expr, String)>,
     /// The file as written, less `description` and `version`.
     written: Value,
-}
-
-/// A proposal that fits its action.
-pub struct Accepted {
-    pub intent: Intent,
-    pub summary: String,
 }
 
 impl Manifest {
@@ -89,7 +92,8 @@ impl Manifest {
             source.fault(&std::iter::once("params").chain(path.iter().map(String::as_str)).collect::<Vec<_>>(), why)
         };
         let params = ParamSchema::new(schema).map_err(|(path, why)| in_params(path, &why))?;
-        let sensitive = checks::read_sensitive(&file.sensitive, params.as_json(), source)?;
+        let mut sensitive = checks::read_sensitive(&file.sensitive, params.as_json(), source)?;
+        sensitive.facts = file.facts.iter().filter(|(_, fact)| fact.sensitive).map(|(name, _)| name.clone()).collect();
         let settings = written.get("settings").cloned().unwrap_or_else(|| json!({}));
 
         let text = || json!({ "type": "string" });
@@ -110,15 +114,31 @@ impl Manifest {
         let types = types.with("target", text());
         let summary = file.summary.unwrap_or_else(|| format!("{} {{{{ target }}}}", file.action));
         let summary = reader.sentence(&["summary"], &summary, &types)?;
+
+        if file.lookup.is_empty() && !file.facts.is_empty() {
+            return Err(source.fault(&["facts"], "a fact is taken from an answer; add the [[lookup]] that gives it"));
+        }
+        let (lookups, with_lookups) = read_lookups(&file.lookup, &written, &mut reader, &types)?;
+        let facts = FactList::read(&file.facts, &sensitive, &mut reader, &types, &with_lookups)?;
+        let with_facts = facts.add_to(&types, Usage::Any);
+        let link = file.link.map(|link| Link::read(&link, &mut reader, &with_facts)).transpose()?;
+        let undo =
+            file.undo.map(|undo| UndoRule::read(&undo, &written["undo"], &mut reader, &with_facts)).transpose()?;
+        if let Some(undo) = undo.as_ref().filter(|_| file.effect == Effect::Read) {
+            return Err(undo.place.fault("a `read` action changes nothing, so there is nothing to undo"));
+        }
+        reader.unheld_facts = facts.iter().filter(|fact| !fact.is_held).map(|fact| fact.name.clone()).collect();
+        let with_held_facts = facts.add_to(&types, Usage::Deciding);
         let mut requirements = Vec::new();
         for (index, requirement) in file.require.into_iter().enumerate() {
-            let that = reader.condition(&["require", &index.to_string(), "that"], &requirement.that, &types)?;
+            let that =
+                reader.condition(&["require", &index.to_string(), "that"], &requirement.that, &with_held_facts)?;
             requirements.push((that, requirement.message));
         }
 
         let component = component(source, file.component, file.sha256)?;
         let has_no_code = component == Component::BuiltinRequest;
-        let (egress, at_the_end) = read_rules(&file.egress, &written, has_no_code, &mut reader, &types)?;
+        let (egress, at_the_end) = read_rules(&file.egress, &written, has_no_code, &facts, &mut reader, &types)?;
         egress.iter().try_for_each(|rule| checks::check_rule(rule, file.effect, has_no_code))?;
         if has_no_code && egress.is_empty() {
             return Err(source.fault(&["action"], "`builtin:request` needs an [[egress]] rule to send"));
@@ -127,8 +147,10 @@ impl Manifest {
             let why = "no rule writes, so no run can succeed; set `effect = \"read\"`, or add the write";
             reader.warnings.push(source.fault(&["effect"], why).sure_to_fail());
         }
+        let at_the_end = facts.add_to(&at_the_end, Usage::ForTheAgent);
         let result =
             file.result.map(|text| reader.expression(&["result"], &text, &at_the_end, Wanted::Json)).transpose()?;
+        checks::check_facts_are_named(&reader)?;
         checks::check_published(&sensitive, &reader)?;
 
         let expressions = || reader.read.iter().map(|read| &read.expr);
@@ -141,6 +163,10 @@ impl Manifest {
                 .collect(),
             component,
             egress,
+            lookups,
+            facts,
+            undo,
+            link,
             result,
             sensitive,
             version: file.version,
@@ -166,6 +192,37 @@ impl Manifest {
         self.component == Component::BuiltinRequest
     }
 
+    pub fn has_lookups(&self) -> bool {
+        !self.lookups.is_empty()
+    }
+
+    /// The rules of its lookups, and then its egress rules.
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.lookups.iter().map(|lookup| &lookup.rule).chain(&self.egress)
+    }
+
+    /// A handler gets only the facts that its egress rules name.
+    pub fn facts_for_handler(&self, values: &Map<String, Value>) -> Map<String, Value> {
+        self.facts.pick(values, |fact| self.gives_handler(&fact.name))
+    }
+
+    pub fn gives_handler(&self, fact: &str) -> bool {
+        self.egress.iter().any(|rule| rule.reads_fact(fact))
+    }
+
+    /// Where a person can see the target.
+    pub fn link(&self, intent: &Intent, facts: &Map<String, Value>, proposal_id: &str) -> Option<String> {
+        let link = self.link.as_ref()?;
+        let mut vars = self.vars(intent, proposal_id);
+        vars.set_facts(facts);
+        link.fill(&vars)
+    }
+
+    /// Whether an expression's error could quote something that the agent must not see.
+    pub(crate) fn has_hidden_values(&self) -> bool {
+        !self.sensitive.is_empty() || self.has_lookups()
+    }
+
     /// The parameters for people: with sensitive values masked, and base64 decoded.
     pub fn readable(&self, params: &Value) -> Value {
         let mut readable = params.clone();
@@ -183,72 +240,9 @@ impl Manifest {
         readable
     }
 
-    /// Turns what an agent sent into the one value that is judged, shown, hashed and run.
-    pub fn accept(
-        &self,
-        proposal_id: &str,
-        agent: &str,
-        user: Option<&str>,
-        params: Value,
-        claimed_target: Option<&str>,
-    ) -> Result<Accepted, Vec<FieldError>> {
-        let refusal = |field: &str, why: &dyn Display| vec![FieldError::new(field, why)];
-        let mut intent = Intent {
-            agent: agent.into(),
-            user: user.map(Into::into),
-            action: self.action.clone(),
-            target: String::new(),
-            params: self.params.normalise(params, &self.sensitive)?,
-            sensitive_hash: None,
-        };
-        let mut vars = self.vars(&intent, proposal_id);
-        intent.target = self.target.text(&vars).map_err(|why| refusal("target", &why))?;
-        if claimed_target.is_some_and(|claimed| claimed != intent.target) {
-            let why = format!("the parameters give `{}`; send that, or leave it out", excerpt(&intent.target, 200));
-            return Err(refusal("target", &why));
-        }
-        vars.set_text("target", Some(&intent.target));
-        for (that, message) in &self.requirements {
-            if !that.holds(&vars).map_err(|why| refusal("params", &format!("{message} ({why})")))? {
-                return Err(refusal("params", message));
-            }
-        }
-        self.check_requests(&mut vars)?;
-        let summary = self.summary.sentence(&vars).map_err(|why| refusal("params", &why))?;
-        Ok(Accepted { intent, summary: summary.trim().to_owned() })
-    }
-
-    /// Refuses parameters with which the run is sure to fail, so that nobody is asked to approve them.
-    fn check_requests(&self, vars: &mut Vars) -> Result<(), Vec<FieldError>> {
-        let refusal = |why: BindError| {
-            let missing = if let BindError::Expr(cause) = &why { cause.missing_param() } else { None };
-            vec![match missing {
-                Some(name) => FieldError::new(&format!("params.{name}"), "is needed for this action's request"),
-                None if self.sensitive.is_empty() => FieldError::new("params", why),
-                None => FieldError::new("params", why.without_values()),
-            }]
-        };
-        let mut may_send = !self.has_no_code();
-        for rule in &self.egress {
-            rule.check_list(vars).map_err(refusal)?;
-            if self.has_no_code() {
-                may_send |= rule.rehearse(vars).map_err(refusal)?;
-            } else {
-                rule.check_path(vars).map_err(refusal)?;
-            }
-        }
-        if !may_send {
-            return Err(vec![FieldError::new(
-                "params",
-                "no [[egress]] rule applies to these, so nothing would be sent",
-            )]);
-        }
-        Ok(())
-    }
-
     pub(crate) fn vars(&self, intent: &Intent, proposal_id: &str) -> Vars {
         let mut vars = Vars::default();
-        vars.holds_sensitive_values = !self.sensitive.is_empty();
+        vars.holds_sensitive_values = self.has_hidden_values();
         vars.set("params", &self.params.with_doubles(&intent.params));
         vars.set("settings", &self.settings_with_doubles);
         vars.set_text("agent", Some(&intent.agent));

@@ -105,6 +105,10 @@ impl Budget {
         }))
     }
 
+    pub fn reads_facts(&self) -> bool {
+        self.selector.reads_facts() || self.sum.as_ref().is_some_and(|(sum, _)| sum.mentions("facts"))
+    }
+
     pub fn account(&self, intent: &Intent, session: Option<&str>) -> Digest {
         // Proposals with no user, or no session, share one total; leaving it out escapes nothing.
         let holder = match self.per {

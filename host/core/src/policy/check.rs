@@ -5,6 +5,7 @@ use serde_json::json;
 use super::rule::{Consequence, Rule, Selector};
 use super::{DecisionKind, Policy};
 use crate::expr::{Expr, Findings, Types};
+use crate::facts::Usage;
 use crate::glob;
 use crate::manifest::Manifest;
 use crate::source::{Fault, Place};
@@ -34,7 +35,7 @@ impl Policy {
         let mut faults = Faults::default();
         let labels: Vec<_> = installed.manifests.iter().flat_map(|manifest| &manifest.labels).collect();
         let types: Vec<_> =
-            installed.manifests.iter().map(|manifest| (*manifest, types(manifest.params.as_json(), &labels))).collect();
+            installed.manifests.iter().map(|manifest| (*manifest, types(Some(manifest), &labels))).collect();
         for selector in self.selectors() {
             faults.check_actions(selector, installed);
             if let Some((when, place)) = &selector.when {
@@ -75,7 +76,7 @@ impl Policy {
 
     /// The error that this manifest would cause in a rule written for its action alone.
     pub fn conflict_with(&self, manifest: &Manifest) -> Option<Fault> {
-        let types = types(manifest.params.as_json(), &[]);
+        let types = types(Some(manifest), &[]);
         let own = self.selectors().filter(|selector| selector.actions == [manifest.action.as_str()]);
         own.filter_map(|selector| selector.when.as_ref())
             .find_map(|(when, place)| Some(place.fault(when.check(&types).errors.into_iter().next()?)))
@@ -83,10 +84,11 @@ impl Policy {
 }
 
 /// `labels` are all that any action has, so that a misspelt one can be pointed out.
-fn types(params: &serde_json::Value, labels: &[&String]) -> Types {
+fn types(manifest: Option<&Manifest>, labels: &[&String]) -> Types {
     let labels = json!({ "type": "array", "items": { "type": "string", "enum": labels } });
     let text = || json!({ "type": "string" });
-    (Types::default().with("params", params.clone()))
+    (Types::default().with("params", manifest.map_or(json!({}), |manifest| manifest.params.as_json().clone())))
+        .with("facts", manifest.map_or(json!({}), |manifest| manifest.facts.schema(Usage::Deciding)))
         .with("agent", text())
         .with("user", json!({ "type": ["string", "null"] }))
         .with("action", text())
@@ -126,7 +128,7 @@ impl Faults {
         let covered = actions.iter().filter(|(manifest, _)| selector.covers(&manifest.action));
         let mut found: Vec<_> = covered.map(|(manifest, types)| (manifest.action.as_str(), check(types))).collect();
         if found.is_empty() {
-            found.push(("", check(&types(&json!({}), &[]))));
+            found.push(("", check(&types(None, &[]))));
         }
         // Under a glob, a field need only exist in one of the actions.
         let first = &found[0].1.errors;

@@ -38,6 +38,8 @@ impl Policy {
             Some((when, _)) => format!("`{}` is {holds}", when.source()),
             None => "it has no condition".into(),
         };
+        let without_facts =
+            |selector: &Selector| result(selector, None, "it turns on facts, which were not looked up".into());
         let mut rules = Vec::new();
         for rule in &self.rules {
             let selector = &rule.selector;
@@ -46,6 +48,7 @@ impl Policy {
                 _ if rule.is_too_vague_for(question.manifest) => {
                     result(selector, None, "a glob cannot allow an irreversible action".into())
                 }
+                Some(Err(_)) if question.facts.is_none() && selector.reads_facts() => without_facts(selector),
                 Some(Ok(holds)) => result(selector, holds.then_some(rule.consequence.kind), condition(selector, holds)),
                 Some(Err(why)) => result(selector, Some(DecisionKind::Block), why.to_string()),
             });
@@ -54,6 +57,7 @@ impl Policy {
             let selector = &budget.selector;
             rules.push(match selector.covers(action).then(|| budget.charge(question, &vars)) {
                 None => elsewhere(selector),
+                Some(Err(_)) if question.facts.is_none() && budget.reads_facts() => without_facts(selector),
                 Some(Ok(None)) => result(selector, None, condition(selector, false)),
                 Some(Ok(Some(charge))) => {
                     let spent = spent(&charge)?;

@@ -85,10 +85,22 @@ impl Policy {
                     evaluation = charge.excess_over(spent(&charge)?).into_iter().fold(evaluation, Evaluation::and);
                     charges.push(charge);
                 }
+                Err(_) if question.facts.is_none() && budget.reads_facts() => {}
                 Err(why) => evaluation = evaluation.and(budget.selector.fails(&why)),
             }
         }
         Ok((evaluation, charges))
+    }
+
+    /// For a question whose facts have yet to be looked up: the block that no fact could change, if there is one.
+    pub fn certain_block<E>(
+        &self,
+        question: &Question,
+        spent: impl FnMut(&Charge) -> Result<Amount, E>,
+    ) -> Result<Option<Decision>, E> {
+        let (evaluation, _) = self
+            .evaluate_with_budgets(&Question { facts: None, history: question.history.clone(), ..*question }, spent)?;
+        Ok(Some(evaluation.decision).filter(|decision| decision.outcome == DecisionKind::Block))
     }
 
     /// Every account whose total could be asked for. Finding them evaluates nothing, so they can be read beforehand.
@@ -111,6 +123,13 @@ impl Policy {
             matched.push(match rule.selector.holds(vars) {
                 Ok(false) => continue,
                 Ok(true) => rule.consequence.evaluation(Some(&rule.selector.name)),
+                // Until the facts are known, a rule that turns on them is taken to come out as mildly as it can.
+                Err(_) if question.facts.is_none() && rule.selector.reads_facts() => {
+                    if rule.consequence.kind == DecisionKind::Block {
+                        continue;
+                    }
+                    rule.consequence.evaluation(Some(&rule.selector.name))
+                }
                 Err(why) => rule.selector.fails(&why),
             });
             replaces_default |= !rule.tightens;
@@ -153,6 +172,19 @@ impl Policy {
         let rules = self.rules.iter().map(|rule| (&rule.selector, &rule.consequence));
         let mut all = rules.chain(self.budgets.iter().map(|budget| (&budget.selector, &budget.consequence)));
         all.any(|(selector, consequence)| selector.name == name && consequence.kind == DecisionKind::Escalate)
+    }
+
+    /// Whether the rule or budget of this name reads facts.
+    pub fn reads_facts_under(&self, name: &str) -> bool {
+        self.rules.iter().any(|rule| rule.selector.name == name && rule.selector.reads_facts())
+            || self.budgets.iter().any(|budget| budget.selector.name == name && budget.reads_facts())
+    }
+
+    /// Whether any rule or budget for the action may read this fact.
+    pub fn reads_fact(&self, action: &str, fact: &str) -> bool {
+        let conditions = self.selectors().filter(|it| it.covers(action)).filter_map(|it| it.when.as_ref());
+        let sums = self.budgets.iter().filter(|it| it.selector.covers(action)).filter_map(|it| it.sum.as_ref());
+        self.mentioned.contains("facts") && conditions.chain(sums).any(|(expr, _)| expr.may_read("facts", fact))
     }
 
     pub fn has_budgets(&self) -> bool {

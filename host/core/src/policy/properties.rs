@@ -76,7 +76,7 @@ fn random_words(rng: &mut Rng) -> Words {
 fn lets_through(text: &str, case: &Case, words: &Words) -> Vec<bool> {
     let params = json!({ "amount": case.amount });
     let evidence = [Evidence { source: "ticket".into(), text: words.evidence.into() }];
-    let flags = canary::flags(Some(words.reason), &evidence, &params);
+    let flags = canary::flags(Some(words.reason), &evidence, &params, &Default::default());
     let intent = Intent {
         agent: "bot".into(),
         user: None,
@@ -86,7 +86,9 @@ fn lets_through(text: &str, case: &Case, words: &Words) -> Vec<bool> {
         ..Intent::default()
     };
     let history = History { labels: Vec::new(), session_age: std::time::Duration::from_secs(words.session_seconds) };
+    let facts = Default::default();
     let question = Question {
+        facts: Some(&facts),
         intent: &intent,
         manifest: &case.manifest,
         now: Timestamp(0),

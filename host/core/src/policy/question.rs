@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use serde_json::{Map, Value};
+
 use crate::canary::Flag;
 use crate::expr::Vars;
 use crate::intent::Intent;
@@ -17,6 +19,8 @@ pub struct Question<'a> {
     pub session: Option<&'a str>,
     pub flags: &'a [Flag],
     pub history: History,
+    /// The held facts. `None` until they have been looked up.
+    pub facts: Option<&'a Map<String, Value>>,
 }
 
 /// What is remembered of the agent.
@@ -32,7 +36,7 @@ impl Question<'_> {
     /// Makes only the variables that are `mentioned`, since making one costs more than evaluating a rule.
     pub(super) fn vars(&self, mentioned: &BTreeSet<String>) -> Vars {
         let mut vars = Vars::default();
-        vars.holds_sensitive_values = !self.manifest.sensitive.is_empty();
+        vars.holds_sensitive_values = self.manifest.has_hidden_values();
         let History { labels, session_age } = &self.history;
         for name in mentioned {
             match name.as_str() {
@@ -43,6 +47,7 @@ impl Question<'_> {
                 "labels" => vars.set(name, &self.manifest.labels.as_slice().into()),
                 "target" => vars.set_text(name, Some(&self.intent.target)),
                 "params" => vars.set(name, &self.manifest.params.with_doubles(&self.intent.params)),
+                "facts" => self.facts.into_iter().for_each(|facts| vars.set_facts(facts)),
                 "now" => vars.set_time(name, self.now),
                 "session" => vars.set_text(name, self.session),
                 "flags" => {

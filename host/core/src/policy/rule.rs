@@ -52,6 +52,10 @@ impl Selector {
         })
     }
 
+    pub fn reads_facts(&self) -> bool {
+        self.when.as_ref().is_some_and(|(when, _)| when.mentions("facts"))
+    }
+
     pub fn fails(&self, why: &ExprError) -> Evaluation {
         let reason = format!("Rule `{}` could not be applied: {why}", self.name);
         Evaluation::plain(DecisionKind::Block, Some(&self.name), reason)

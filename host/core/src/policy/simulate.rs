@@ -31,11 +31,14 @@ impl<'a> Simulation<'a> {
     pub fn propose(&mut self, question: Question, runs: impl FnOnce(DecisionKind) -> bool) -> Decision {
         let question = self.recall(question);
         let Ok((evaluation, charges)) = self.policy.evaluate_with_budgets(&question, |charge| self.spent(charge));
-        if runs(evaluation.decision.outcome) {
+        let runs = runs(evaluation.decision.outcome);
+        if runs {
             for charge in charges {
                 *self.totals.entry(charge.account).or_default() += charge.amount.0;
                 self.charges.entry(question.now + charge.window).or_default().push(charge);
             }
+        }
+        if runs || (question.manifest.has_lookups() && question.facts.is_some()) {
             let labels = question.manifest.labels.iter().map(|label| (label.clone(), question.now));
             self.labels.entry(question.intent.agent.clone()).or_default().extend(labels);
         }
@@ -46,6 +49,14 @@ impl<'a> Simulation<'a> {
         let question = self.recall(question);
         let Ok(explanation) = self.policy.explain(&question, |charge| self.spent(charge));
         explanation
+    }
+
+    /// For a question with no facts: whether they could make a difference.
+    pub fn turns_on_facts(&mut self, question: Question) -> bool {
+        let question = self.recall(question);
+        let Ok(block) = self.policy.certain_block(&question, |charge| self.spent(charge));
+        block.is_none()
+            && question.manifest.facts.iter().any(|it| self.policy.reads_fact(&question.intent.action, &it.name))
     }
 
     fn spent(&self, charge: &Charge) -> Result<Amount, Infallible> {

@@ -36,6 +36,7 @@ fn evaluate(text: &str, effect: &str, amount: i64) -> Evaluation {
         ..Intent::default()
     };
     policy(text).evaluate(&Question {
+        facts: Some(&Default::default()),
         intent: &intent,
         manifest: &manifest("pay.out", effect),
         now: Timestamp(0),

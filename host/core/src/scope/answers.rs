@@ -53,6 +53,9 @@ impl Scope {
         if let Some((name, response)) = kept_as.zip(response).filter(|_| by_status == WriteStatus::Accepted) {
             self.keep(name, answer, response);
         }
+        if call.writes && verdict == WriteStatus::Accepted && manifest.undo.is_some() {
+            self.last_write = Some((answer.clone(), lost_body.is_none()));
+        }
         self.latest = Some(Latest { rule: call.rule, answer: answer.clone(), verdict, lost_body });
         verdict
     }
@@ -103,7 +106,7 @@ impl Scope {
         let (result, note) = made.unzip();
         let notes: Vec<_> = note.flatten().into_iter().chain(self.walk.note_of_more_pages()).collect();
         let on_result = (!notes.is_empty()).then(|| notes.join(" "));
-        Conclusion { result, remarks: Remarks { on_result, unfinished: self.unfinished.take() } }
+        Conclusion { result, remarks: Remarks { on_result, unfinished: self.unfinished.take(), on_undo: None } }
     }
 
     /// A `result` may be there to keep something from the agent, so no fault in it quotes the answer.

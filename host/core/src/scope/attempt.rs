@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::counts::Counts;
 use super::error::{BindError, Mismatch, Miss, Stage, Violation};
-use super::message::{Admitted, Request};
+use super::message::{Admitted, Answer, Request};
 use super::request::Parsed;
 use super::rule::{Checked, Items, Rule};
 use super::walk::{Latest, Walk};
@@ -33,6 +33,9 @@ pub struct Scope {
     pub(super) walk: Walk,
     pub(super) latest: Option<Latest>,
     pub(super) unfinished: Option<String>,
+    pub(super) facts: Map<String, Value>,
+    /// For an undo: the answer to the last write that was accepted, and whether its body came.
+    pub(super) last_write: Option<(Answer, bool)>,
     /// It goes into every hash of a request, so that none gives a sensitive parameter away.
     pub(crate) salt: Option<Digest>,
     /// A proposal that was first tried by 0.1 keeps that release's form of idempotency key.
@@ -56,16 +59,24 @@ impl Scope {
             walk: Walk::default(),
             latest: None,
             unfinished: None,
+            facts: Map::new(),
+            last_write: None,
             salt: None,
             has_long_keys: false,
             action,
         }
     }
 
+    /// Call it before the first request.
+    pub(crate) fn set_facts(&mut self, facts: Map<String, Value>) {
+        self.vars.set_facts(&facts);
+        self.facts = facts;
+    }
+
     /// Counts the request against the first rule that permits it. With no code, only the rule whose turn it is can.
     pub fn admit(&mut self, request: &Request) -> Result<Admitted, Violation> {
         let action = self.action.clone();
-        let is_sensitive = self.vars.holds_sensitive_values;
+        let is_sensitive = !action.manifest.sensitive.is_empty();
         let sent = || {
             if is_sensitive {
                 return "a request".into();
@@ -151,6 +162,7 @@ impl Scope {
         let place = self.counts.take(rules, index, slot, request, item_digest)?;
         Ok(Admitted {
             rule: index,
+            lookup: None,
             upstream: rule.upstream.clone(),
             writes: rule.writes,
             key: self.idempotency_key(index, place),

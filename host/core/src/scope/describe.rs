@@ -1,9 +1,10 @@
 //! Writes an action's rules out as permits.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::body::Body;
 use super::fields::Lists;
+use super::lookups::Lookup;
 use super::parts::PartRule;
 use super::permit::{Binding, Permit, PermittedField};
 use super::rule::Rule;
@@ -22,18 +23,20 @@ impl Permit {
     /// What the action may send, whatever its parameters.
     pub fn of_action(action: &Action) -> Vec<Self> {
         let mut describer = Describer { action, filling: None };
-        let permits = action.manifest.egress.iter().map(|rule| describer.permit(rule)).collect();
+        let mut permits: Vec<_> = action.manifest.lookups.iter().map(|lookup| describer.lookup(lookup)).collect();
+        permits.extend(action.manifest.egress.iter().map(|rule| describer.permit(rule)));
         with_note_on_result(action, permits)
     }
 
-    /// What the action may send for this intent, whose sensitive parameters must not be masked. Rules that
-    /// cannot apply to it are left out.
-    pub fn of_intent(action: &Action, intent: &Intent, proposal_id: &str) -> Vec<Self> {
+    /// What the action may send for this intent, given these held facts. No sensitive value may be masked.
+    /// Rules that cannot apply are left out.
+    pub fn of_intent(action: &Action, intent: &Intent, facts: &Map<String, Value>, proposal_id: &str) -> Vec<Self> {
         let manifest = &action.manifest;
         let mut readable = Vars::default();
         readable.set("params", &manifest.readable(&intent.params));
         // With `responses` unset, whatever reads it fails to evaluate and is shown as written.
-        let filling = Filling { vars: manifest.vars(intent, proposal_id), readable };
+        let mut filling = Filling { vars: manifest.vars(intent, proposal_id), readable };
+        filling.vars.set_facts(facts);
         let mut describer = Describer { action, filling: Some(filling) };
         with_note_on_result(
             action,
@@ -89,6 +92,18 @@ impl Describer<'_> {
             permit.notes = self.notes(rule, is_open);
         }
         permits
+    }
+
+    fn lookup(&mut self, Lookup { name, rule, statuses }: &Lookup) -> Permit {
+        let mut permit = Permit { name: Some(format!("lookups.{name}")), ..self.permit(rule) };
+        permit
+            .notes
+            .push("A lookup: it is sent for each proposal, before anyone is asked, and again before the run.".into());
+        let statuses: Vec<_> = statuses.iter().map(u16::to_string).collect();
+        permit
+            .notes
+            .extend((!statuses.is_empty()).then(|| format!("An answer of {} is a fact too.", statuses.join(" or "))));
+        permit
     }
 
     fn permits_for_items(&mut self, rule: &Rule, items: &[Value]) -> Vec<Permit> {
@@ -170,6 +185,9 @@ impl Describer<'_> {
                 .as_ref()
                 .map(|pages| format!("It is sent again for each further page, up to {} in all.", pages.max)),
             lists.map(|names| format!("The items of a list are sent as {names}.")),
+            rule.request_expressions()
+                .any(|expr| expr.reads_answers() && expr.mentions("facts"))
+                .then(|| "A fact that is still open here is sent as it stands just before the run.".into()),
             rule.optional.then(|| "The action goes on even if this is refused.".into()),
             rule.accepted_when.as_ref().map(|when| format!("It also counts as accepted if {}", when.source())),
             rule.refused_when.as_ref().map(|when| format!("It counts as refused if {}", when.source())),

@@ -29,6 +29,8 @@ pub struct Answer {
 #[non_exhaustive]
 pub struct Admitted {
     pub rule: usize,
+    /// Its name, if it is a lookup. `rule` then counts the lookups.
+    pub lookup: Option<String>,
     pub upstream: String,
     pub writes: bool,
     /// The same for this call on every attempt.

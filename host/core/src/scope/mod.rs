@@ -11,6 +11,7 @@ mod counts;
 mod describe;
 mod error;
 mod fields;
+mod lookups;
 mod message;
 pub mod multipart;
 mod pages;
@@ -28,11 +29,14 @@ mod shape;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod undo;
 mod walk;
 
 pub use self::answers::Conclusion;
 pub use self::attempt::Scope;
 pub use self::error::{BindError, Malformed, Mismatch, Violation};
+pub(crate) use self::lookups::read_lookups;
+pub use self::lookups::{Lookup, LookupFile, LookupRun};
 pub use self::message::{Admitted, Answer, Request};
 pub use self::permit::{Binding, Permit, PermittedField};
 pub use self::rule::Rule;
@@ -40,3 +44,4 @@ pub use self::rule_file::RuleFile;
 pub use self::rule_reader::is_read_method;
 pub(crate) use self::rule_reader::read_rules;
 pub use self::steps::Step;
+pub use self::undo::{UndoFile, UndoRule};

@@ -93,6 +93,20 @@ impl Rule {
         self.path.expressions().chain(fields).chain(self.body.expressions())
     }
 
+    /// Those that settle whether, and what, it sends.
+    fn deciding_expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.when.iter().chain(&self.for_each).chain(self.request_expressions())
+    }
+
+    pub(crate) fn reads_facts(&self) -> bool {
+        let otherwise = self.otherwise.iter().flat_map(Template::expressions);
+        self.deciding_expressions().chain(otherwise).any(|expr| expr.mentions("facts"))
+    }
+
+    pub(crate) fn reads_fact(&self, name: &str) -> bool {
+        self.deciding_expressions().any(|expr| expr.may_read("facts", name))
+    }
+
     pub(crate) fn can_refuse(&self) -> bool {
         self.refused_when.is_some()
     }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::fields::Lists;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RuleFile {
     /// Offers this rule's accepted answers to later rules as `responses.NAME`.
@@ -22,13 +22,13 @@ pub struct RuleFile {
     pub(super) form: Option<Value>,
     /// The JSON body, or `"*"`.
     #[expect(dead_code, reason = "read from the JSON form of the file")]
-    json: Option<Value>,
+    pub(super) json: Option<Value>,
     /// A table of parts, or `"*"`. Each is a value, or a table of `content`, `filename`, `type` and `for_each`.
     #[expect(dead_code, reason = "read from the JSON form of the file")]
-    multipart: Option<Value>,
+    pub(super) multipart: Option<Value>,
     /// The body as text or bytes, or `"*"`.
     #[expect(dead_code, reason = "read from the JSON form of the file")]
-    body: Option<String>,
+    pub(super) body: Option<String>,
     /// How `query` and `form` write a list of plain values.
     pub(super) lists: Option<Lists>,
     /// Every header that the handler may set, other than `Accept`.

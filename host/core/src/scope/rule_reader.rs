@@ -14,6 +14,7 @@ use super::rule::{MOST_CALLS, Rule};
 use super::rule_file::RuleFile;
 use super::shape::Shape;
 use crate::expr::{Reader, Types, Vars, Wanted};
+use crate::facts::{FactList, Usage};
 use crate::source::Fault;
 use crate::text::suggestion;
 use crate::upstream::is_header_name;
@@ -51,9 +52,11 @@ pub(crate) fn read_rules(
     files: &[RuleFile],
     manifest: &Value,
     is_in_order: bool,
+    facts: &FactList,
     reader: &mut Reader,
     types: &Types,
 ) -> Result<(Vec<Rule>, Types), Fault> {
+    let types = &facts.add_to(types, Usage::Deciding);
     let spelt_out = Arc::new(names_with_brackets(manifest));
     let at_the_end = types_after(files, types).with("response", response_type());
     let mut rules: Vec<Rule> = Vec::new();
@@ -62,12 +65,36 @@ pub(crate) fn read_rules(
         let first_read = reader.read.len();
         let index_text = index.to_string();
         let written = &manifest["egress"][index];
-        let rule = RuleReader { file, written, index: &index_text, reader }.read(&before, &at_the_end, &spelt_out)?;
+        let rule = RuleReader { section: "egress", file, written, index: &index_text, facts, reader }.read(
+            &before,
+            &at_the_end,
+            &spelt_out,
+        )?;
         check_among(&rule, &rules, is_in_order, reader)?;
         warn_of_optional_params(&rule, is_in_order, first_read, reader);
         rules.push(rule);
     }
     Ok((rules, at_the_end))
+}
+
+/// The rule of the `index`th `[[lookup]]`.
+pub(super) fn read_lookup_rule(
+    file: &RuleFile,
+    index: usize,
+    manifest: &Value,
+    reader: &mut Reader,
+    types: &Types,
+) -> Result<Rule, Fault> {
+    let first_read = reader.read.len();
+    let written = &manifest["lookup"][index];
+    let facts = &FactList::default();
+    let rule = RuleReader { section: "lookup", file, written, index: &index.to_string(), facts, reader }.read(
+        types,
+        &types.clone().with("response", response_type()),
+        &Arc::new(names_with_brackets(manifest)),
+    )?;
+    warn_of_optional_params(&rule, true, first_read, reader);
+    Ok(rule)
 }
 
 fn types_after(files: &[RuleFile], types: &Types) -> Types {
@@ -123,7 +150,9 @@ fn warn_of_optional_params(rule: &Rule, is_always_sent: bool, first: usize, read
 }
 
 struct RuleReader<'a, 'source> {
+    section: &'a str,
     file: &'a RuleFile,
+    facts: &'a FactList,
     written: &'a Value,
     index: &'a str,
     reader: &'a mut Reader<'source>,
@@ -131,7 +160,7 @@ struct RuleReader<'a, 'source> {
 
 impl<'a> RuleReader<'a, '_> {
     fn at(&self, key: &'a str) -> [&'a str; 3] {
-        ["egress", self.index, key]
+        [self.section, self.index, key]
     }
 
     fn fault(&self, key: &'a str, why: impl std::fmt::Display) -> Fault {
@@ -148,7 +177,9 @@ impl<'a> RuleReader<'a, '_> {
         if when.as_ref().is_some_and(|when| when.holds(&Vars::default()) == Ok(false)) && file.otherwise.is_some() {
             self.reader.warnings.push(self.fault("when", "`when` is never true").sure_to_fail());
         }
-        let otherwise = file.otherwise.as_ref().map(|it| self.reader.sentence(&self.at("otherwise"), it, before));
+        let for_the_agent = self.facts.add_to(before, Usage::ForTheAgent);
+        let otherwise =
+            file.otherwise.as_ref().map(|it| self.reader.sentence(&self.at("otherwise"), it, &for_the_agent));
         let for_each = file.for_each.as_ref();
         let for_each =
             for_each.map(|it| self.reader.expression(&self.at("for_each"), it, before, Wanted::List)).transpose()?;
@@ -167,12 +198,12 @@ impl<'a> RuleReader<'a, '_> {
             .transpose()?;
         let unfinished = file.unfinished.as_ref().map(|unfinished| {
             let when =
-                self.reader.condition(&["egress", self.index, "unfinished", "when"], &unfinished.when, &after)?;
+                self.reader.condition(&[self.section, self.index, "unfinished", "when"], &unfinished.when, &after)?;
             Ok((when, unfinished.message.clone()))
         });
         let usual_calls = for_each.is_none().then_some(if writes { 1 } else { DEFAULT_READS });
         let rule = Rule {
-            place: self.reader.source.place(&["egress", self.index]),
+            place: self.reader.source.place(&[self.section, self.index]),
             name: file.name.clone(),
             upstream: file.upstream.clone(),
             optional: file.optional,
@@ -184,8 +215,8 @@ impl<'a> RuleReader<'a, '_> {
             accepted_when: self.condition("accepted_when", &file.accepted_when, &after)?,
             unfinished: unfinished.transpose()?,
             path: self.path(&types)?,
-            headers: self.fields("headers", &types)?,
-            body: Body::parse(self.written, &["egress", self.index], self.reader, &types)?,
+            headers: self.fields("headers", &self.facts.add_to(&types, Usage::Any))?,
+            body: Body::parse(self.written, &[self.section, self.index], self.reader, &types)?,
             naming: Naming { lists: file.lists.unwrap_or_default(), spelt_out: spelt_out.clone() },
             method,
             writes,

@@ -205,7 +205,7 @@ fn permits_show_what_is_known_and_flag_what_is_free() {
         "{LOOKUP_THEN_WRITE}\nform = {{ a = '{{{{ params.a }}}}', b = '*' }}\n\
         [[egress]]\nmethod = 'PUT'\npath = '/never'\nwhen = 'params.a == 2'"
     );
-    let permits = Permit::of_intent(&action(&rules).unwrap(), &intent(json!({ "a": "*" })), "p1");
+    let permits = Permit::of_intent(&action(&rules).unwrap(), &intent(json!({ "a": "*" })), &Default::default(), "p1");
     assert_eq!(permits.len(), 3);
     assert_eq!(permits[1].url, format!("{BASE}/records/{{{{ responses.lookup[0].json[0].id }}}}"));
     assert_eq!(permits[2].when.as_deref(), Some("size(responses.lookup) > 0"));
@@ -265,9 +265,9 @@ fn a_long_list_is_refused_or_shown_once_and_never_multiplied_without_bound() {
     let params = |count: usize, size| json!({ "ids": Vec::from_iter(0..count), "text": "x".repeat(size) });
     let accept = |params| action.manifest.accept("p1", "bot", None, params, None).map(|accepted| accepted.intent);
     assert!(accept(params(1001, 1)).unwrap_err()[0].message.contains("at most 1000"));
-    assert_eq!(Permit::of_intent(&action, &accept(params(3, 50_000)).unwrap(), "p1").len(), 3);
+    assert_eq!(Permit::of_intent(&action, &accept(params(3, 50_000)).unwrap(), &Default::default(), "p1").len(), 3);
     let large = accept(params(1000, 50_000)).unwrap();
-    let [once] = Permit::of_intent(&action, &large, "p1").try_into().unwrap();
+    let [once] = Permit::of_intent(&action, &large, &Default::default(), "p1").try_into().unwrap();
     assert_eq!((once.for_each.as_deref(), once.max_calls), (Some("params.ids"), Some(1000)));
 }
 
@@ -311,8 +311,8 @@ fn the_items_of_a_list_share_one_cost_limit() {
     let accept = |count| action.manifest.accept("p1", "bot", None, params(count), None);
     assert!(accept(100).is_ok());
     assert!(accept(1000).err().unwrap()[0].message.contains("cost limit"));
-    assert_eq!(Permit::of_intent(&action, &intent(params(100)), "p1").len(), 100);
-    assert_eq!(Permit::of_intent(&action, &intent(params(1000)), "p1")[0].max_calls, Some(1000));
+    assert_eq!(Permit::of_intent(&action, &intent(params(100)), &Default::default(), "p1").len(), 100);
+    assert_eq!(Permit::of_intent(&action, &intent(params(1000)), &Default::default(), "p1")[0].max_calls, Some(1000));
 }
 
 #[test]

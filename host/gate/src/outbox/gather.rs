@@ -140,7 +140,12 @@ fn topics_of(entry: &Entry) -> Vec<Topic> {
     let mut topics = match (&event, entry.state()) {
         // Policy is applied again to an edit or an approval, which can bring in other people.
         (
-            Proposed { .. } | Edited { .. } | Approved { .. } | Rejudged { .. } | GrantRefused { .. },
+            Proposed { .. }
+            | Edited { .. }
+            | Approved { .. }
+            | Rejudged { .. }
+            | GrantRefused { .. }
+            | FactsChanged { .. },
             Some(State::Pending),
         ) => vec![Topic::Escalated, Topic::PendingTooLong],
         (Proposed { action_digest: None, .. }, Some(State::Blocked)) => vec![Topic::UnknownAction],
@@ -168,15 +173,22 @@ fn topics_of(entry: &Entry) -> Vec<Topic> {
 fn may_change_a_card(entry: &Entry) -> bool {
     let changes_nothing = matches!(
         entry.event(),
-        Event::Proposed { .. } | Event::Claimed { .. } | Event::ReviewRefused { .. } | Event::ReportRefused { .. }
+        Event::Proposed { .. }
+            | Event::Claimed { .. }
+            | Event::ReviewRefused { .. }
+            | Event::ReportRefused { .. }
+            | Event::EditPreviewed { .. }
+            | Event::UndoRequested
     );
     entry.proposal_id.is_some() && !changes_nothing
 }
 
 fn cause(topic: Topic, entry: &Entry) -> String {
     match topic {
-        // People are asked once for each round, and an unused grant starts a new one.
-        Topic::Escalated | Topic::PendingTooLong if !matches!(entry.event(), Event::GrantRefused { .. }) => {
+        // People are asked once for each round, and an unused grant or a change of facts starts a new one.
+        Topic::Escalated | Topic::PendingTooLong
+            if !matches!(entry.event(), Event::GrantRefused { .. } | Event::FactsChanged { .. }) =>
+        {
             entry.proposal_id.clone().unwrap_or_default()
         }
         Topic::UnknownAction => format!("{} {}", entry.actor, entry.at.0 / UNKNOWN_ACTION_WINDOW_MS),

@@ -1,7 +1,7 @@
 //! The sentence that an agent can repeat to its user. It says "Done" only of what the host saw done.
 
 use actiond_core::manifest::Effect;
-use actiond_core::outcome::ErrorCode;
+use actiond_core::outcome::{Attempt, ErrorCode};
 use actiond_core::proposal::{Proposal, State};
 
 pub(super) fn message(proposal: &Proposal) -> String {
@@ -31,8 +31,13 @@ fn outcome(proposal: &Proposal) -> String {
     let why = proposal.error.as_ref().map_or("", |error| error.message.trim_end_matches('.'));
     let is_partly_done = proposal.error.as_ref().is_some_and(|error| error.code == ErrorCode::PartlyDone);
     match proposal.state {
+        State::Pending if proposal.facts.as_ref().is_some_and(|facts| facts.changes() > 0) => {
+            "The target has changed, so this is waiting for approval; nothing has happened yet".into()
+        }
         State::Pending => "Waiting for approval; nothing has happened yet".into(),
-        State::Approved if proposal.attempts.is_empty() => "Approved and about to run; nothing has happened yet".into(),
+        State::Approved if proposal.attempts.last().is_none_or(Attempt::met_new_facts) => {
+            "Approved and about to run; nothing has happened yet".into()
+        }
         State::Approved => "Being tried again; the outcome is not known yet".into(),
         State::Running => "Running; the outcome is not known yet".into(),
         State::Succeeded => success(proposal),

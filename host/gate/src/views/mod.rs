@@ -1,5 +1,6 @@
 //! What agents and reviewers are shown.
 
+mod facts;
 mod installation;
 mod message;
 mod proposal;

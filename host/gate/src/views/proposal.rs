@@ -8,6 +8,7 @@ pub use actiond_core::authority::Progress;
 use actiond_core::authority::progress;
 use actiond_core::canary::Flag;
 use actiond_core::digest::Digest;
+use actiond_core::facts::{Facts, ShownFacts};
 use actiond_core::intent::Intent;
 use actiond_core::keys::SigningKey;
 use actiond_core::manifest::Effect;
@@ -15,6 +16,7 @@ use actiond_core::outcome::{Attempt, Call, Failure, Writes};
 use actiond_core::policy::Decision;
 use actiond_core::proposal::{Evidence, Incident, Proposal, ReviewKind, State};
 use actiond_core::scope::Permit;
+use actiond_core::undo::UndoOffer;
 use actiond_core::units::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,6 +33,12 @@ pub struct ProposalView {
     pub intent: Intent,
     pub intent_hash: Digest,
     pub summary: String,
+    /// What the gate has read of the target, by name. An agent gets only those that the action reveals.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub facts: ShownFacts,
+    /// The id of the proposal that this one takes back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<String>,
     pub decision: Decision,
     pub reviews: Vec<ReviewView>,
     /// What the agent proposed, if an approver has changed it.
@@ -65,6 +73,20 @@ pub struct ProposalDetail {
     pub proposal: ProposalView,
     pub effect: Option<Effect>,
     pub action_digest: Option<Digest>,
+    /// Of the held facts. Give it with an approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts_hash: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts_read_at: Option<Timestamp>,
+    /// Where a person can see the target.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
+    /// What an undo would propose, once it has succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undo: Option<UndoOffer>,
+    /// The reviewer who asked for it, if it is an undo.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_by: Option<String>,
     /// Those parameters that are or hold base64, decoded.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub decoded_params: Map<String, Value>,
@@ -79,6 +101,9 @@ pub struct ProposalDetail {
     pub advice: Option<String>,
     /// What policy said when it was proposed. Absent if it was blocked before policy was asked.
     pub first_decision: Option<Decision>,
+    /// The values of the facts that it was proposed with, if they have changed since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_facts: Option<Map<String, Value>>,
     pub approvals: Vec<Progress>,
     /// The requests that approval permits.
     pub permits: Vec<Permit>,
@@ -102,10 +127,10 @@ pub struct AttemptView {
     pub error: Option<Failure>,
 }
 
-/// A proposal's sensitive parameters.
+/// A proposal's sensitive parameters and facts.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Revealed {
-    /// By name, with a dot before each inner name or place in a list.
+    /// By name, with a dot before each inner name or place in a list. A fact is under `facts.NAME`.
     pub sensitive: BTreeMap<String, Value>,
 }
 
@@ -131,6 +156,8 @@ impl ProposalView {
             intent: proposal.intent.clone(),
             intent_hash: proposal.intent_hash,
             summary: proposal.summary.clone(),
+            facts: proposal.facts.as_ref().map(Facts::for_the_agent).unwrap_or_default(),
+            undoes: proposal.origin.undoes.as_ref().map(|undoes| undoes.proposal_id.clone()),
             decision: proposal.decision.clone(),
             reviews: proposal.reviews.iter().map(review).collect(),
             proposed_params: proposal.proposed_params.clone(),
@@ -161,7 +188,10 @@ impl ProposalDetail {
         let current = snapshot.action_of(&proposal);
         // Once sensitive parameters are erased, only the stored permits are left.
         let permits = (current.filter(|_| proposal.state != State::Blocked && !proposal.is_pruned()))
-            .and_then(|action| Some(Permit::of_intent(action, proposal.unmasked_intent(key)?.as_ref(), &proposal.id)));
+            .and_then(|action| proposal.present_permits(action, key));
+        let manifest = current.filter(|_| !proposal.is_pruned()).map(|action| &*action.manifest);
+        let none = Map::new();
+        let facts = proposal.facts.as_ref().map_or(&none, |facts| &facts.values);
         let attempt = |attempt: &Attempt| AttemptView {
             executor: attempt.executor.clone(),
             component: attempt.component,
@@ -174,10 +204,17 @@ impl ProposalDetail {
             proposal: ProposalView {
                 error: proposal.error.clone(),
                 result: proposal.result.clone(),
+                facts: proposal.facts_for_people(manifest),
                 ..ProposalView::of(&proposal)
             },
             effect: proposal.action.as_ref().map(|action| action.effect),
             action_digest: proposal.action_digest(),
+            facts_hash: proposal.facts_hash(),
+            first_facts: proposal.facts.as_ref().and_then(|facts| Some(facts.drift.as_ref()?.first.clone())),
+            facts_read_at: proposal.facts.as_ref().map(|facts| facts.read_at),
+            link: manifest.and_then(|manifest| manifest.link(&proposal.intent, facts, &proposal.id)),
+            undo: proposal.undo.as_ref().filter(|_| proposal.state == State::Succeeded).map(|it| it.offer.clone()),
+            requested_by: proposal.origin.undoes.as_ref().map(|undoes| undoes.by.clone()),
             approvals: progress(&proposal, snapshot.rules(), &key.verifying_key()),
             calls: proposal.attempts.iter().flat_map(|attempt| attempt.calls.clone()).collect(),
             logs: proposal.attempts.iter().map(|attempt| attempt.logs.as_str()).collect(),

@@ -1,8 +1,9 @@
-//! The executor listener: claim, heartbeat and report, for executors in other processes.
+//! The executor listener: claim, heartbeat, report and the answers to lookups, for executors in other processes.
 
 use std::sync::Arc;
 
 use actiond_core::glob;
+use actiond_core::lookup::LookupAnswer;
 use actiond_core::work::{Claim, Claimed, Lease, Report};
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::routing::post;
@@ -21,6 +22,7 @@ pub(crate) fn routes() -> Router<Arc<Server>> {
         .route("/v1/claim", post(claim))
         .route("/v1/heartbeat", post(heartbeat))
         .route("/v1/report", post(report))
+        .route("/v1/lookup", post(answer_lookup))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
 }
 
@@ -64,4 +66,12 @@ async fn heartbeat(
 
 async fn report(State(server): State<Arc<Server>>, executor: Executor, Json(report): Json<Report>) -> Answer<Json<()>> {
     Ok(Json(server.gate.report(executor.name, report).await?))
+}
+
+async fn answer_lookup(
+    State(server): State<Arc<Server>>,
+    executor: Executor,
+    Json(answer): Json<LookupAnswer>,
+) -> Answer<Json<()>> {
+    Ok(Json(server.gate.answer_lookup(&executor.name, answer).await?))
 }

@@ -50,7 +50,18 @@ pub(crate) fn routes() -> Routes {
         )
         .api_route(
             "/v1/proposals/{id}/reveal",
-            post_with(reveal, named("reveal", "Read a proposal's sensitive parameters. This goes on record.")),
+            post_with(
+                reveal,
+                named("reveal", "Read a proposal's sensitive parameters and facts. This goes on record."),
+            ),
+        )
+        .api_route(
+            "/v1/proposals/{id}/refresh",
+            post_with(refresh, named("refresh", "Read a pending proposal's facts again.")),
+        )
+        .api_route(
+            "/v1/proposals/{id}/undo",
+            post_with(undo, named("undo", "Propose to take back one that has succeeded. Gives the new proposal.")),
         )
         .api_route("/v1/proposals/{id}/deny", post_with(deny, named("deny", "Deny a pending proposal.")))
         .api_route("/v1/proposals/{id}/resolve", post_with(resolve, named("resolve", "Settle an unknown outcome.")))
@@ -135,11 +146,28 @@ async fn approve(
 
 async fn preview(
     State(server): State<Arc<Server>>,
-    _: Approver,
+    Approver(reviewer): Approver,
     Id(id): Id,
     Strict(body): Strict<Preview>,
 ) -> Answer<Json<ProposalDetail>> {
-    Ok(Json(server.gate.detail(server.gate.preview_edit(server.gate.find(&id).await?, body.params).await?)))
+    let proposal = server.gate.find(&id).await?;
+    Ok(Json(server.gate.detail(server.gate.preview_edit(reviewer, proposal, body.params).await?)))
+}
+
+async fn refresh(
+    State(server): State<Arc<Server>>,
+    Approver(reviewer): Approver,
+    Id(id): Id,
+) -> Answer<Json<ProposalDetail>> {
+    Ok(Json(server.gate.detail(server.gate.refresh(reviewer, id).await?)))
+}
+
+async fn undo(
+    State(server): State<Arc<Server>>,
+    Approver(reviewer): Approver,
+    Id(id): Id,
+) -> Answer<Json<ProposalDetail>> {
+    Ok(Json(server.gate.detail(server.gate.undo(reviewer, id).await?)))
 }
 
 async fn deny(

@@ -54,6 +54,8 @@ pub(crate) fn routes() -> Router<Arc<Server>> {
         .route("/proposals/{id}", get(proposal::page::show))
         .route("/proposals/{id}/approve", post(proposal::decide::approve))
         .route("/proposals/{id}/deny", post(proposal::decide::deny))
+        .route("/proposals/{id}/refresh", post(proposal::decide::refresh))
+        .route("/proposals/{id}/undo", post(proposal::decide::undo))
         .route("/proposals/{id}/resolve", post(proposal::decide::resolve))
         .route("/proposals/{id}/incident", post(proposal::decide::incident))
         .route("/proposals/{id}/reveal", post(proposal::reveal::show))

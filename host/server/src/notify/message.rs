@@ -100,30 +100,33 @@ fn quoted(text: &str) -> impl Iterator<Item = String> {
 
 pub(super) const HISTORY: &str = "What happened";
 
-/// The gate's own facts come first, so that it is the agent's words that a short card loses.
+/// What the gate knows comes first, so that it is the agent's words that a short card loses.
 fn sections(detail: &ProposalDetail) -> Vec<Section> {
     let evidence = detail.evidence.iter();
     let evidence = evidence.flat_map(|it| std::iter::once(format!("From {:?}:", it.source)).chain(quoted(&it.text)));
     let is_pending = detail.proposal.state == State::Pending;
     let permits = detail.permits.iter().filter(|_| is_pending).flat_map(|permit| permit.in_words());
-    let sections: [(_, Vec<String>); 8] = [
+    let warnings: [(_, Vec<String>); 2] = [
         (HISTORY, history(detail)),
         (
             "Warning: this may be a prompt injection",
             detail.flags.iter().map(|flag| format!("{} in {}", flag.kind, flag.field)).collect(),
         ),
-        ("Proposal", facts(detail)),
+    ];
+    let rest = [
+        ("Proposal", outline(detail)),
         ("Parameters", detail.params_in_words()),
         ("Approval permits only", permits.collect()),
         ("The advisor's words (untrusted)", detail.advice.iter().flat_map(|advice| quoted(advice)).collect()),
         ("The agent's reason (untrusted)", detail.reason.iter().flat_map(|reason| quoted(reason)).collect()),
         ("Text that the agent read (untrusted)", evidence.collect()),
     ];
-    let sections = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
+    let sections =
+        warnings.into_iter().chain(detail.facts_in_words()).chain(rest).filter(|(_, lines)| !lines.is_empty());
     sections.map(|(title, lines)| Section { title, lines: lines.iter().map(inert).collect() }).collect()
 }
 
-fn facts(detail: &ProposalDetail) -> Vec<String> {
+fn outline(detail: &ProposalDetail) -> Vec<String> {
     let proposal = &detail.proposal;
     let intent = &detail.proposal.intent;
     let effect = detail.effect.map(|effect| format!(" ({})", effect.as_str())).unwrap_or_default();
@@ -135,6 +138,9 @@ fn facts(detail: &ProposalDetail) -> Vec<String> {
         format!("Agent: {}{user}", intent.agent),
         format!("Policy: {}{rule}", proposal.decision.reason),
     ];
+    if let Some((undone, by)) = proposal.undoes.as_ref().zip(detail.requested_by.as_ref()) {
+        lines.push(format!("Undoes: {undone}, at the request of {by}"));
+    }
     if let Some(end) = proposal.expires_at {
         lines.extend(detail.approvals.iter().map(|progress| {
             let people = progress.escalation.approvers_in_words();

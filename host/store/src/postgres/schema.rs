@@ -20,6 +20,7 @@ const MIGRATIONS: [&str; VERSION] = [
     include_str!("../../../../schema/postgres/0006_configurations.sql"),
     include_str!("../../../../schema/postgres/0007_new_tables.sql"),
     include_str!("../../../../schema/postgres/0008_old_tables.sql"),
+    include_str!("../../../../schema/postgres/0009_lookups.sql"),
 ];
 
 /// Gates of 0.1 take this lock for every write, so it keeps them out too. The first key is "actd".

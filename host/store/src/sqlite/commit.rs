@@ -78,9 +78,9 @@ fn may_be_stored(connection: &Connection, change: &Change) -> Result<bool> {
         }
     }
     for Charge { account, amount, at, at_most, .. } in &change.charges {
-        if let Some(most) = at_most
-            && accounts::sum(&query(connection, accounts::TOTAL, &values![account, *at])?)?.0 + amount.0 > most.0
-        {
+        let Some(most) = at_most else { continue };
+        let total = accounts::total(account, *at, change.release.as_deref());
+        if accounts::sum(&query(connection, &total.sql, &total.values)?)?.0 + amount.0 > most.0 {
             return Ok(false);
         }
     }

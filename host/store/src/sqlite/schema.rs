@@ -21,6 +21,7 @@ const MIGRATIONS: [&str; VERSION] = [
     include_str!("../../../../schema/sqlite/0006_configurations.sql"),
     include_str!("../../../../schema/sqlite/0007_new_tables.sql"),
     include_str!("../../../../schema/sqlite/0008_old_tables.sql"),
+    include_str!("../../../../schema/sqlite/0009_lookups.sql"),
 ];
 
 /// "actd", in the file's header.

@@ -10,7 +10,7 @@ use actiond_core::text::Inert;
 use actiond_core::units::Timestamp;
 use anyhow::ensure;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::record::{self, Record};
 use crate::global::Global;
@@ -30,6 +30,10 @@ struct Trace {
     /// As last edited.
     params: Option<Value>,
     intent_hash: Option<Digest>,
+    /// The last that were judged, which are those that any approval and grant were for.
+    facts: Option<Map<String, Value>>,
+    facts_hash: Option<Digest>,
+    undoes: Option<String>,
     action_digest: Option<Digest>,
     /// Empty unless a grant was issued.
     authorised_by: Vec<Authority>,
@@ -122,13 +126,26 @@ impl Trace {
     fn add(&mut self, entry: Entry, content: Content) {
         self.state = entry.state();
         let event = entry.event();
-        if let Event::Proposed { intent_hash, .. } | Event::Edited { intent_hash } = event {
+        if let Event::Proposed { intent_hash, .. } | Event::Edited { intent_hash, .. } = event {
             self.summary = content.summary;
             self.params = content.params;
             self.intent_hash = Some(intent_hash);
         }
+        if let Event::Proposed { facts_hash, .. }
+        | Event::Edited { facts_hash, .. }
+        | Event::FactsChanged { facts_hash, .. } = event
+        {
+            self.facts = content.facts;
+            self.facts_hash = facts_hash;
+        }
         match event {
-            Event::Proposed { action, user, action_digest, rule, grant, .. } => {
+            Event::FactsChanged { rule, grant, .. } => {
+                self.approvals.clear();
+                self.authorised_by =
+                    Vec::from_iter(grant.map(|_| Authority { by: "policy".into(), rule, at: entry.at }));
+            }
+            Event::Proposed { action, user, action_digest, rule, grant, undoes, .. } => {
+                self.undoes = undoes;
                 if let Some(Actor::Agent(agent)) = Actor::parse(&entry.actor) {
                     self.agent = agent;
                 }
@@ -186,6 +203,13 @@ impl Trace {
             format_args!("{}{}", self.agent, self.user.as_ref().map(|it| format!(", for {it}")).unwrap_or_default()),
         );
         row("params", self.params.as_ref().map_or("removed by retention".into(), Value::to_string));
+        if let Some(hash) = self.facts_hash {
+            row("facts", self.facts.as_ref().map_or("removed by retention".into(), |facts| json!(facts).to_string()));
+            row("  sha256", hash);
+        }
+        if let Some(undone) = &self.undoes {
+            row("undoes", undone);
+        }
         let configurations: Vec<_> = self.timeline.iter().filter_map(|moment| moment.configuration).collect();
         for same in configurations.chunk_by(|a, b| a == b) {
             row("config", same[0]);

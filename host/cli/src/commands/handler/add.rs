@@ -117,6 +117,8 @@ fn show(plan: &Plan, package: &Package) -> anyhow::Result<()> {
     say!("\n{}", if plan.permits.is_empty() { "It may send nothing." } else { "It may send:" });
     render::permits(&plan.permits);
     section("Sensitive parameters, which approvers see only if they reveal them:", &plan.sensitive);
+    section("Facts, which are read for policy and approvers:", &plan.facts);
+    section("A reviewer can undo it with:", plan.undo.as_slice());
     section("Credentials:", &plan.credentials);
     let settings = document.get("settings").and_then(|it| it.as_table_like()).into_iter().flat_map(|it| it.iter());
     let settings =

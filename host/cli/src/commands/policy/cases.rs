@@ -41,6 +41,8 @@ struct Case {
     action: String,
     #[serde(default)]
     params: Map<String, Value>,
+    /// What the action's lookups would find. Give those that the policy reads.
+    facts: Option<Map<String, Value>>,
     /// The default is `agent`.
     agent: Option<String>,
     user: Option<String>,
@@ -66,6 +68,8 @@ struct Earlier {
     action: Option<String>,
     /// The default is the case's, if the action is too.
     params: Option<Map<String, Value>>,
+    /// The default is the case's, if the action is too.
+    facts: Option<Map<String, Value>>,
     /// The default is once.
     times: Option<usize>,
     /// The default is just before.
@@ -78,7 +82,7 @@ enum Expected {
     Allow,
     Escalate,
     Block,
-    /// The action's schema refuses it before policy is asked.
+    /// The action's schema, or a `require`, refuses it before policy is asked.
     Invalid,
 }
 
@@ -136,23 +140,34 @@ impl Case {
         };
         let now = self.now.unwrap_or_else(Timestamp::now);
         let own = if self.params.is_empty() { json!({}) } else { written["params"].clone() };
+        // A rule that reads a fact which the case leaves out then blocks, as it would if a lookup had not given it.
+        let none = Map::new();
+        let own_facts = written["facts"].as_object().filter(|_| self.facts.is_some()).unwrap_or(&none);
         let mut simulation = Simulation::new(&snapshot.policy, snapshot.settings.gate.history_window.0);
         let mut earlier: Vec<_> = self.after.iter().enumerate().collect();
         earlier.sort_by_key(|(_, earlier)| std::cmp::Reverse(earlier.ago));
-        for (index, Earlier { action, params, times, ago }) in earlier {
+        for (index, Earlier { action, params, facts, times, ago }) in earlier {
             let params = match (params, action) {
                 (Some(_), _) => written["after"][index]["params"].clone(),
                 (None, Some(action)) if *action != self.action => json!({}),
                 (None, _) => own.clone(),
             };
             ensure!(times.is_none_or(|times| times <= MOST_TIMES), "`times` is at most {MOST_TIMES}");
-            let trial = Trial::new(trial::manifest(snapshot, action.as_ref().unwrap_or(&self.action))?, params, &given);
+            let manifest = trial::manifest(snapshot, action.as_ref().unwrap_or(&self.action))?;
+            let facts = match facts {
+                Some(_) => written["after"][index]["facts"].as_object(),
+                None => Some(own_facts).filter(|_| manifest.action == self.action),
+            };
+            trial::check_fact_names(&manifest, facts)?;
+            let trial = Trial::new(manifest, params, facts, &given);
             let trial = trial.map_err(|why| anyhow!("in `after`: {why}"))?;
             for _ in 0..times.unwrap_or(1) {
                 simulation.propose(trial.question(ago.map_or(now, |ago| now - ago.0)), |_| true);
             }
         }
-        let (found, rule, told) = match Trial::new(trial::manifest(snapshot, &self.action)?, own, &given) {
+        let manifest = trial::manifest(snapshot, &self.action)?;
+        trial::check_fact_names(&manifest, Some(own_facts))?;
+        let (found, rule, told) = match Trial::new(manifest, own, Some(own_facts), &given) {
             Err(why) => (Expected::Invalid, None, format!("invalid: {why}")),
             Ok(trial) => {
                 let decision = simulation.propose(trial.question(now), |_| false);

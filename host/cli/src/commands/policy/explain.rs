@@ -3,6 +3,7 @@
 use actiond_core::policy::{Explanation, Simulation};
 use actiond_core::text::Inert;
 use actiond_core::units::Timestamp;
+use anyhow::Context;
 
 use super::trial::{self, Circumstances, Trial, in_short};
 use crate::client::{Client, Listener};
@@ -20,6 +21,9 @@ pub struct Args {
     /// All the parameters as JSON or @FILE
     #[arg(long, value_name = "JSON", conflicts_with = "fields")]
     params: Option<String>,
+    /// What the action's lookups would find, as JSON or @FILE
+    #[arg(long, value_name = "JSON")]
+    facts: Option<String>,
     #[arg(long, default_value = "agent")]
     agent: String,
     #[arg(long)]
@@ -31,6 +35,7 @@ pub struct Args {
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let is_id = args.subject.len() == 36 && args.subject.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
     let explanation: Explanation = if is_id {
+        anyhow::ensure!(args.facts.is_none(), "a proposal is explained with its own facts; remove --facts");
         Client::from_env(global, Listener::Review)?.get(&format!("/v1/proposals/{}/explanation", args.subject)).await?
     } else {
         let snapshot = trial::load(global, &[])?;
@@ -45,7 +50,13 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
             reason: args.reason.as_deref(),
             ..Default::default()
         };
-        let trial = Trial::new(manifest, params, &given)?;
+        let facts = args.facts.as_deref().map(read_json).transpose()?;
+        let facts = facts.as_ref().map(|facts| facts.as_object().context("--facts takes a JSON object")).transpose()?;
+        trial::check_fact_names(&manifest, facts)?;
+        if facts.is_none() && manifest.has_lookups() {
+            note!("Nothing is looked up here, so this is the mildest that the decision could be; add --facts.");
+        }
+        let trial = Trial::new(manifest, params, facts, &given)?;
         Simulation::new(&snapshot.policy, snapshot.settings.gate.history_window.0)
             .explain(trial.question(Timestamp::now()))
     };

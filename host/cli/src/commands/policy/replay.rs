@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use actiond_core::facts::Fact;
 use actiond_core::intent::Intent;
 use actiond_core::policy::{Decision, DecisionKind, Simulation};
 use actiond_core::proposal::State;
@@ -49,7 +50,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     while let Some(cursor) = after {
         let page: ProposalPage = client.get(&format!("/v1/proposals?limit=200&after={cursor}")).await?;
         after = page.next;
-        for ProposalDetail { proposal, first_decision, flags, session, .. } in page.proposals {
+        for ProposalDetail { proposal, first_decision, first_facts, facts_hash, flags, session, .. } in page.proposals {
             let is_whole = proposal.intent.params.is_object() && proposal.intent.sensitive_hash.is_none();
             let action = snapshot.action(&proposal.intent.action).filter(|_| is_whole);
             let (Some(was), Some(action)) = (first_decision, action) else {
@@ -57,12 +58,20 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
                 continue;
             };
             let manifest = action.manifest.clone();
+            let present = || proposal.facts.iter().map(|(name, fact)| (name.clone(), fact.value.clone())).collect();
+            let facts = trial::held(&manifest, facts_hash.map(|_| first_facts.unwrap_or_else(present)).as_ref());
+            let is_masked = |fact: &Fact| fact.is_sensitive && snapshot.policy.reads_fact(&manifest.action, &fact.name);
+            if manifest.facts.iter().any(is_masked) {
+                skipped += 1;
+                continue;
+            }
             // An edit may have changed the target too.
             let Intent { agent, user, .. } = &proposal.intent;
             let unedited = proposal
                 .proposed_params
                 .and_then(|params| manifest.accept("trial", agent, user.as_deref(), params, None).ok());
-            let trial = Trial { manifest, intent: unedited.map_or(proposal.intent, |it| it.intent), flags, session };
+            let trial =
+                Trial { manifest, intent: unedited.map_or(proposal.intent, |it| it.intent), flags, session, facts };
             // People are taken to decide as they did, and upstreams to refuse what they refused.
             let runs = |kind| match kind {
                 DecisionKind::Allow => proposal.state != State::Failed,
@@ -71,6 +80,11 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
                 }
                 DecisionKind::Block => false,
             };
+            // Without its facts, only a block that no fact could change is known.
+            if trial.facts.is_none() && simulation.turns_on_facts(trial.question(proposal.created_at)) {
+                skipped += 1;
+                continue;
+            }
             let would_be = simulation.propose(trial.question(proposal.created_at), runs);
             replayed += 1;
             if would_be.outcome != was.outcome {
@@ -115,6 +129,6 @@ fn show(changes: &[Change], replayed: usize, skipped: usize) {
         count => say!("warning: {count} that a person denied would now run unreviewed."),
     }
     if skipped > 0 {
-        say!("{skipped} were left out: they never reached policy, or their action or parameters are gone.");
+        say!("{skipped} were left out: they never reached policy, or their action, parameters or facts are gone.");
     }
 }

@@ -14,7 +14,7 @@ use actiond_core::proposal::Evidence;
 use actiond_core::text::suggestion;
 use actiond_core::units::Timestamp;
 use anyhow::Context;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::global::Global;
 
@@ -45,6 +45,8 @@ pub struct Trial {
     pub intent: Intent,
     pub flags: Vec<Flag>,
     pub session: Option<String>,
+    /// The held ones. `None` if they are not known.
+    pub facts: Option<Map<String, Value>>,
 }
 
 /// Who proposes, and what they say with it.
@@ -58,16 +60,49 @@ pub struct Circumstances<'a> {
 }
 
 impl Trial {
-    pub fn new(manifest: Arc<Manifest>, params: Value, given: &Circumstances) -> anyhow::Result<Self> {
-        let accepted = manifest.accept("trial", given.agent, given.user, params, None);
-        let intent = accepted.map_err(|errors| anyhow::anyhow!(FieldError::join(&errors)))?.intent;
-        let flags = canary::flags(given.reason, given.evidence, &intent.params);
-        Ok(Self { manifest, intent, flags, session: given.session.map(Into::into) })
+    /// An error says why the action would refuse it.
+    pub fn new(
+        manifest: Arc<Manifest>,
+        params: Value,
+        facts: Option<&Map<String, Value>>,
+        given: &Circumstances,
+    ) -> anyhow::Result<Self> {
+        let refusal = |errors: Vec<FieldError>| anyhow::anyhow!(FieldError::join(&errors));
+        let intent = manifest.accept("trial", given.agent, given.user, params, None).map_err(refusal)?.intent;
+        let flags = canary::flags(given.reason, given.evidence, &intent.params, facts.unwrap_or(&Map::new()));
+        if let Some(facts) = facts {
+            manifest.check_given_facts(&intent, facts).map_err(refusal)?;
+        }
+        let facts = held(&manifest, facts);
+        Ok(Self { manifest, intent, flags, facts, session: given.session.map(Into::into) })
     }
 
     pub fn question(&self, now: Timestamp) -> Question<'_> {
-        let Self { manifest, intent, flags, session } = self;
-        Question { intent, manifest, now, session: session.as_deref(), flags, history: History::default() }
+        let Self { manifest, intent, flags, session, facts } = self;
+        Question {
+            intent,
+            manifest,
+            now,
+            session: session.as_deref(),
+            flags,
+            history: History::default(),
+            facts: facts.as_ref(),
+        }
+    }
+}
+
+/// An action with no lookups is known to have no facts.
+pub fn held(manifest: &Manifest, facts: Option<&Map<String, Value>>) -> Option<Map<String, Value>> {
+    let held = facts.map(|facts| manifest.facts.pick(facts, |fact| fact.is_held));
+    held.or_else(|| (!manifest.has_lookups()).then(Map::new))
+}
+
+/// A misspelt fact would otherwise only be missing.
+pub fn check_fact_names(manifest: &Manifest, facts: Option<&Map<String, Value>>) -> anyhow::Result<()> {
+    let known = || manifest.facts.iter().map(|fact| fact.name.as_str());
+    match facts.into_iter().flat_map(Map::keys).find(|name| !known().any(|known| known == *name)) {
+        Some(name) => anyhow::bail!("`{}` has no fact `{name}`{}", manifest.action, suggestion(name, known())),
+        None => Ok(()),
     }
 }
 

@@ -18,7 +18,8 @@ pub const STAFF: [&str; 3] = ["ann", "bob", "cy"];
 pub const BASE_URL: &str = "https://api.test";
 
 /// Each action permits one write. `choose` leaves the handler a choice of two, and `once` cannot be repeated.
-pub const ACTIONS: [&str; 3] = ["fixed", "choose", "once"];
+/// `watched` has the fact `level`, and needs people when that is above zero.
+pub const ACTIONS: [&str; 5] = ["fixed", "choose", "once", "watched", "watched"];
 
 pub struct Configuration {
     policy: Policy,
@@ -45,6 +46,7 @@ impl Configuration {
             rule = [
                 {{ name = 'small', action = {ACTIONS:?}, when = 'params.amount <= {allowed_up_to}', decision = 'allow' }},
                 {{ name = 'huge', action = '*', when = 'params.amount > {blocked_above}', decision = 'block' }},
+                {{ name = 'high', action = 'watched', when = 'facts.level > 0', decision = 'escalate', quorum = {quorum} }},
             ]"
         );
         let mut policy = Policy::default();
@@ -66,6 +68,7 @@ impl Configuration {
             grant_ttl: Duration::from_secs(300),
             approval_ttl: Duration::from_secs(3600),
             lease: Duration::from_secs(15),
+            lookup: Duration::from_secs(10),
             history_window: Duration::ZERO,
             pending_per_agent: 100,
             queued_per_agent: 100,
@@ -74,8 +77,8 @@ impl Configuration {
     }
 
     /// How many people must approve, worked out without the policy engine. `None` is a block.
-    pub fn approvals_needed(&self, amount: i64) -> Option<usize> {
-        let needed = if amount <= self.allowed_up_to { 0 } else { self.quorum };
+    pub fn approvals_needed(&self, amount: i64, level: i64) -> Option<usize> {
+        let needed = if amount <= self.allowed_up_to && level == 0 { 0 } else { self.quorum };
         (amount <= self.blocked_above).then_some(needed)
     }
 }
@@ -86,7 +89,12 @@ fn action(name: &str, account: &str) -> Arc<Action> {
             "[[egress]]\nupstream = 'api'\nmethod = 'POST'\npath = '{path}'\ngroup = 'pay'\nform.amount = '{{{{ params.amount }}}}'\n"
         )
     };
-    let rules = if name == "fixed" { rule("/a") } else { rule("/a") + &rule("/b") };
+    let lookup = "[[lookup]]\nname = 'it'\nupstream = 'api'\npath = '/a'\n[facts.level]\nvalue = 'lookups.it.json'\n";
+    let rules = match name {
+        "fixed" => rule("/a"),
+        "watched" => rule("/a") + lookup,
+        _ => rule("/a") + &rule("/b"),
+    };
     let text = format!(
         "action = '{name}'\ndescription = ''\neffect = 'irreversible'\ncomponent = 'a.wasm'\nsha256 = '{}'\n\
          idempotent = {}\nparams.properties.amount.type = 'integer'\n{rules}",

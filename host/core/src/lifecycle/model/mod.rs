@@ -15,7 +15,7 @@ const STEPS: usize = 80;
 
 /// `ACTIOND_WORLDS` makes a longer run.
 fn run(edits_rows: bool) -> BTreeMap<&'static str, usize> {
-    let worlds = std::env::var("ACTIOND_WORLDS").map_or(250, |count| count.parse().unwrap());
+    let worlds = std::env::var("ACTIOND_WORLDS").map_or(400, |count| count.parse().unwrap());
     let configurations = Configuration::all();
     let mut seen = BTreeMap::new();
     for seed in 0..worlds {
@@ -41,6 +41,7 @@ fn assert_reached(seen: &BTreeMap<&str, usize>, kinds: &[&str]) {
 fn no_order_of_commands_and_crashes_gives_a_grant_without_authority_or_a_second_write() {
     let seen = run(false);
     assert_reached(&seen, &["grant by policy", "grant by a quorum", "retry", "repeated write", "write stopped"]);
+    assert_reached(&seen, &["grant on new facts", "asked again", "write on facts"]);
     assert_reached(&seen, &["succeeded", "failed", "unknown", "blocked", "denied", "expired", "cancelled"]);
 }
 

@@ -5,9 +5,10 @@ use serde_json::json;
 
 use super::configuration::STAFF;
 use crate::action::Action;
+use crate::facts::FactValues;
 use crate::lifecycle::{InMemoryRecords, StoredGrant};
 use crate::outcome::Attempt;
-use crate::proposal::{GrantFacts, Proposal, Review, ReviewKind, State};
+use crate::proposal::{NewestGrant, Proposal, Review, ReviewKind, State};
 use crate::scope::Permit;
 use crate::units::Timestamp;
 
@@ -22,12 +23,12 @@ pub fn edit(
 ) {
     let other = rng.choice(past).unwrap();
     let far_off = Timestamp(now.0 + 1_000_000);
-    match rng.u8(..10) {
+    match rng.u8(..11) {
         0 => row.state = rng.choice(State::ALL).unwrap(),
         1 => {
             row.intent.params = json!({ "amount": rng.i64(1..100) });
             row.intent_hash = row.intent.hash();
-            row.permits = Permit::of_intent(action, &row.intent, &row.id);
+            row.permits = Permit::of_intent(action, &row.intent, &Default::default(), &row.id);
         }
         2 => {
             row.escalations.iter_mut().for_each(|escalation| escalation.quorum = 0);
@@ -67,7 +68,7 @@ pub fn edit(
                 expires_at: far_off,
                 is_spent: false,
             });
-            row.grant = Some(GrantFacts {
+            row.grant = Some(NewestGrant {
                 id: id.clone(),
                 not_before: now,
                 expires_at: far_off,
@@ -78,6 +79,14 @@ pub fn edit(
             if row.state == State::Running {
                 row.attempts = vec![Attempt { grant_id: id, repeatable: true, ..Attempt::default() }];
                 row.due_at = Some(now);
+            }
+        }
+        8 => {
+            if let Some(facts) = &mut row.facts {
+                facts.values["level"] = rng.i64(0..3).into();
+                let forged = FactValues { by_name: facts.values.clone(), salt: None };
+                facts.hash = forged.hash(&action.manifest.facts);
+                facts.hash_of_all = forged.hash_of_all();
             }
         }
         _ => {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::configuration::{ACTIONS, BASE_URL, Configuration, STAFF};
 use super::oracle::Oracle;
@@ -11,14 +11,17 @@ use super::row_edits;
 use crate::authority::{VerifiedWork, WorkVerifier};
 use crate::digest::Digest;
 use crate::keys::SigningKey;
-use crate::lifecycle::{Advice, Command, Context, InMemoryRecords, Reply, Submission, apply, draft, restore};
+use crate::lifecycle::{
+    Advice, Approval, Command, Context, Edit, InMemoryRecords, Reply, Submission, apply, draft, restore,
+};
+use crate::lookup::{LookupWork, Reading};
 use crate::outcome::{Call, ErrorCode, Failure, WriteStatus};
 use crate::pause::{Pause, PauseScope};
 use crate::people::{Caller, Person, Reviewer};
 use crate::proposal::{Proposal, State};
-use crate::scope::{Answer, Request};
-use crate::units::Timestamp;
-use crate::work::{Run, Work};
+use crate::scope::{Answer, LookupRun, Request};
+use crate::units::{Size, Timestamp};
+use crate::work::{Abilities, Lease, Run, Work};
 
 const EXECUTOR: &str = "local";
 
@@ -35,6 +38,8 @@ pub struct World<'a> {
     configurations: &'a [Configuration],
     configuration: &'a Configuration,
     now: Timestamp,
+    /// The state of the target, which the action `watched` looks up.
+    level: i64,
     key: SigningKey,
     store: Store,
     backup: Store,
@@ -55,6 +60,7 @@ impl<'a> World<'a> {
             configurations,
             configuration: &configurations[0],
             now: Timestamp(1_000_000),
+            level: 0,
             key: SigningKey::hmac(&[7; 32]),
             store: Store::default(),
             backup: Store::default(),
@@ -69,6 +75,9 @@ impl<'a> World<'a> {
         let has_work = rows.iter().any(|row| !row.state.has_ended());
         if rows.is_empty() || self.rng.u8(..if has_work { 20 } else { 3 }) == 0 {
             return self.propose();
+        }
+        if self.rng.u8(..8) == 0 {
+            self.level = self.rng.choice([0, 0, 1, 2]).unwrap();
         }
         let row = self.rng.usize(rows.len().saturating_sub(2)..rows.len());
         match self.rng.u8(..40) {
@@ -100,8 +109,30 @@ impl<'a> World<'a> {
         };
         let proposal =
             draft(self.rng.u64(..).to_string(), &caller, submission, self.configuration.rules(), &self.key).unwrap();
-        if let Some((proposal, _)) = self.commit(proposal, Command::Submit { advice: Advice::NoObjection }) {
-            self.store.rows.push(proposal);
+        let submit = |reading| Command::Submit { advice: Advice::NoObjection, reading };
+        let mut submitted = self.commit(proposal.clone(), submit(None));
+        if let Some((_, Some(Reply::NeedsFacts(work)))) = &submitted {
+            submitted = self.commit(proposal, submit(self.look_up(work)));
+        }
+        self.store.rows.extend(submitted.map(|(proposal, _)| proposal));
+    }
+
+    fn look_up(&self, work: &LookupWork) -> Option<Reading> {
+        let action = self.configuration.actions.get(&work.intent.action);
+        let run = self.verifier.verify_lookup(work, action, &self.key.verifying_key(), self.now).unwrap();
+        Some(Reading { intent_hash: work.intent.hash(), at: self.now, outcome: Ok(self.read_target(run)) })
+    }
+
+    fn read_target(&self, mut run: LookupRun) -> Map<String, Value> {
+        assert_eq!(run.next_request().unwrap().unwrap().method, "GET");
+        run.answered(&Answer { status: 200, headers: Vec::new(), body: self.level.to_string().into() }).unwrap();
+        run.facts(Size::kib(1)).unwrap()
+    }
+
+    /// Gives the command again with a reading, if it asks for one.
+    fn run_with_facts(&mut self, row: usize, command: impl Fn(Option<Reading>) -> Command) {
+        if let Some(Reply::NeedsFacts(work)) = self.run(row, command(None)) {
+            self.run(row, command(self.look_up(&work)));
         }
     }
 
@@ -112,13 +143,17 @@ impl<'a> World<'a> {
 
     fn approve(&mut self, row: usize) {
         let params = (self.rng.u8(..8) == 0).then(|| json!({ "amount": self.rng.i64(1..100) }));
-        let command = Command::Approve {
-            reviewer: self.reviewer(),
-            intent_hash: self.store.rows[row].intent_hash,
-            note: None,
-            params,
-        };
-        self.run(row, command);
+        let reviewer = self.reviewer();
+        if self.rng.u8(..10) == 0 {
+            return self.run_with_facts(row, |reading| Command::Refresh { reviewer: reviewer.clone(), reading });
+        }
+        let intent_hash = self.store.rows[row].intent_hash;
+        let facts_hash = self.store.rows[row].facts_hash();
+        self.run_with_facts(row, |reading| {
+            let edit = params.clone().map(|params| Edit { params, reading });
+            let approval = Approval { intent_hash, facts_hash, note: None, edit };
+            Command::Approve { reviewer: reviewer.clone(), approval: approval.into() }
+        });
     }
 
     fn other_command(&mut self, row: usize) -> Command {
@@ -130,7 +165,10 @@ impl<'a> World<'a> {
                 Command::Resolve { reviewer: self.reviewer(), state: self.rng.choice(State::ALL).unwrap(), note: None }
             }
             3 => Command::MarkIncident { reviewer: self.reviewer(), note: Some("harm".into()) },
-            4 => Command::RenewLease { executor: EXECUTOR.into(), grant_id },
+            4 => Command::RenewLease {
+                executor: EXECUTOR.into(),
+                lease: Lease { proposal_id: String::new(), grant_id, facts_hold: false },
+            },
             5 => Command::EndIfIneligible,
             6 => Command::AddEscalations,
             _ => Command::MeetDeadline,
@@ -165,21 +203,39 @@ impl<'a> World<'a> {
 
     fn claim(&mut self, row: usize) {
         let Some(Reply::Work(work)) =
-            self.run(row, Command::Claim { executor: EXECUTOR.into(), abilities: crate::work::Abilities::ALL })
+            self.run(row, Command::Claim { executor: EXECUTOR.into(), abilities: Abilities::ALL, is_at_once: false })
         else {
             return;
         };
-        let run = self.attempt(&work);
+        let run = self.attempt(row, &work);
         if self.rng.u8(..6) > 0 {
-            let report = Command::Report { executor: EXECUTOR.into(), grant_id: work.lease.grant_id, run: run.into() };
+            let report = Command::Report {
+                executor: EXECUTOR.into(),
+                grant_id: work.lease.grant_id,
+                run: run.into(),
+                advice: Advice::NoObjection,
+            };
             self.reports.push((work.lease.proposal_id, report));
         }
     }
 
-    fn attempt(&mut self, work: &Work) -> Run {
+    fn attempt(&mut self, row: usize, work: &Work) -> Run {
         let action = self.configuration.actions.get(&work.intent.action);
         match self.verifier.verify(work, action, &self.key.verifying_key(), self.now) {
-            Ok(verified) => self.run_handler(verified),
+            Ok(mut verified) => {
+                if let Some(lookups) = verified.due_lookups() {
+                    self.oracle.note_reading(verified.grant(), self.level);
+                    if let Err(found) = verified.take_facts(self.read_target(lookups)) {
+                        return Run {
+                            facts: Some(found),
+                            ..Run::never_started(Failure::new(ErrorCode::FactsChanged, ""))
+                        };
+                    }
+                    let lease = Lease { facts_hold: true, ..work.lease.clone() };
+                    self.run(row, Command::RenewLease { executor: EXECUTOR.into(), lease });
+                }
+                self.run_handler(verified)
+            }
             Err(error) => {
                 self.oracle.seen.insert("grant refused by the executor");
                 Run::never_started(error.into())

@@ -19,7 +19,9 @@ pub(in crate::inbox) async fn approve(State(server): State<Arc<Server>>, Id(id):
     let Submission(visitor, fields) = form;
     let nesting = server.gate.snapshot().settings.limits.nesting;
     let params = fields.get("params").map(|params| requests::parse(params.as_bytes(), nesting - 1)).transpose()?;
-    let request = Approve { intent_hash: fields.parse("intent_hash")?, note: fields.note(), params: params.clone() };
+    let facts_hash = fields.get("facts_hash").map(|_| fields.parse("facts_hash")).transpose()?;
+    let request =
+        Approve { intent_hash: fields.parse("intent_hash")?, facts_hash, note: fields.note(), params: params.clone() };
     let outcome = server.gate.approve(visitor.reviewer.clone(), id.clone(), request).await;
     match (outcome, params) {
         (Err(refusal), Some(params)) if !refusal.is_fault() => {
@@ -32,6 +34,19 @@ pub(in crate::inbox) async fn approve(State(server): State<Arc<Server>>, Id(id):
 pub(in crate::inbox) async fn deny(State(server): State<Arc<Server>>, Id(id): Id, form: Submission) -> Answer {
     let Submission(visitor, fields) = form;
     let outcome = server.gate.deny(visitor.reviewer.clone(), id.clone(), Deny { note: fields.note() }).await;
+    conclude(&server, &visitor, &id, &fields, outcome).await
+}
+
+pub(in crate::inbox) async fn refresh(State(server): State<Arc<Server>>, Id(id): Id, form: Submission) -> Answer {
+    let Submission(visitor, fields) = form;
+    let outcome = server.gate.refresh(visitor.reviewer.clone(), id.clone()).await;
+    conclude(&server, &visitor, &id, &fields, outcome).await
+}
+
+/// It leads to the page of the new proposal.
+pub(in crate::inbox) async fn undo(State(server): State<Arc<Server>>, Id(id): Id, form: Submission) -> Answer {
+    let Submission(visitor, fields) = form;
+    let outcome = server.gate.undo(visitor.reviewer.clone(), id.clone()).await;
     conclude(&server, &visitor, &id, &fields, outcome).await
 }
 
@@ -58,7 +73,7 @@ async fn conclude(
     outcome: Result<Proposal, Refusal>,
 ) -> Answer {
     match outcome {
-        Ok(_) => Ok(visitor.site.redirect(&format!("/proposals/{id}"))),
+        Ok(proposal) => Ok(visitor.site.redirect(&format!("/proposals/{}", proposal.id))),
         Err(fault) if fault.is_fault() => Err(fault.into()),
         Err(refusal) => page(server, visitor, id, Some(RefusedDecision { refusal, note: fields.text("note") })).await,
     }

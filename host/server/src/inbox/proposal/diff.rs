@@ -1,4 +1,4 @@
-//! What an edit changes.
+//! The difference between two values, word by word.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -18,13 +18,13 @@ pub(super) fn table(before: &Value, after: &Value) -> Markup {
     html! {
         dl.params {
             @for name in names.into_iter().filter(|name| before.get(name) != after.get(name)) {
-                div { dt { code { (inert(name)) } } dd.diff { (change(before.get(name), after.get(name))) } }
+                div { dt { code { (inert(name)) } } dd.diff { (sides(["was", "now"], before.get(name), after.get(name))) } }
             }
         }
     }
 }
 
-fn change(before: Option<&Value>, after: Option<&Value>) -> Markup {
+pub(super) fn sides([earlier, later]: [&str; 2], before: Option<&Value>, after: Option<&Value>) -> Markup {
     let both_text = [before, after].into_iter().flatten().all(Value::is_string);
     let show = |value: Option<&Value>| match value {
         Some(Value::String(text)) if both_text => text.clone(),
@@ -47,7 +47,7 @@ fn change(before: Option<&Value>, after: Option<&Value>) -> Markup {
         }
     };
     html! {
-        @if before.is_some() { div.before { span.sign { "was" } bdi { (side(ChangeTag::Delete)) } } }
-        div.after { span.sign { "now" } @if after.is_some() { bdi { (side(ChangeTag::Insert)) } } @else { em { "left out" } } }
+        @if before.is_some() { div.before { span.sign { (earlier) } bdi { (side(ChangeTag::Delete)) } } }
+        div.after { span.sign { (later) } @if after.is_some() { bdi { (side(ChangeTag::Insert)) } } @else { em { "left out" } } }
     }
 }

@@ -10,6 +10,7 @@ use actiond_core::json;
 use actiond_core::lifecycle::editable;
 use actiond_core::params::FieldError;
 use actiond_core::proposal::Proposal;
+use actiond_gate::views::{Progress, ProposalDetail};
 use actiond_gate::{Code, Refusal};
 use axum::extract::State as Shared;
 use axum::response::{IntoResponse, Response};
@@ -17,7 +18,7 @@ use maud::{Markup, html};
 use serde_json::{Map, Value};
 
 use super::page::{RefusedDecision, page, permits_title};
-use super::{diff, panel};
+use super::{diff, facts, panel};
 use crate::Server;
 use crate::extract::Id;
 use crate::inbox::form::{Fields, Submission, hidden, note_box};
@@ -59,8 +60,8 @@ pub(in crate::inbox) async fn preview(Shared(server): Shared<Arc<Server>>, Id(id
     if typed.get("revise").is_some() {
         return Ok(editor.form(&visitor, &typed, None));
     }
-    Ok(match editor.edited(&server, &typed).await {
-        Ok(edited) => editor.preview(&visitor, &typed, &edited, None),
+    Ok(match editor.edited(&server, &visitor, &typed).await {
+        Ok(edited) => editor.preview(&visitor, &typed, &server.gate.detail(edited), None),
         Err(refusal) => (status_of(refusal.code), editor.form(&visitor, &typed, Some(&refusal))).into_response(),
     })
 }
@@ -68,20 +69,28 @@ pub(in crate::inbox) async fn preview(Shared(server): Shared<Arc<Server>>, Id(id
 /// For an edit that was approved and refused. The proposal's own page would offer to approve the
 /// original, so the edit is shown again while it can stand, and is otherwise plainly dropped.
 pub(super) async fn after_refusal(
-    server: &Server,
+    server: &Arc<Server>,
     visitor: &Visitor,
     id: &str,
     typed: &Fields,
     params: Value,
     mut refusal: Refusal,
 ) -> Answer {
+    let wanted = params.clone();
     if let Ok(editor) = Editor::open(server, visitor, id, Some(typed.parse("intent_hash")?)).await
-        && let Ok(edited) = server.gate.preview_edit(editor.proposal.clone(), params).await
+        && let Ok(edited) = server.gate.preview_edit(visitor.reviewer.clone(), editor.proposal.clone(), params).await
     {
-        return Ok((status_of(refusal.code), editor.preview(visitor, typed, &edited, Some(&refusal))).into_response());
+        return Ok((
+            status_of(refusal.code),
+            editor.preview(visitor, typed, &server.gate.detail(edited), Some(&refusal)),
+        )
+            .into_response());
     }
-    refusal.detail =
-        format!("{} Your edit was dropped, and this page shows the proposal without it", sentence(&refusal.detail));
+    let is_saved = refusal.code == Code::FactsChanged && server.gate.find(id).await?.intent.params == wanted;
+    if !is_saved {
+        let dropped = "Your edit was dropped, and this page shows the proposal without it";
+        refusal.detail = format!("{} {dropped}", sentence(&refusal.detail));
+    }
     page(server, visitor, id, Some(RefusedDecision { refusal, note: "" })).await
 }
 
@@ -114,14 +123,14 @@ impl Editor {
         fields
     }
 
-    async fn edited(&self, server: &Server, typed: &Fields) -> Result<Proposal, Refusal> {
+    async fn edited(&self, server: &Arc<Server>, visitor: &Visitor, typed: &Fields) -> Result<Proposal, Refusal> {
         let snapshot = server.gate.snapshot();
         let mut params = Map::new();
         for field in self.fields() {
             let value = field.read(typed, snapshot.settings.limits.nesting).map_err(|it| Refusal::invalid(vec![it]))?;
             params.extend(value.map(|value| (field.name.to_owned(), value)));
         }
-        let edited = server.gate.preview_edit(self.proposal.clone(), params.into()).await?;
+        let edited = server.gate.preview_edit(visitor.reviewer.clone(), self.proposal.clone(), params.into()).await?;
         if edited.intent == self.proposal.intent {
             return Err(Refusal::new(Code::InvalidParams, "nothing is changed"));
         }
@@ -155,8 +164,16 @@ impl Editor {
         visitor.page("Queue", "Edit", content)
     }
 
-    fn preview(&self, visitor: &Visitor, typed: &Fields, edited: &Proposal, refusal: Option<&Refusal>) -> Response {
+    fn preview(
+        &self,
+        visitor: &Visitor,
+        typed: &Fields,
+        detail: &ProposalDetail,
+        refusal: Option<&Refusal>,
+    ) -> Response {
+        let edited = &detail.proposal;
         let fields = html! {
+            @if let Some(hash) = detail.facts_hash { (hidden("facts_hash", hash)) }
             (hidden("intent_hash", self.proposal.intent_hash))
             (hidden("params", json::canonical(&edited.intent.params)))
             @for field in self.fields() { (hidden(&field.key, field.text(typed))) }
@@ -171,8 +188,8 @@ impl Editor {
         };
         let decision = html! {
             p { strong { (inert(&edited.summary)) } }
-            @if edited.escalations.is_empty() { p { "Policy would allow this as it is, so your approval is enough." } }
-            @for escalation in &edited.escalations {
+            @if detail.approvals.is_empty() { p { "Policy would allow this as it is, so your approval is enough." } }
+            @for Progress { escalation, .. } in &detail.approvals {
                 (panel::ground(&escalation.reason, escalation.rule.as_deref(), None))
                 p.small {
                     "Needs " (escalation.quorum) " from "
@@ -191,7 +208,8 @@ impl Editor {
             div.columns {
                 div.stack {
                     (card("Your change", diff::table(&self.proposal.intent.params, &edited.intent.params)))
-                    (card(permits_title(true), permits::list(&edited.permits)))
+                    (facts::cards(detail, html! {}))
+                    (card(permits_title(true), permits::list(&detail.permits)))
                 }
                 div.stack.side { section.card.decision { h2 { "Your decision" } (decision) } }
             }

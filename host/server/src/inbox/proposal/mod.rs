@@ -3,6 +3,7 @@
 pub(super) mod decide;
 mod diff;
 pub(super) mod edit;
+mod facts;
 pub(super) mod page;
 mod panel;
 mod params;

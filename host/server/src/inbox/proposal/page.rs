@@ -11,7 +11,7 @@ use axum::extract::State as Shared;
 use axum::response::IntoResponse;
 use maud::{Markup, html};
 
-use super::{diff, panel, params, timeline};
+use super::{diff, facts, panel, params, timeline};
 use crate::Server;
 use crate::extract::Id;
 use crate::inbox::text::{self, inert, marked};
@@ -42,6 +42,11 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
     let section = if is_pending || proposal.state == State::Unknown { "Queue" } else { "History" };
     let mut pauses = if proposal.state.has_ended() { Vec::new() } else { server.gate.pauses().await? };
     pauses.retain(|pause| pauses::covers(pause, &proposal.intent));
+    let undo = if detail.undo.is_some() { server.gate.standing_undo(&proposal).await? } else { None };
+    let may_refresh = is_pending && detail.facts_hash.is_some() && visitor.reviewer.check_may_deny(&proposal).is_ok();
+    let refresh = html! {
+        @if may_refresh { (visitor.form(&format!("/proposals/{}/refresh", proposal.id), html! { button.slim { "Read again" } })) }
+    };
     let note = refused.as_ref().map_or("", |refused| refused.note);
     let content = html! {
         @if let Some(RefusedDecision { refusal, note }) = &refused {
@@ -58,6 +63,12 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
             data-source=(visitor.site.proposal(&proposal.id)) {
             (header(visitor, &proposal, next.as_deref()))
             (pauses::notices(visitor, &pauses))
+            @if let Some(undoes) = &proposal.origin.undoes {
+                (notice(Tone::Info, html! {
+                    strong { (inert(&undoes.by)) } " asked for this, to undo "
+                    a href=(visitor.site.proposal(&undoes.proposal_id)) { "an earlier proposal" } "."
+                }))
+            }
             (warnings(&proposal, &detail))
             @if is_pending && snapshot.action_of(&proposal).is_none() {
                 (notice(Tone::Warn, "The action has changed since this was proposed, so it can no longer run."))
@@ -65,6 +76,7 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
             div.columns {
                 div.stack {
                     (outcome(&detail, proposal.remarks.unfinished.as_deref()))
+                    (facts::cards(&detail, refresh))
                     (params::card(visitor, &proposal, &detail, &snapshot))
                     @if let Some(original) = &proposal.proposed_params {
                         (card("Changed by an approver", diff::table(original, &proposal.intent.params)))
@@ -72,12 +84,13 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
                     @if is_pending || !detail.permits.is_empty() {
                         (card(permits_title(is_pending), permits::list(&detail.permits)))
                     }
-                    (agents_word(&detail))
+                    @if proposal.origin.undoes.is_none() { (agents_word(&detail)) }
                     (timeline::card(&proposal, &entries))
                 }
                 div.stack.side {
-                    section.card.about { h2 { "Details" } (facts(&proposal)) }
+                    section.card.about { h2 { "Details" } (details(&proposal)) }
                     (panel::card(visitor, &proposal, &detail, &snapshot, note))
+                    (panel::undo(visitor, &proposal, &detail, undo))
                 }
             }
         }
@@ -140,7 +153,7 @@ fn warnings(proposal: &Proposal, detail: &ProposalDetail) -> Markup {
     }
 }
 
-fn facts(proposal: &Proposal) -> Markup {
+fn details(proposal: &Proposal) -> Markup {
     let intent = &proposal.intent;
     html! {
         dl.facts {

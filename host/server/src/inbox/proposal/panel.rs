@@ -7,9 +7,9 @@ use actiond_gate::views::{Progress, ProposalDetail, success};
 use maud::{Markup, html};
 
 use crate::inbox::form::{hidden, note_box};
-use crate::inbox::text::inert;
+use crate::inbox::text::{inert, value};
 use crate::inbox::visitor::Visitor;
-use crate::inbox::widgets::{Tone, approvers, names, notice, sentence};
+use crate::inbox::widgets::{Tone, approvers, names, notice, sentence, state_badge};
 
 pub(super) fn card(
     visitor: &Visitor,
@@ -102,6 +102,7 @@ fn decide(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDetail, note:
         @if let Some(refusal) = &bar { (barred(refusal)) }
         @if has_approved { (notice(Tone::Good, "You have approved this. It waits for someone else.")) }
         (hidden("intent_hash", proposal.intent_hash))
+        @if let Some(hash) = detail.facts_hash { (hidden("facts_hash", hash)) }
         (note_box("Note to the agent (optional)", note))
         div.choices {
             button.deny data-key="d" { "Deny" }
@@ -132,6 +133,33 @@ fn resolve(visitor: &Visitor, proposal: &Proposal, note: &str) -> Markup {
             Err(refusal) => (barred(&refusal)),
         }
     }
+}
+
+/// `standing` is the id and state of an undo that is open or has succeeded.
+pub(super) fn undo(
+    visitor: &Visitor,
+    proposal: &Proposal,
+    detail: &ProposalDetail,
+    standing: Option<(String, State)>,
+) -> Markup {
+    let content = match (standing, &detail.undo, &proposal.remarks.on_undo) {
+        (Some((id, state)), ..) => {
+            html! { p { a href=(visitor.site.proposal(&id)) { "Its undo" } " " (state_badge(state)) } }
+        }
+        (None, Some(offer), _) => html! {
+            p { "This proposes " code { (inert(&offer.action)) } " for the same agent. If policy allows that, it runs at once." }
+            (value(&offer.params))
+            @match visitor.reviewer.check_may_approve(proposal) {
+                Ok(()) => (visitor.form(&format!("/proposals/{}/undo", proposal.id), html! { button { "Propose the undo" } })),
+                Err(refusal) => (barred(&refusal)),
+            }
+        },
+        (None, None, Some(why)) if proposal.state == State::Succeeded => {
+            html! { p.quiet { "It cannot be undone: " (inert(&sentence(why))) } }
+        }
+        _ => return html! {},
+    };
+    html! { section #undo .card { h2 { "Undo" } (content) } }
 }
 
 fn incident(visitor: &Visitor, proposal: &Proposal) -> Markup {

@@ -32,7 +32,7 @@ pub(super) fn card(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDeta
     }
     let params = &proposal.intent.params;
     let Some(fields) = params.as_object().filter(|fields| !fields.is_empty()) else {
-        return widgets::card("Parameters", value(params));
+        return widgets::card("Parameters", html! { (value(params)) (reveal_button(visitor, proposal)) });
     };
     let action = snapshot.action_of(proposal);
     let rules = proposal.escalations.iter().filter_map(|escalation| escalation.rule.as_deref());
@@ -63,11 +63,17 @@ pub(super) fn card(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDeta
                 }
             }
         }
-        @if proposal.sealed.is_some() && visitor.reviewer.check_may_deny(proposal).is_ok() {
-            (visitor.form(&format!("/proposals/{}/reveal", proposal.id), html! { button.slim { "Reveal sensitive values" } }))
-        }
+        (reveal_button(visitor, proposal))
     };
     widgets::card("Parameters", content)
+}
+
+fn reveal_button(visitor: &Visitor, proposal: &Proposal) -> Markup {
+    html! {
+        @if proposal.has_sealed_values() && visitor.reviewer.check_may_deny(proposal).is_ok() {
+            (visitor.form(&format!("/proposals/{}/reveal", proposal.id), html! { button.slim { "Reveal sensitive values" } }))
+        }
+    }
 }
 
 fn is_suspicious(value: &Value) -> bool {

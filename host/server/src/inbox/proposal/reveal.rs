@@ -1,4 +1,4 @@
-//! Shows a proposal's sensitive parameters to someone who may decide it.
+//! Shows a proposal's sensitive parameters and facts to someone who may decide it.
 
 use std::sync::Arc;
 
@@ -29,10 +29,10 @@ pub(in crate::inbox) async fn show(State(server): State<Arc<Server>>, Id(id): Id
     };
     let content = html! {
         div.narrow.stack {
-            (heading("Sensitive parameters", "That you have seen them is on record."))
+            (heading("Sensitive values", "That you have seen them is on record."))
             (card("Values", values))
             div.choices { a.button href=(visitor.site.proposal(&id)) { "Back to the proposal" } }
         }
     };
-    Ok(visitor.page("Queue", "Sensitive parameters", content))
+    Ok(visitor.page("Queue", "Sensitive values", content))
 }

@@ -1,7 +1,7 @@
 //! Who did what to a proposal, and which calls were made, as the audit chain has it.
 
 use actiond_core::audit::{Actor, Content, Entry, Event};
-use actiond_core::outcome::{Attempt, Call, WriteStatus};
+use actiond_core::outcome::{Attempt, Call, ErrorCode, WriteStatus};
 use actiond_core::proposal::{Proposal, State};
 use maud::{Markup, html};
 
@@ -28,11 +28,27 @@ fn in_words(entry: &Entry) -> (Tone, String) {
         (Event::Proposed { .. }, _) => (Tone::Info, "proposed it, and policy allowed it".into()),
         (Event::Approved { .. }, _) => (Tone::Good, "approved".into()),
         (Event::Denied { .. }, _) => (Tone::Bad, "denied".into()),
-        (Event::Revealed { .. }, _) => (Tone::Info, "looked at the sensitive parameters".into()),
+        (Event::Revealed { .. }, _) => (Tone::Info, "looked at the sensitive values".into()),
         (Event::Edited { .. }, _) => (Tone::Info, "changed the parameters".into()),
         (Event::Resolved { .. }, Some(State::Succeeded)) => (Tone::Good, "found that it had happened".into()),
         (Event::Resolved { .. }, _) => (Tone::Bad, "found that it had not happened".into()),
         (Event::Claimed { attempt, .. }, _) => (Tone::Neutral, format!("began attempt {attempt}")),
+        (Event::Reported(end), Some(State::Running)) if end.attempt_code == Some(ErrorCode::FactsChanged) => {
+            (Tone::Warn, "found that the target had changed".into())
+        }
+        (Event::FactsRead { .. }, _) => (Tone::Neutral, "had the facts read again, and they held".into()),
+        (Event::FactsChanged { .. }, _) if entry.actor != Actor::Gate.to_string() => {
+            (Tone::Warn, "had the facts read again, and they had changed".into())
+        }
+        (Event::FactsChanged { .. }, Some(State::Pending)) => {
+            (Tone::Warn, "judged the new facts, and sent it to people".into())
+        }
+        (Event::FactsChanged { .. }, Some(State::Approved)) => {
+            (Tone::Info, "judged the new facts, and policy allowed it".into())
+        }
+        (Event::FactsChanged { .. }, _) => (Tone::Warn, "judged the new facts".into()),
+        (Event::EditPreviewed { .. }, _) => (Tone::Neutral, "had the facts read for an edit".into()),
+        (Event::UndoRequested, _) => (Tone::Info, "asked for it to be undone".into()),
         (Event::Reported(end) | Event::ReportedLate(end), Some(State::Approved)) => {
             (Tone::Warn, format!("ended attempt {}, to try again", end.attempt))
         }
@@ -84,7 +100,7 @@ fn step(proposal: &Proposal, entry: &Entry, content: &Content) -> Markup {
 fn calls(attempt: &Attempt) -> Markup {
     html! {
         @for call in &attempt.calls { (self::call(call)) }
-        @if attempt.calls.is_empty() { p.quiet { "It sent nothing." } }
+        @if attempt.calls.is_empty() { p.quiet { (if attempt.met_new_facts() { "It wrote nothing." } else { "It sent nothing." }) } }
         @if let Some(error) = &attempt.error { p.said { (inert(&error.message)) } }
         @if !attempt.logs.is_empty() { (untrusted("The handler's output", inert(&attempt.logs))) }
     }

@@ -1,7 +1,7 @@
 //! A message as Block Kit. All but the gate's own words is `plain_text`, so nothing in it can mention
 //! anyone, link anywhere or style itself.
 
-use actiond_gate::views::ProposalView;
+use actiond_gate::views::ProposalDetail;
 use serde_json::{Value, json};
 
 use crate::notify::message::Message;
@@ -21,14 +21,14 @@ pub(super) struct Card<'a> {
     pub message: Message,
     pub link: &'a str,
     /// The proposal, if it can be decided from here.
-    pub decidable: Option<&'a ProposalView>,
+    pub decidable: Option<&'a ProposalDetail>,
 }
 
 impl Card<'_> {
     /// What a phone's notification shows. Slack reads it as markup, so it has none of the agent's text.
     pub fn notification(&self) -> String {
         match self.decidable {
-            Some(proposal) => format!("{}: {}", self.message.headline, proposal.intent.action),
+            Some(detail) => format!("{}: {}", self.message.headline, detail.proposal.intent.action),
             None => self.message.headline.clone(),
         }
     }
@@ -70,9 +70,10 @@ impl Card<'_> {
 
     fn buttons(&self, is_whole: bool) -> Vec<Value> {
         let mut buttons = Vec::new();
-        if let Some(proposal) = self.decidable {
-            // The hash binds the click to what this card showed, whatever has been edited since.
-            let value = format!("{} {}", proposal.proposal_id, proposal.intent_hash);
+        if let Some(ProposalDetail { proposal, facts_hash, .. }) = self.decidable {
+            // The hashes bind the click to what this card showed, whatever has been edited or has changed since.
+            let facts_hash = facts_hash.map(|hash| format!(" {hash}")).unwrap_or_default();
+            let value = format!("{} {}{facts_hash}", proposal.proposal_id, proposal.intent_hash);
             let button = |id, label, style| json!({ "type": "button", "action_id": id, "text": plain(label), "style": style, "value": value });
             // Nobody approves what they were not shown.
             buttons.extend(is_whole.then(|| button(APPROVE, "Approve", "primary")));

@@ -25,6 +25,7 @@ struct Click<'a> {
     ts: &'a str,
     proposal_id: &'a str,
     intent_hash: &'a str,
+    facts_hash: Option<&'a str>,
 }
 
 impl<'a> Click<'a> {
@@ -32,7 +33,7 @@ impl<'a> Click<'a> {
     fn read(payload: &'a Value) -> Option<Self> {
         let text = |pointer| payload.pointer(pointer)?.as_str();
         let button = text("/actions/0/action_id").filter(|id| [APPROVE, DENY].contains(id))?;
-        let (proposal_id, intent_hash) = text("/actions/0/value")?.split_once(' ')?;
+        let mut value = text("/actions/0/value")?.splitn(3, ' ');
         let user = text("/user/id")?;
         let channel = text("/container/channel_id")?;
         let ts = text("/container/message_ts")?;
@@ -41,8 +42,9 @@ impl<'a> Click<'a> {
             user,
             channel,
             ts,
-            proposal_id,
-            intent_hash,
+            proposal_id: value.next()?,
+            intent_hash: value.next()?,
+            facts_hash: value.next(),
         })
     }
 }
@@ -75,8 +77,10 @@ impl Server {
         if !click.approves {
             return self.gate.deny(reviewer, id, Deny { note: None }).await.map(drop);
         }
-        let intent_hash = click.intent_hash.parse().map_err(|why| Refusal::new(Code::InvalidRequest, why))?;
-        self.gate.approve(reviewer, id, Approve { intent_hash, note: None, params: None }).await.map(drop)
+        let parse = |hash: &str| hash.parse().map_err(|why| Refusal::new(Code::InvalidRequest, why));
+        let intent_hash = parse(click.intent_hash)?;
+        let facts_hash = click.facts_hash.map(parse).transpose()?;
+        self.gate.approve(reviewer, id, Approve { intent_hash, facts_hash, note: None, params: None }).await.map(drop)
     }
 
     fn slack_reviewer(&self, user: &str) -> Result<Reviewer, Refusal> {

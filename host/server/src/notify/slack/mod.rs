@@ -31,8 +31,7 @@ pub(super) async fn send(
     let is_card = is_update || notification.topic() == Some(Topic::Escalated);
     let decidable =
         notification.proposal.as_ref().filter(|_| is_card && notification.is_pending() && channel.app_secret.is_some());
-    let mut card =
-        Card { message: notification.message(), link: &notification.link, decidable: decidable.map(|it| &it.proposal) };
+    let mut card = Card { message: notification.message(), link: &notification.link, decidable };
     let mut places = notification.cards.iter().filter_map(|receipt| receipt.split_once(' '));
     if is_update {
         for (channel, ts) in places {

@@ -1,0 +1,224 @@
+//! An action's lookups: fully bound reads, which the executor makes by itself.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::error::{BindError, Mismatch};
+use super::fields::Lists;
+use super::message::{Admitted, Answer};
+use super::request::Parsed;
+use super::response::response_type;
+use super::rule::Rule;
+use super::rule_file::RuleFile;
+use super::rule_reader::read_lookup_rule;
+use crate::action::Action;
+use crate::digest::Digest;
+use crate::expr::{Reader, Types, Vars, is_identifier};
+use crate::intent::Intent;
+use crate::json;
+use crate::lookup::{LookupFailure, LookupOutcome};
+use crate::masking::Masking;
+use crate::sent::SentWrite;
+use crate::source::Fault;
+use crate::units::Size;
+
+/// A read that the executor makes when the action is proposed, and again before it runs.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LookupFile {
+    /// Facts and later lookups see its answer as `lookups.NAME`.
+    name: String,
+    /// An `[upstreams.NAME]` of the settings.
+    upstream: String,
+    /// The default is GET.
+    method: Option<String>,
+    /// Below the upstream's base path.
+    path: String,
+    query: Option<Value>,
+    form: Option<Value>,
+    #[expect(dead_code, reason = "read from the JSON form of the file")]
+    json: Option<Value>,
+    #[expect(dead_code, reason = "read from the JSON form of the file")]
+    body: Option<String>,
+    /// How `query` and `form` write a list of plain values.
+    lists: Option<Lists>,
+    headers: Option<Map<String, Value>>,
+    /// Marks a request that changes nothing although its method could.
+    #[serde(default)]
+    reads: bool,
+    /// An expression that must be true for it to be sent.
+    when: Option<String>,
+    /// An expression on `response` that is true when the upstream refused the request.
+    refused_when: Option<String>,
+    /// Statuses, besides 2xx, whose answers are facts rather than failures.
+    #[serde(default)]
+    statuses: Vec<u16>,
+}
+
+#[derive(Debug)]
+pub struct Lookup {
+    pub name: String,
+    pub rule: Rule,
+    pub(super) statuses: Vec<u16>,
+}
+
+/// The lookups, and `types` with all their answers. `manifest` is the whole file as JSON.
+pub(crate) fn read_lookups(
+    files: &[LookupFile],
+    manifest: &Value,
+    reader: &mut Reader,
+    types: &Types,
+) -> Result<(Vec<Lookup>, Types), Fault> {
+    let mut lookups: Vec<Lookup> = Vec::new();
+    for (index, file) in files.iter().enumerate() {
+        let rule = read_lookup_rule(&file.as_rule(), index, manifest, reader, &types_after(&files[..index], types))?;
+        let faults = [
+            (!is_identifier(&file.name), "a lookup's `name` takes letters, digits and `_`, starting with a letter"),
+            (lookups.iter().any(|earlier| earlier.name == file.name), "an earlier lookup has this `name`"),
+            (
+                rule.writes,
+                "a lookup runs before anyone has approved, so it must be a read; if this changes nothing, set `reads = true`",
+            ),
+            (rule.has_wildcard(), "no handler fills a lookup in, so it cannot use wildcards"),
+            (file.statuses.iter().any(|status| !(200..600).contains(status)), "`statuses` are from 200 to 599"),
+        ];
+        if let Some((_, why)) = faults.into_iter().find(|(applies, _)| *applies) {
+            return Err(rule.place.fault(why));
+        }
+        lookups.push(Lookup { name: file.name.clone(), rule, statuses: file.statuses.clone() });
+    }
+    Ok((lookups, types_after(files, types)))
+}
+
+fn types_after(files: &[LookupFile], types: &Types) -> Types {
+    types.clone().with("lookups", Types::table(files.iter().map(|file| (file.name.as_str(), response_type()))))
+}
+
+impl LookupFile {
+    fn as_rule(&self) -> RuleFile {
+        RuleFile {
+            upstream: self.upstream.clone(),
+            method: self.method.clone().unwrap_or("GET".into()),
+            path: self.path.clone(),
+            query: self.query.clone(),
+            form: self.form.clone(),
+            lists: self.lists,
+            headers: self.headers.clone(),
+            max_calls: Some(1),
+            reads: self.reads,
+            when: self.when.clone(),
+            refused_when: self.refused_when.clone(),
+            ..RuleFile::default()
+        }
+    }
+}
+
+/// One pass through an action's lookups. It takes no request from outside, so it can send nothing else.
+pub struct LookupRun {
+    action: Arc<Action>,
+    vars: Vars,
+    masking: Masking,
+    /// The lookup whose turn it is.
+    next: usize,
+    answers: Map<String, Value>,
+    bytes: usize,
+}
+
+impl LookupRun {
+    pub(crate) fn new(action: Arc<Action>, intent: &Intent, proposal_id: &str, masking: Masking) -> Self {
+        let mut vars = action.manifest.vars(intent, proposal_id);
+        vars.set_lookups(&Map::new(), 0);
+        Self { action, vars, masking, next: 0, answers: Map::new(), bytes: 0 }
+    }
+
+    /// Ask again only once the request that it gave has been answered.
+    pub fn next_request(&mut self) -> Result<Option<Admitted>, LookupFailure> {
+        let action = self.action.clone();
+        while let Some(Lookup { name, rule, .. }) = action.manifest.lookups.get(self.next) {
+            let request = self.request(rule).map_err(|why| {
+                let cause = format!("{} {}", rule.place, why.without_values());
+                LookupFailure::refused(format!("the lookup `{name}` cannot be filled in"), cause)
+            })?;
+            if request.is_some() {
+                return Ok(request.map(|request| Admitted { lookup: Some(name.clone()), ..request }));
+            }
+            self.next += 1;
+        }
+        Ok(None)
+    }
+
+    /// What is built is held to its rule like any other request.
+    fn request(&mut self, rule: &Rule) -> Result<Option<Admitted>, Mismatch> {
+        if !rule.when.as_ref().map_or(Ok(true), |when| when.holds(&self.vars))? {
+            return Ok(None);
+        }
+        let upstream = &self.action.upstreams[&rule.upstream];
+        let request = rule.build(upstream.base_url(), &mut self.vars)?;
+        let parsed = Parsed::new(&request).map_err(|_| BindError::NoSegment(rule.path.describe(None, &|_| false)))?;
+        let checked = rule.check(&parsed, &parsed.below(upstream)?, upstream, &mut self.vars).map_err(|miss| miss.1)?;
+        Ok(Some(Admitted {
+            rule: self.next,
+            lookup: None,
+            upstream: rule.upstream.clone(),
+            writes: false,
+            key: String::new(),
+            method: rule.method.clone(),
+            path: checked.path,
+            query: checked.query,
+            headers: checked.headers,
+            sent: SentWrite { rule: self.next, place: 0, request: Digest::of(&checked.body), item: None },
+            body: checked.body,
+            item: None,
+        }))
+    }
+
+    pub fn answered(&mut self, answer: &Answer) -> Result<(), LookupFailure> {
+        let action = self.action.clone();
+        let Some(Lookup { name, rule, statuses }) = action.manifest.lookups.get(self.next) else { return Ok(()) };
+        let status = answer.status;
+        let message = format!("the lookup `{name}` was answered with {status}");
+        let hide = |text: &str| self.masking.text(text);
+        if !(200..300).contains(&status) && !statuses.contains(&status) {
+            let is_transient = matches!(status, 408 | 429 | 500..);
+            let cause = format!("{}: {}", rule.place, answer.reason(hide));
+            return Err(LookupFailure { is_transient, ..LookupFailure::refused(message, cause) });
+        }
+        let response = answer.for_expressions(true);
+        if let Some(refused_when) = &rule.refused_when {
+            self.vars.set_response(&response, answer.body.len());
+            if refused_when.holds(&self.vars) != Ok(false) {
+                // The data beside the errors may hold a sensitive fact.
+                let cause = format!("{}: {}", rule.place, answer.reason_without_data(hide));
+                return Err(LookupFailure::refused(format!("{message}, and refused"), cause));
+            }
+        }
+        self.answers.insert(name.clone(), response);
+        self.bytes += answer.body.len();
+        self.vars.set_lookups(&self.answers, self.bytes);
+        self.next += 1;
+        Ok(())
+    }
+
+    /// For when no answer came.
+    pub fn unanswered(&self, why: &str) -> LookupFailure {
+        let name = self.action.manifest.lookups.get(self.next).map_or("", |lookup| &lookup.name);
+        LookupFailure::unanswered(format!("the lookup `{name}` got no answer"), self.masking.text(why))
+    }
+
+    /// The facts, once every lookup is answered. Together they are no larger than `limit`.
+    pub fn facts(mut self, limit: Size) -> LookupOutcome {
+        let facts = self.action.manifest.facts.evaluate(&mut self.vars, |value| self.masking.value(value));
+        let facts = facts.map_err(|(name, why)| {
+            LookupFailure::refused(format!("the upstream's answer does not hold the fact `{name}`"), why)
+        })?;
+        let whole = serde_json::json!([[facts]]);
+        if whole.to_string().len() > limit.0 || !json::fits_in_a_record(&whole) {
+            let message = format!("the facts are over the `proposal` limit of {limit}, or are nested too deeply");
+            return Err(LookupFailure::refused(message, "take less of the answers into [facts], or raise the limit"));
+        }
+        Ok(facts)
+    }
+}
