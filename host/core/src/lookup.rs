@@ -64,11 +64,18 @@ pub struct LookupFailure {
     /// For operators.
     pub cause: String,
     pub retry_after_ms: Option<u64>,
+    /// What the answers hold caused it, so it tells the agent something of them.
+    #[serde(default)]
+    pub depends_on_values: bool,
 }
 
 impl LookupFailure {
     pub fn refused(message: impl Into<String>, cause: impl ToString) -> Self {
-        Self { is_transient: false, message: message.into(), cause: cause.to_string(), retry_after_ms: None }
+        Self { is_transient: false, message: message.into(), cause: cause.to_string(), retry_after_ms: None, depends_on_values: false }
+    }
+
+    pub fn of_values(message: impl Into<String>, cause: impl ToString) -> Self {
+        Self { depends_on_values: true, ..Self::refused(message, cause) }
     }
 
     pub fn unanswered(message: impl Into<String>, cause: impl ToString) -> Self {

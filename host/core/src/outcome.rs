@@ -161,9 +161,9 @@ pub struct Attempt {
     /// Whether its idempotency keys had 36 characters. Those of 0.1 had more.
     #[serde(default)]
     pub short_keys: bool,
-    /// Its facts were found to hold, so that it went on to run.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub facts_held: bool,
+    /// The gate's signature that its facts were found to hold, so that it went on to run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts_held: Option<String>,
     /// The executor never reported, so what it sent is not known.
     pub lost: bool,
     /// Every write that the scope permits was sent.
@@ -263,7 +263,7 @@ pub(crate) mod tests {
             duration_ms: 0,
         };
         Attempt {
-            facts_held: false,
+            facts_held: None,
             grant_id: "g".into(),
             executor: "e".into(),
             started_at: Timestamp(0),

@@ -18,7 +18,7 @@ use url::Url;
 use crate::computing::Turns;
 use crate::live_executors::LiveExecutors;
 use crate::local_executor::LocalExecutor;
-use crate::lookups::LocalLookups;
+use crate::lookups::{LocalLookups, LookupLines};
 use crate::outbound::Clients;
 use crate::rate::Rates;
 use crate::running::Running;
@@ -34,6 +34,7 @@ pub struct Gate {
     pub(crate) executors: LiveExecutors,
     pub(crate) local: Arc<LocalExecutor>,
     pub(crate) local_lookups: LocalLookups,
+    pub(crate) lookup_lines: LookupLines,
     pub(crate) running: Running,
     /// The last configuration that is known to be on record, and its number there.
     pub(crate) recorded: Mutex<(Weak<Configuration>, i64)>,
@@ -65,6 +66,7 @@ impl Gate {
             turns: Turns::default(),
             local: Arc::default(),
             local_lookups: LocalLookups::default(),
+            lookup_lines: LookupLines::default(),
             running: Running::default(),
             recording: Default::default(),
             executors: LiveExecutors::default(),

@@ -2,7 +2,7 @@
 //! through the store, since it may be claiming from another gate.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use actiond_core::action::Action;
@@ -12,7 +12,7 @@ use actiond_core::work::{Offers, Readiness};
 use actiond_store::{OpenLookup, StoreError};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 
 use crate::{Gate, Refusal};
 
@@ -21,6 +21,21 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// The executor in this process offers an action a moment after it is loaded.
 const WAIT_FOR_OFFER: Duration = Duration::from_millis(10);
 const NO_ANSWER: &str = "the upstream is slow, or no executor that offers the action has room";
+
+/// Each agent's lookups wait in a line of their own, so that one agent cannot fill an action's seats.
+#[derive(Default)]
+pub(crate) struct LookupLines(Mutex<HashMap<String, Weak<Semaphore>>>);
+
+impl LookupLines {
+    fn of(&self, agent: &str, width: usize) -> Arc<Semaphore> {
+        let mut lines = self.0.lock();
+        lines.get(agent).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let line = Arc::new(Semaphore::new(width));
+            lines.insert(agent.into(), Arc::downgrade(&line));
+            line
+        })
+    }
+}
 
 /// Those that the executor in this process has been given, by id.
 #[derive(Default)]
@@ -49,6 +64,8 @@ fn not_carried(cause: impl ToString) -> LookupFailure {
 impl Gate {
     /// Call it only from a task that runs to its end.
     pub(crate) async fn look_up(self: &Arc<Self>, work: LookupWork) -> Reading {
+        // The facts are as old as the first answer.
+        let at = self.now();
         let id = work.id.clone();
         let intent_hash = work.intent.hash();
         let action = work.intent.action.clone();
@@ -62,10 +79,13 @@ impl Gate {
         if let Err(LookupFailure { message, cause, .. }) = &outcome {
             tracing::warn!(action, cause, "{message}");
         }
-        Reading { intent_hash, at: self.now(), outcome }
+        Reading { intent_hash, at, outcome }
     }
 
     async fn carry(self: &Arc<Self>, work: LookupWork) -> LookupOutcome {
+        let seats = self.snapshot().settings.limits.runs_per_action.get();
+        let line = self.lookup_lines.of(&work.intent.agent, (seats - seats / 4).min(Semaphore::MAX_PERMITS));
+        let _place = line.acquire().await.map_err(not_carried)?;
         let action = self.snapshot().action(&work.intent.action).cloned();
         let action = action.ok_or_else(|| not_carried("the action has been removed"))?;
         while self.local.is_open() {

@@ -54,6 +54,11 @@ pub enum Mistake {
 }
 
 impl Mistake {
+    /// The field is there, but cannot be named in this place.
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Self::NoField { hint, .. } if hint.starts_with(" here:"))
+    }
+
     /// The same mistake can come with another hint under another schema.
     pub fn without_hint(&self) -> Self {
         let mut bare = self.clone();

@@ -129,13 +129,8 @@ impl FactList {
         wanted.filter_map(|fact| Some((fact.name.clone(), values.get(&fact.name)?.clone()))).collect()
     }
 
-    /// `vars` holds the lookups' answers. `hide` takes sensitive parameters out of a value. An error comes with
-    /// its fact's name.
-    pub(crate) fn evaluate(
-        &self,
-        vars: &mut Vars,
-        hide: impl Fn(&mut Value),
-    ) -> Result<Map<String, Value>, (&str, ExprError)> {
+    /// `vars` holds the lookups' answers. An error comes with its fact's name.
+    pub(crate) fn evaluate(&self, vars: &mut Vars) -> Result<Map<String, Value>, (&str, ExprError)> {
         let mut values = Map::new();
         for fact in self.iter() {
             if fact.when.iter().chain([&fact.value]).any(|expr| expr.mentions("facts")) {
@@ -145,10 +140,7 @@ impl FactList {
             if !fact.when.as_ref().map_or(Ok(true), |when| when.holds(vars)).map_err(named)? {
                 continue;
             }
-            let Some(mut value) = fact.value.eval(vars).map_err(named)? else { continue };
-            if !fact.is_sensitive {
-                hide(&mut value);
-            }
+            let Some(value) = fact.value.eval(vars).map_err(named)? else { continue };
             values.insert(fact.name.clone(), value);
         }
         Ok(values)

@@ -107,6 +107,9 @@ impl Proposal {
         let mut vars = manifest.vars(&self.intent, &self.id);
         for (position, fact) in manifest.facts.iter().enumerate() {
             let Some(shown) = shown.get_mut(&fact.name) else { continue };
+            if fact.is_sensitive && facts.values.contains_key(&fact.name) {
+                shown.value = MASK.into();
+            }
             shown.label = fact.label.clone();
             shown.position = position;
             shown.unheld = !fact.is_held;

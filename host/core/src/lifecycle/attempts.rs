@@ -76,7 +76,7 @@ impl Step<'_> {
             could_write: policy.action().can_write(),
             repeatable,
             short_keys,
-            facts_held: has_fresh_facts,
+            facts_held: has_fresh_facts.then(|| self.context.key.sign(&facts_held(&grant_id))),
             ..Attempt::default()
         });
         let lease = self.context.rules.limits.lease;
@@ -124,7 +124,9 @@ impl Step<'_> {
         let is_running = self.proposal.state == State::Running;
         let is_held = |it: &&mut Attempt| is_running && it.grant_id == lease.grant_id && it.executor == executor;
         let Some(attempt) = self.proposal.attempts.last_mut().filter(is_held) else { return Reply::Done };
-        attempt.facts_held |= lease.facts_hold;
+        if lease.facts_hold {
+            attempt.facts_held = Some(self.context.key.sign(&facts_held(&lease.grant_id)));
+        }
         // It never moves earlier, since the executor still counts on the length that it was first given.
         self.proposal.due_at = self.proposal.due_at.max(Some(self.context.now + self.context.rules.limits.lease));
         self.has_changed = true;
@@ -168,7 +170,9 @@ impl Step<'_> {
         };
         let has_new_facts = error.as_ref().is_some_and(|failure| failure.code == ErrorCode::FactsChanged);
         *attempt = Attempt {
-            facts_held: attempt.facts_held || (has_written && run.facts.is_some()),
+            facts_held: (has_written && run.facts.is_some())
+                .then(|| self.context.key.sign(&facts_held(grant_id)))
+                .or(attempt.facts_held.take()),
             ended_at: Some(now),
             lost: false,
             exhausted: run.exhausted,
@@ -300,7 +304,9 @@ impl Step<'_> {
             return None;
         }
         // An executor that was lost before it had said so may never have read them.
-        let held_facts = self.proposal.facts.as_ref().filter(|_| attempt.facts_held).map(|facts| facts.hash_of_all);
+        let statement = facts_held(&last_grant.claims().id);
+        let were_held = attempt.facts_held.as_ref().is_some_and(|it| self.context.key.verifying_key().has_signed(&statement, it));
+        let held_facts = self.proposal.facts.as_ref().filter(|_| were_held).map(|facts| facts.hash_of_all);
         Authorization::by_retry(last_grant, action, earlier, held_facts)
     }
 
@@ -313,7 +319,7 @@ impl Step<'_> {
 
     pub fn settle(&mut self, mut ending: Ending) -> Stepped {
         let may_skip = self.proposal.action.as_ref().is_some_and(|action| action.may_skip);
-        let (state, error) = match Outcome::of(&self.proposal.attempts, may_skip) {
+        let (state, error) = match Outcome::of(&self.proposal.attempts, may_skip, self.proposal.facts.is_some()) {
             Outcome::Succeeded => (State::Succeeded, None),
             Outcome::Failed(failure) => (State::Failed, Some(failure)),
             Outcome::Unknown(failure) => (State::Unknown, Some(failure)),
@@ -327,6 +333,11 @@ impl Step<'_> {
         }
         Ok(Reply::Done)
     }
+}
+
+/// It spares a retry its second reading, so an edited row must not be able to claim it.
+fn facts_held(grant_id: &str) -> serde_json::Value {
+    serde_json::json!({ "v": "actiond.facts-held.1", "grant": grant_id })
 }
 
 fn add_writes(earlier: &mut EarlierWrites, attempt: &Attempt) {

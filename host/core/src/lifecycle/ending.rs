@@ -18,8 +18,8 @@ pub(super) enum Outcome {
 }
 
 impl Outcome {
-    /// `may_skip` is true too for a `read` action.
-    pub fn of(attempts: &[Attempt], may_skip: bool) -> Self {
+    /// `may_skip` is true too for a `read` action. With `has_facts`, a path may hold what the agent must not see.
+    pub fn of(attempts: &[Attempt], may_skip: bool, has_facts: bool) -> Self {
         let writes = Writes::of(attempts);
         let error = attempts.last().and_then(|attempt| attempt.error.clone());
         let refused: Vec<_> =
@@ -27,7 +27,7 @@ impl Outcome {
         // A scope violation keeps its code, since people are alerted by it.
         let is_violation = error.as_ref().is_some_and(|error| error.code == ErrorCode::ScopeViolation);
         if writes.accepted > 0 && !refused.is_empty() && !is_violation {
-            return Self::Unknown(partly_done(attempts, &refused, error));
+            return Self::Unknown(partly_done(attempts, &refused, error, has_facts));
         }
         match error {
             None if writes.in_doubt > 0 => {
@@ -58,9 +58,9 @@ fn was_read_and_refused(call: &Call) -> bool {
     call.write.is_some() && call.status.is_some_and(|status| !matches!(status, 307 | 308))
 }
 
-fn partly_done(attempts: &[Attempt], refused: &[&Call], error: Option<Failure>) -> Failure {
+fn partly_done(attempts: &[Attempt], refused: &[&Call], error: Option<Failure>, has_facts: bool) -> Failure {
     let accepted = calls(attempts).filter(|call| call.write == Some(WriteStatus::Accepted));
-    let mut message = format!("accepted: {}; refused: {}", in_words(accepted), in_words(refused.iter().copied()));
+    let mut message = format!("accepted: {}; refused: {}", in_words(accepted, has_facts), in_words(refused.iter().copied(), has_facts));
     if Writes::of(attempts).in_doubt > 0 {
         message.push_str("; another write is in doubt");
     }
@@ -71,10 +71,13 @@ fn partly_done(attempts: &[Attempt], refused: &[&Call], error: Option<Failure>) 
 }
 
 /// The agent reads this, so it leaves out hosts and queries.
-fn in_words<'a>(calls: impl Iterator<Item = &'a Call>) -> String {
+fn in_words<'a>(calls: impl Iterator<Item = &'a Call>, hides_paths: bool) -> String {
     let mut seen = BTreeSet::new();
     let distinct = calls.filter(|call| seen.insert((&call.key, &call.url)));
     let name = |call: &Call| {
+        if hides_paths {
+            return format!("a {} to {}", call.method, call.upstream);
+        }
         let path = Url::parse(&call.url).map(|url| url.path().to_owned()).unwrap_or_default();
         format!("{} {}", call.method, excerpt(&path, 200))
     };
@@ -105,7 +108,7 @@ mod tests {
             (rejected, &[("a", InDoubt)], false, "unknown"),
         ] {
             let attempt = Attempt { error: error.map(|code| Failure::new(code, "")), ..attempt(sent) };
-            let state = match Outcome::of(&[attempt], may_skip) {
+            let state = match Outcome::of(&[attempt], may_skip, false) {
                 Outcome::Succeeded => "succeeded",
                 Outcome::Failed(_) => "failed",
                 Outcome::Unknown(_) => "unknown",

@@ -28,6 +28,9 @@ impl Step<'_> {
                 Err(ineligible) => self.insert_blocked(ineligible),
             });
         };
+        if matches!(&found, Err(Refused::LookupFailed(failure)) if failure.depends_on_values) {
+            self.count_refusal();
+        }
         let outcome = found.map_err(Stop::from).and_then(|found| self.take_first_facts(&action, found));
         let outcome = outcome.and_then(|()| self.decide(advice));
         // Even a refusal tells the agent something of what was read.

@@ -3,7 +3,7 @@
 use super::command::{Context, Effect, LifecycleError, Reply, Transition};
 use crate::audit::{Actor, Content, Event, Record};
 use crate::authority::{Authorization, Eligibility, Ineligible, NotBlocked, RecordsError, eligibility};
-use crate::outcome::{ErrorCode, Failure};
+use crate::outcome::{Attempt, ErrorCode, Failure};
 use crate::pause::BREAKER;
 use crate::policy::{Decision, Evaluation};
 use crate::proposal::{NewestGrant, Proposal, State};
@@ -78,7 +78,12 @@ impl<'a> Step<'a> {
             }));
         }
         // Labels are noted at both ends of a run, since what it reads reaches the agent only at the end.
-        if let Some(action) = self.proposal.action.as_ref().filter(|_| [from, next].contains(&State::Running)) {
+        // A lookup has noted them for the start, and an attempt that met new facts read nothing more.
+        let has_read = match self.proposal.facts {
+            Some(_) => from == State::Running && !self.proposal.attempts.last().is_some_and(Attempt::met_new_facts),
+            None => [from, next].contains(&State::Running),
+        };
+        if let Some(action) = self.proposal.action.as_ref().filter(|_| has_read) {
             self.effects.push(Effect::NoteLabels(action.labels.clone()));
         }
         let came_to_nothing = !matches!(next, State::Approved | State::Running | State::Succeeded | State::Unknown);

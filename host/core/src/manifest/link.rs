@@ -14,13 +14,15 @@ pub(super) struct Link(Template);
 impl Link {
     pub fn read(text: &str, reader: &mut Reader, types: &Types) -> Result<Self, Fault> {
         let template = reader.template(&["link"], text, types, Wanted::Text)?;
-        let has_own_host = match template.parts.first() {
+        let has_scheme = match template.parts.first() {
             Some(Part::Text(start)) => start.starts_with("https://") || start.starts_with("http://"),
-            Some(Part::Expr(start)) => !start.mentions("params") && !start.mentions("target"),
-            None => false,
+            start => start.is_some(),
         };
-        if !has_own_host {
-            let why = "a link starts with `https://`, a setting or a fact, so that no agent chooses where it leads";
+        let ends_host = |part: &&Part| part.as_text().is_some_and(|it| it.replacen("://", "", 1).contains(['/', '?', '#']));
+        let mut host = template.parts.iter().take_while(|part| !ends_host(part));
+        if !has_scheme || host.any(|part| matches!(part, Part::Expr(it) if it.mentions("params") || it.mentions("target"))) {
+            let why = "a link starts with `https://`, a setting or a fact, and has no parameter before the `/` that \
+                ends its host, so that no agent chooses where it leads";
             return Err(reader.source.fault(&["link"], why));
         }
         Ok(Self(template))

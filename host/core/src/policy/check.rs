@@ -140,6 +140,11 @@ impl Faults {
         if !errors.is_empty() {
             return self.errors.extend(errors);
         }
+        // A test of a fact that one action does not hold would be false for it, whatever the fact is.
+        let mut mistakes = found.iter().flat_map(|(action, it)| it.errors.iter().map(move |why| (action, why)));
+        if let Some((action, why)) = mistakes.find(|(_, why)| why.is_forbidden() && !expr.mentions("action")) {
+            return self.errors.push(place.fault(format!("for `{action}`, {why}")));
+        }
         let always = found.iter().map(|(_, findings)| findings.failure.as_ref()).collect::<Option<Vec<_>>>();
         if let Some([why, ..]) = always.as_deref() {
             return self.warnings.push(place.fault(format!("{why}, and so the proposal is blocked")).sure_to_fail());

@@ -21,6 +21,7 @@ use crate::intent::Intent;
 use crate::json;
 use crate::lookup::{LookupFailure, LookupOutcome};
 use crate::masking::Masking;
+use crate::sensitive::MASK;
 use crate::sent::SentWrite;
 use crate::source::Fault;
 use crate::units::Size;
@@ -180,7 +181,9 @@ impl LookupRun {
         let Some(Lookup { name, rule, statuses }) = action.manifest.lookups.get(self.next) else { return Ok(()) };
         let status = answer.status;
         let message = format!("the lookup `{name}` was answered with {status}");
-        let hide = |text: &str| self.masking.text(text);
+        // An error can quote a sensitive fact, whose value is not known yet.
+        let has_secrets = action.manifest.facts.iter().any(|fact| fact.is_sensitive);
+        let hide = |text: &str| if has_secrets { MASK.into() } else { self.masking.text(text) };
         if !(200..300).contains(&status) && !statuses.contains(&status) {
             let is_transient = matches!(status, 408 | 429 | 500..);
             let cause = format!("{}: {}", rule.place, answer.reason(hide));
@@ -202,6 +205,23 @@ impl LookupRun {
         Ok(())
     }
 
+    /// A fact in which an upstream has given a sensitive parameter back. Masking it instead would let the agent
+    /// choose what policy and people see.
+    fn echo_among(&self, facts: &Map<String, Value>) -> Option<&str> {
+        let manifest = &self.action.manifest;
+        let mut sent = manifest.lookups.iter().flat_map(|lookup| lookup.rule.request_expressions());
+        if !sent.any(|expr| manifest.sensitive.is_read_by(expr)) {
+            return None;
+        }
+        let is_echo = |value: &Value| {
+            let mut masked = value.clone();
+            self.masking.value(&mut masked);
+            masked != *value
+        };
+        let mut open = manifest.facts.iter().filter(|fact| !fact.is_sensitive);
+        open.find(|fact| facts.get(&fact.name).is_some_and(is_echo)).map(|fact| fact.name.as_str())
+    }
+
     /// For when no answer came.
     pub fn unanswered(&self, why: &str) -> LookupFailure {
         let name = self.action.manifest.lookups.get(self.next).map_or("", |lookup| &lookup.name);
@@ -210,10 +230,13 @@ impl LookupRun {
 
     /// The facts, once every lookup is answered. Together they are no larger than `limit`.
     pub fn facts(mut self, limit: Size) -> LookupOutcome {
-        let facts = self.action.manifest.facts.evaluate(&mut self.vars, |value| self.masking.value(value));
-        let facts = facts.map_err(|(name, why)| {
-            LookupFailure::refused(format!("the upstream's answer does not hold the fact `{name}`"), why)
+        let facts = self.action.manifest.facts.evaluate(&mut self.vars).map_err(|(name, why)| {
+            LookupFailure::of_values(format!("the upstream's answer does not hold the fact `{name}`"), why)
         })?;
+        if let Some(name) = self.echo_among(&facts) {
+            let message = format!("the fact `{name}` would hold a sensitive parameter");
+            return Err(LookupFailure::of_values(message, "give that fact `sensitive = true`"));
+        }
         let whole = serde_json::json!([[facts]]);
         if whole.to_string().len() > limit.0 || !json::fits_in_a_record(&whole) {
             let message = format!("the facts are over the `proposal` limit of {limit}, or are nested too deeply");

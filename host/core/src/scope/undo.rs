@@ -88,7 +88,8 @@ impl Scope {
             let params = undo.params.fill(&self.vars).map_err(failed)?.to_json().unwrap_or_else(|| json!({}));
             let mut masked = params.clone();
             masking.value(&mut masked);
-            if masked != params {
+            // Nothing else here can be sensitive, and an agent must not be rid of its undo by choosing a password.
+            if masked != params && undo.reads_response() {
                 return Err("its parameters would hold a sensitive value".into());
             }
             let after = manifest.facts.iter().filter(|fact| self.facts.contains_key(&fact.name));

@@ -11,7 +11,7 @@ use actiond_core::digest::Digest;
 use actiond_core::facts::{Facts, ShownFacts};
 use actiond_core::intent::Intent;
 use actiond_core::keys::SigningKey;
-use actiond_core::manifest::Effect;
+use actiond_core::manifest::{Effect, Manifest};
 use actiond_core::outcome::{Attempt, Call, Failure, Writes};
 use actiond_core::policy::Decision;
 use actiond_core::proposal::{Evidence, Incident, Proposal, ReviewKind, State};
@@ -209,7 +209,7 @@ impl ProposalDetail {
             },
             effect: proposal.action.as_ref().map(|action| action.effect),
             action_digest: proposal.action_digest(),
-            facts_hash: proposal.facts_hash(),
+            facts_hash: manifest.and_then(|it| hash_as_shown(&proposal, it, key)).or(proposal.facts_hash()),
             first_facts: proposal.facts.as_ref().and_then(|facts| Some(facts.drift.as_ref()?.first.clone())),
             facts_read_at: proposal.facts.as_ref().map(|facts| facts.read_at),
             link: manifest.and_then(|manifest| manifest.link(&proposal.intent, facts, &proposal.id)),
@@ -230,6 +230,12 @@ impl ProposalDetail {
             first_decision: proposal.first_decision,
         }
     }
+}
+
+/// An approval names this hash, so it is of the values on the page and not what an edited row says it is.
+fn hash_as_shown(proposal: &Proposal, manifest: &Manifest, key: &SigningKey) -> Option<Digest> {
+    let is_open = proposal.state == State::Pending && proposal.facts.is_some();
+    Some(is_open.then(|| proposal.fact_values(key))??.hash(&manifest.facts))
 }
 
 fn decoded_params(action: &Action, params: &Value) -> Map<String, Value> {
