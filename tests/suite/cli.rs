@@ -148,9 +148,11 @@ async fn an_edit_is_shown_as_what_it_permits_before_it_is_approved() {
     let approve =
         |amount| gate.cli(&site, "lead", &["approve", id(&proposal), "--params", &refund(amount).to_string()]);
     assert_says(approve(90_000).failure(), "policy blocks that edit");
-    let preview = gate.review("auditor", &proposal, "preview", json!({ "params": refund(6000) })).await.expect(200);
+    // A preview reads the target, which a read-only reviewer may not have the gate do.
+    gate.review("auditor", &proposal, "preview", json!({ "params": refund(6000) })).await.expect(403);
+    let preview = gate.review("deputy", &proposal, "preview", json!({ "params": refund(6000) })).await.expect(200);
     assert_has(&preview, json!({ "summary": "Refund $60.00 on pi_123", "proposed_params": refund(7500) }));
-    assert_eq!((&gate.show(&proposal).await["params"], api.connections()), (&proposal["params"], 0));
+    assert_eq!((&gate.show(&proposal).await["params"], api.writes().len()), (&proposal["params"], 0));
     let shown = approve(6000).success();
     assert!(shown.starts_with("Refund $60.00 on pi_123") && !shown.contains("$75"), "{shown}");
     assert_eq!(api.writes()[0].form()["amount"], "6000");
@@ -170,7 +172,7 @@ async fn on_a_terminal_json_output_approves_only_what_is_named_or_confirmed() {
         Output::of(command.envs([("ACTIOND_URL", gate.review_url.as_str()), ("ACTIOND_TOKEN", "lead")]), "")
     };
     assert_says(approve(&[]).stdout, "add --intent-hash");
-    assert_eq!((&gate.show(&proposal).await["state"], api.connections()), (&json!("pending"), 0));
+    assert_eq!((&gate.show(&proposal).await["state"], api.writes().len()), (&json!("pending"), 0));
     approve(&["--intent-hash", proposal["intent_hash"].as_str().unwrap()]).success();
     api.has_writes(1).await;
 }

@@ -158,7 +158,7 @@ async fn the_breaker_pauses_an_agent_until_a_person_resumes_it() {
     );
     assert_says(gate.cli(&site, "auditor", &["pause", "--list"]).success(), "3 refusals in a row");
     assert_says(gate.cli(&site, "auditor", &["resume", "--agent", "bot"]).failure(), "read-only");
-    assert_eq!(api.connections(), 0);
+    assert_eq!(api.writes().len(), 0);
     gate.cli(&site, "lead", &["resume", "--agent", "bot"]).success();
     for _ in 0..4 {
         assert_eq!(refund_state(&gate, 1).await, "succeeded");
@@ -172,7 +172,7 @@ async fn the_breaker_pauses_an_agent_until_a_person_resumes_it() {
 async fn a_pause_stops_proposals_approvals_and_claims_and_loses_nothing_pending() {
     let api = Upstream::start(|seen| Upstream::stripe_reply(seen).held());
     let site = Site::with_refunds(&api);
-    let gate = site.set("limits", "runs = 1").serve().await;
+    let gate = site.without_refund_facts().set("limits", "runs = 1").serve().await;
     let (running, pending) = (gate.propose(REFUND, refund(1)).await, gate.propose(REFUND, refund(7500)).await);
     gate.reaches(&running, "running").await;
     let queued = gate.propose(REFUND, refund(2)).await;
@@ -240,7 +240,7 @@ async fn the_advisor_can_only_raise_allow_to_escalate_and_silence_or_nonsense_do
         assert_eq!(refund_state(&gate, amount).await, state, "{amount}");
     }
     assert_eq!(
-        (api.connections(), advisor.seen().len(), advisor.seen()[0].header("authorization")),
+        (api.writes().len(), advisor.seen().len(), advisor.seen()[0].header("authorization")),
         (0, 5, "Bearer a-key")
     );
     assert_eq!(refund_state(&gate, 1).await, "succeeded");

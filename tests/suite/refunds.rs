@@ -25,13 +25,13 @@ async fn an_approved_refund_sends_exactly_what_was_shown() {
         &permit,
         json!({ "method": "POST", "url": format!("{}/v1/refunds", api.url), "max_calls": 1, "wildcards": [] }),
     );
-    assert_eq!(api.connections(), 0);
+    assert_eq!(api.writes().len(), 0);
 
     gate.approve("lead", &proposal).await.expect(200);
     let ended = gate.ended(&proposal).await;
     assert_has(
         &ended,
-        json!({ "state": "succeeded", "result": { "refund_id": "re_1" }, "reviews": [{ "by": "lead", "verdict": "approve" }] }),
+        json!({ "state": "succeeded", "result": { "refund_id": "re_3" }, "reviews": [{ "by": "lead", "verdict": "approve" }] }),
     );
     let [write] = api.writes().try_into().unwrap();
     assert_eq!(
@@ -59,12 +59,9 @@ async fn refunds_work_against_an_independent_stripe_mock() {
 
     let first = gate.run(REFUND, json!({ "charge": charge, "amount": 4000, "reason": "duplicate" })).await;
     assert_has(&first, json!({ "state": "succeeded", "target": charge }));
-    let too_much = gate.run(REFUND, json!({ "charge": charge, "amount": 2001 })).await;
-    assert_has(&too_much, json!({ "state": "failed", "writes": { "refused": 1 } }));
-    assert_has(
-        &gate.run(REFUND, json!({ "charge": "ch_absent", "amount": 1 })).await,
-        json!({ "state": "failed", "writes": { "refused": 0 } }),
-    );
+    let propose = |charge: &str, amount: u32| gate.post(json!({ "action": REFUND, "params": { "charge": charge, "amount": amount } }));
+    assert_says(propose(&charge, 2001).await.problem(422, "invalid_params"), "more than what is left");
+    propose("ch_absent", 1).await.problem(422, "lookup_failed");
 
     let read = |path: String| Answer::to(gate.http.get(format!("{}/v1/{path}", mock.url)).bearer_auth("sk_test_x"));
     assert_eq!(read(format!("charges/{charge}")).await.json["amount_refunded"], 4000);

@@ -48,7 +48,7 @@ async fn an_approval_needs_the_right_person_and_the_intent_they_saw() {
     gate.review("lead", &proposal, "approve", json!({ "intent_hash": "0".repeat(64) }))
         .await
         .problem(409, "intent_changed");
-    assert_eq!(api.connections(), 0);
+    assert_eq!(api.writes().len(), 0);
     gate.approve("lead", &proposal).await.expect(200);
     assert_eq!(gate.ended(&proposal).await["state"], "succeeded");
 }
@@ -72,7 +72,7 @@ async fn every_escalation_needs_its_quorum_of_distinct_people_and_one_denial_end
         &waiting,
         json!({ "state": "pending", "approvals": [{ "approved_by": ["deputy", "lead"] }, { "approved_by": [] }] }),
     );
-    assert_eq!(api.connections(), 0);
+    assert_eq!(api.writes().len(), 0);
     gate.approve("oncall", &proposal).await.expect(200);
     assert_eq!(gate.ended(&proposal).await["state"], "succeeded");
 
@@ -96,7 +96,7 @@ async fn an_approval_written_into_the_store_does_not_count() {
         &gate.approve("deputy", &forged).await.expect(200),
         json!({ "state": "pending", "approvals": [{ "approved_by": ["deputy"] }] }),
     );
-    assert_eq!(api.connections(), 0);
+    assert_eq!(api.writes().len(), 0);
     assert_ne!(gate.approve("deputy", &real).await.expect(200)["state"], "pending");
 }
 
@@ -165,7 +165,7 @@ async fn what_changes_before_approval_is_seen_at_approval() {
         let proposal = gate.propose(REFUND, refund(7500)).await;
         site.replace(file, old, new);
         let voided = gate.cli(&site, "lead", &["reload", "--dry-run"]).success().contains(id(&proposal));
-        assert_eq!((voided, api.connections()), (expected["state"] != "succeeded", 0));
+        assert_eq!((voided, api.writes().len()), (expected["state"] != "succeeded", 0));
         gate.signal(Signal::HUP);
         gate.event("reloaded").await;
         eventually("the new state", async || (gate.events("reloaded").len() > 1).then_some(())).await;
@@ -235,7 +235,7 @@ async fn a_demand_outlives_its_condition_and_follows_its_rule() {
         site.write("policy.toml", text);
         gate.reload().await.expect(200);
     }
-    assert_eq!((&gate.approve("lead", &kept).await.expect(200)["state"], api.connections()), (&json!("pending"), 0));
+    assert_eq!((&gate.approve("lead", &kept).await.expect(200)["state"], api.writes().len()), (&json!("pending"), 0));
     gate.approve("deputy", &kept).await.expect(200);
     assert_eq!(gate.ended(&kept).await["state"], "succeeded");
 
@@ -265,6 +265,6 @@ async fn nobody_approves_for_themselves_in_another_case() {
     let gate = site.serve().await;
     let proposal = gate.propose(REFUND, refund(7500)).await;
     assert_says(gate.approve("emile", &proposal).await.problem(403, "forbidden"), "acts for you");
-    assert_eq!(api.connections(), 0);
+    assert_eq!(api.writes().len(), 0);
     gate.approve("lead", &proposal).await.expect(200);
 }

@@ -100,7 +100,7 @@ async fn an_executor_that_wakes_after_its_lease_sends_no_write() {
 async fn keys_of_both_kinds_rotate_with_no_grant_or_approval_lost() {
     let api = Upstream::stripe();
     let site = Site::with_refunds(&api);
-    let url = site.append("policy.toml", "quorum = 2").split();
+    let url = site.without_refund_facts().append("policy.toml", "quorum = 2").split();
     let own = site.executor("own", &url);
     let gate = site.serve_as("gate").await;
     for (round, kind) in (0..).zip(["hmac", "hmac", "ed25519", "ed25519"]) {

@@ -64,7 +64,7 @@ await play({
     // The update has kept the keyboard on the first row.
     await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
     assert.equal(page.url(), given.url + paths[0]);
-    assert.match(await page.locator(".params > div").first().innerText(), /^amount\s+7500\s+read by the rule/);
+    assert.match(await page.locator(".params > div", { hasText: "read by the rule" }).innerText(), /^amount\s+7500\s+read by the rule/);
     assert.match(await page.locator(".request").last().innerText(), /^POST\s+\S+\/v1\/refunds\s+writes, once.*form amount\s+7500/s);
     await sees(page, "Not bound: the handler is free to choose form expand");
     await page.keyboard.press("a");

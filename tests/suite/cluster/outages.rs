@@ -94,7 +94,7 @@ async fn carry(mut near: TcpStream, mut far: UnixStream, mishap: Arc<Mishap>) ->
 #[ignore = "needs the tools that ./tests/run installs"]
 async fn a_lost_commit_is_not_called_a_failure_and_a_stalled_gate_is_cut_off() {
     let (postgres, api, site) = refund_site();
-    let sound = site.serve().await;
+    let sound = site.without_refund_facts().serve().await;
     let mishap = relay(&postgres, &site).await;
     // With no executor, so that the commit which is lost holds the proposal and no claim of it.
     let unlucky = site.set("gate", "executor_listen = '127.0.0.1:0'").serve_as("gate").await;
@@ -164,7 +164,7 @@ async fn balance(listener: TcpListener, targets: Vec<String>) {
 async fn under_load_no_kill_or_database_crash_loses_repeats_or_overspends() {
     const CAP: usize = 15;
     let (postgres, (api, site)) = (Postgres::start(), site_under_load());
-    let budget = "name = 'cap'\naction = 'once'\nwhen = 'params.n % 4 == 0'\nwindow = '1h'\ndecision = 'block'";
+    let budget = "name = 'cap'\naction = 'once*'\nwhen = 'params.n % 4 == 0'\nwindow = '1h'\ndecision = 'block'";
     site.on_postgres(postgres.folder()).append("policy.toml", &format!("[[budget]]\n{budget}\nmax = {CAP}"));
     let (listener, first) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), site.split()[7..].to_owned());
     let balanced = format!("http://{}", listener.local_addr().unwrap());

@@ -90,6 +90,6 @@ fn a_handlers_cases_answer_its_lookups_and_adding_it_says_what_an_undo_reveals()
     assert_says(&added, "before anyone is asked");
     assert_says(&added, "show the agent the fact replicas");
     site.replace("handlers/app.scale.toml", "[undo]\naction = \"app.scale\"", "[undo]\naction = \"app.scales\"");
-    assert_says(site.run(&["check"]).stderr, "every undo is blocked");
+    assert_says(site.run(&["check"]).stdout, "every undo is blocked");
     assert_eq!(platform.api.count(), 0);
 }

@@ -58,8 +58,11 @@ async fn the_github_actions_fit_githubs_own_openapi_description() {
     let example = |name: &str| spec["components"]["examples"][name]["value"].clone();
     let (pull, comment) = (example("pull-request"), example("issue-comment"));
     let merged = example("pull-request-merge-result-response-if-merge-was-successful");
+    let checks = [example("check-run-paginated"), example("combined-commit-status")];
     let answers = (pull.clone(), merged.clone(), comment.clone());
     let api = Upstream::start(move |seen| match &*seen.method {
+        "GET" if seen.path.contains("/check-runs") => Reply::json(200, checks[0].clone()),
+        "GET" if seen.path.contains("/status") => Reply::json(200, checks[1].clone()),
         "GET" => Reply::json(200, answers.0.clone()),
         "PUT" => Reply::json(200, answers.1.clone()),
         _ => Reply::json(201, answers.2.clone()),
@@ -82,13 +85,12 @@ async fn the_github_actions_fit_githubs_own_openapi_description() {
             .await;
     assert_eq!(ended["result"]["body"], comment);
 
-    assert_eq!(api.seen().len(), 7);
+    assert_eq!(api.writes().len(), 4);
     for seen in api.seen() {
-        check_against_github(&spec, &seen.method, &seen.path, serde_json::from_slice(&seen.body).ok()).unwrap();
-        assert_eq!(
-            (seen.header("accept"), seen.header("x-github-api-version")),
-            ("application/vnd.github+json", "2022-11-28")
-        );
+        let path = seen.path.split('?').next().unwrap();
+        check_against_github(&spec, &seen.method, path, serde_json::from_slice(&seen.body).ok()).unwrap();
+        assert_eq!(seen.header("x-github-api-version"), "2022-11-28");
+        assert!(seen.method == "GET" || seen.header("accept") == "application/vnd.github+json");
         assert_says(seen.header("user-agent"), "actiond");
     }
     check_against_github(&spec, "PUT", "/repos/acme/shop/pulls/7/merge", Some(json!({ "sah": "a" }))).unwrap_err();
@@ -117,7 +119,7 @@ async fn a_dishonest_component_can_change_no_dns_record_but_the_approved_one() {
             ("pool", "r3", "192.0.2.3"),
             ("mail", "r4", "192.0.2.4"),
         ];
-        let records = all.map(|(host, id, content)| json!({ "id": id, "name": format!("{host}.example.com"), "type": "A", "content": content }));
+        let records = all.map(|(host, id, content)| json!({ "id": id, "name": format!("{host}.example.com"), "type": "A", "content": content, "ttl": 1 }));
         let found: Vec<_> = records
             .iter()
             .filter(|it| page == 1 && query.get("name.exact").is_some_and(|name| it["name"] == **name))
@@ -171,7 +173,8 @@ async fn a_dishonest_component_can_change_no_dns_record_but_the_approved_one() {
 
 #[tokio::test]
 async fn the_host_and_not_the_component_checks_a_merges_base_branch() {
-    let api = Upstream::start(|_| Reply::json(200, json!({ "base": { "ref": "release" }, "merged": true })));
+    let pull = json!({ "base": { "ref": "release" }, "head": { "sha": "a".repeat(40) }, "merged": true });
+    let api = Upstream::start(move |seen| Reply::json(if seen.path.contains("/commits/") { 403 } else { 200 }, pull.clone()));
     let site = Site::new(&api);
     impersonate(&site, "github.pr.merge", "github");
     let gate = site.serve().await;

@@ -9,6 +9,7 @@ async fn lower(visit: &Visit<'_>, proposal: &Value) -> String {
     let (key, params) = (visit.form_key().await, refund(8000).to_string());
     let hash = proposal["intent_hash"].as_str().unwrap();
     let fields = [("form_key", &*key), ("intent_hash", hash), ("params", &params), ("note", "Lowered to $80")];
+    let fields = [&fields[..], &[("field-0", "8000")]].concat();
     let answer = Answer::to(visit.post(&format!("/proposals/{}/approve", id(proposal)), &fields)).await;
     answer.expect(409).as_str().unwrap().to_owned()
 }
@@ -27,7 +28,7 @@ async fn press_approve(visit: &Visit<'_>, proposal: &Value, page: &str) {
 async fn an_edit_that_meets_a_pause_is_kept() {
     let api = Upstream::stripe();
     let site = Site::with_refunds(&api);
-    let gate = site.serve().await;
+    let gate = site.without_refund_facts().serve().await;
     let (proposal, visit) = (gate.propose(REFUND, refund(12000)).await, Visit::start(&gate, "lead").await);
     gate.cli(&site, "deputy", &["pause"]).success();
     let page = lower(&visit, &proposal).await;
@@ -48,4 +49,15 @@ async fn an_edit_that_cannot_be_kept_is_plainly_dropped_along_with_its_note() {
     let page = lower(&visit, &proposal).await;
     assert_says(&page, "Your edit was dropped");
     assert!(!page.contains("Lowered to $80</textarea>"));
+}
+
+#[tokio::test]
+async fn an_edit_whose_facts_cannot_be_read_in_a_pause_goes_back_into_the_form() {
+    let site = Site::with_refunds(&Upstream::stripe());
+    let gate = site.serve().await;
+    let proposal = gate.propose(REFUND, refund(12000)).await;
+    gate.cli(&site, "deputy", &["pause"]).success();
+    let page = lower(&Visit::start(&gate, "lead").await, &proposal).await;
+    assert_says(&page, "\n8000</textarea>");
+    assert!(!page.contains("class=\"approve\""));
 }

@@ -20,7 +20,7 @@ async fn fetching_any_link_with_get_or_head_decides_nothing() {
         }
     }
     assert_has(&gate.show(&proposal).await, json!({ "state": "pending", "reviews": [] }));
-    assert!(api.seen().is_empty());
+    assert!(api.writes().is_empty());
 }
 
 #[tokio::test]
@@ -50,7 +50,7 @@ async fn a_form_counts_only_with_its_own_logins_key_and_from_the_inbox_itself() 
         assert!(!answer.headers.contains_key("set-cookie"));
         answer.expect(status);
     }
-    assert!(api.seen().is_empty());
+    assert!(api.writes().is_empty());
     Answer::to(approve(&lead, &key).header("origin", &gate.review_url)).await.expect(303);
     gate.reaches(&proposal, "succeeded").await;
     assert_eq!(api.writes().len(), 1);

@@ -56,7 +56,7 @@ async fn mail_arrives_over_both_kinds_of_tls_and_fetching_its_links_decides_noth
             request.send().await.unwrap();
         }
         assert_eq!(gate.show(&proposal).await["state"], "pending");
-        assert!(api.seen().is_empty());
+        assert!(api.writes().is_empty());
     }
 }
 

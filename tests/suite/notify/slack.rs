@@ -90,7 +90,7 @@ async fn a_click_counts_only_from_the_right_person_on_the_gates_card_for_the_int
     socket.click("UDEPUTY", &card, "Approve").await;
     assert_says(slack.tell_clicker().await, "read it again");
     drained(&site).await;
-    assert!(api.seen().is_empty());
+    assert!(api.writes().is_empty());
 
     let edited = slack.messages().remove(0);
     ["Refund $60.00", "1 of 2 from finance"].iter().for_each(|it| assert_says(&edited, it));

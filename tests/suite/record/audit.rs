@@ -99,7 +99,7 @@ async fn an_export_verifies_offline_however_it_was_saved() {
         let verified = json_of(auditor.write("export", bytes), &["audit", "verify", "export"]);
         assert_has(&verified, json!({ "entries": 11, "vouched_through": null }));
     }
-    assert_says(auditor.run(&["audit", "trace", "re_1", "export"]).success(), "approver:lead");
+    assert_says(auditor.run(&["audit", "trace", "re_3", "export"]).success(), "approver:lead");
     let held = ["audit", "verify", "export", "--checkpoint", "checkpoints"];
     assert_says(auditor.write("checkpoints", site.read("checkpoints")).run(&held).failure(), "without the key");
     assert_eq!(json_of(&auditor, &[&held[..], &["--skip-signatures"]].concat())["vouched_through"], 11);

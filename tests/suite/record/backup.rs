@@ -68,7 +68,7 @@ async fn a_backup_taken_under_load_is_whole_and_restores_on_another_machine() {
     let gate = elsewhere.serve().await;
     assert_eq!(gate.show(&before).await["state"], "unknown");
     assert_says(gate.post(json!({ "action": REFUND, "params": refund(100) })).await.json, "paused");
-    assert!(api.seen().is_empty());
+    assert!(api.writes().is_empty());
     gate.cli(&elsewhere, "lead", &["resume"]).success();
     assert_eq!(gate.run(REFUND, refund(100)).await["state"], "succeeded");
 }

@@ -62,6 +62,15 @@ impl Site {
         site
     }
 
+    /// Puts the refund action of 0.1.0 in place, which can be proposed with no executor and no upstream.
+    pub fn without_refund_facts(&self) -> &Self {
+        fs::remove_file(self.path("handlers/refund.toml")).unwrap();
+        for file in super::repository().join("tests/fixtures/0.1.0/handlers").read_dir().unwrap().map(Result::unwrap) {
+            self.write(&format!("handlers/{}", file.file_name().display()), fs::read(file.path()).unwrap());
+        }
+        self
+    }
+
     /// Adds the settings, policy and handlers of a folder in `examples`, with `url` in place of `example_url`.
     pub fn add_example(&self, name: &str, example_url: &str, url: &str) -> &Self {
         let example = super::repository().join("examples").join(name);

@@ -77,14 +77,16 @@ pub(super) async fn after_refusal(
     mut refusal: Refusal,
 ) -> Answer {
     let wanted = params.clone();
-    if let Ok(editor) = Editor::open(server, visitor, id, Some(typed.parse("intent_hash")?)).await
-        && let Ok(edited) = server.gate.preview_edit(visitor.reviewer.clone(), editor.proposal.clone(), params).await
-    {
-        return Ok((
-            status_of(refusal.code),
-            editor.preview(visitor, typed, &server.gate.detail(edited), Some(&refusal)),
-        )
-            .into_response());
+    if let Ok(editor) = Editor::open(server, visitor, id, Some(typed.parse("intent_hash")?)).await {
+        let kept = match server.gate.preview_edit(visitor.reviewer.clone(), editor.proposal.clone(), params).await {
+            Ok(edited) => Some(editor.preview(visitor, typed, &server.gate.detail(edited), Some(&refusal))),
+            // Its facts cannot be read just now, so it goes back into the form.
+            Err(why) if matches!(why.code, Code::Paused | Code::Unavailable) => Some(editor.form(visitor, typed, Some(&why))),
+            Err(_) => None,
+        };
+        if let Some(kept) = kept {
+            return Ok((status_of(refusal.code), kept).into_response());
+        }
     }
     let is_saved = refusal.code == Code::FactsChanged && server.gate.find(id).await?.intent.params == wanted;
     if !is_saved {
