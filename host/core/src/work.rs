@@ -141,7 +141,7 @@ pub struct Work {
     /// The intent's `sensitive_hash` covers them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sensitive: Option<SensitiveValues>,
-    /// False if an earlier attempt had the long idempotency keys of 0.1, which this one must repeat.
+    /// False from a gate of 0.1, which retries on the belief that every executor has the long idempotency keys.
     #[serde(default)]
     pub short_keys: bool,
     /// The grant's `facts_hash` covers the held ones.

@@ -46,9 +46,9 @@ impl Step<'_> {
             return self.block(pause).map(|()| Reply::Done);
         }
         let repeatable = policy.action().is_repeatable() && abilities.can_repeat;
-        // An upstream recognises a repeat only by the same key.
+        // An upstream recognises a repeat only by the same key. The stored form can only stop a retry, never pick its key.
         let earlier_keys = self.proposal.attempts.last().map(|attempt| attempt.short_keys);
-        let short_keys = abilities.has_short_keys && earlier_keys != Some(false);
+        let short_keys = abilities.has_short_keys;
         let keeps_keys = earlier_keys.is_none_or(|earlier| earlier == short_keys);
         if !(repeatable && keeps_keys) && self.proposal.writes().may_have_happened() {
             return self.call_off(State::Unknown, Record::new(Actor::Gate, Event::RetryRefused)).map(|()| Reply::Done);
