@@ -107,6 +107,9 @@ pub fn detail(detail: &ProposalDetail) {
         .proposed_params
         .iter()
         .for_each(|params| say!("  (edited; the agent proposed {})", Inert(&params.to_string())));
+    if detail.advisory {
+        say!("\n{}", actiond_gate::views::ONLY_ADVISES);
+    }
     if !detail.permits.is_empty() {
         say!("\n{}", if proposal.state == State::Pending { "Approval permits only" } else { "Permitted requests" });
         permits(&detail.permits);

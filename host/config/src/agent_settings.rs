@@ -57,6 +57,9 @@ pub struct OauthSettings {
     /// Takes a token that has a subject and lacks `user_claim` as having no user, rather than refusing it.
     #[serde(default)]
     pub user_optional: bool,
+    /// The claims that policy sees as `claims`. They are stored with each proposal.
+    #[serde(default)]
+    pub claims: Vec<String>,
     /// For clocks that disagree.
     #[serde(default = "usual_leeway")]
     pub leeway: Span,

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use actiond_core::action::Action;
 use actiond_core::digest::Digest;
 use actiond_core::manifest::{Component, Manifest};
+use actiond_core::search::Index;
 use actiond_core::source::Fault;
 use actiond_core::units::Size;
 
@@ -22,6 +23,7 @@ pub struct Catalog {
     pub folder: PathBuf,
     pub actions: BTreeMap<String, Arc<Action>>,
     pub refused: Vec<Refused>,
+    pub(crate) index: Arc<Index>,
 }
 
 /// A manifest that cannot be used. An earlier version of it may still be in [`Catalog::actions`].
@@ -33,6 +35,11 @@ pub struct Refused {
 }
 
 impl Refused {
+    /// A manifest too broken to name its action is taken to be named after it.
+    pub fn name(&self) -> Option<&str> {
+        self.action.as_deref().or_else(|| Path::new(&self.fault.file).file_stem()?.to_str())
+    }
+
     pub fn concerns(&self, action: &Action) -> bool {
         self.action.as_deref() == Some(action.name()) || self.fault.file == action.manifest.place.file
     }
@@ -156,6 +163,7 @@ impl Scanner {
                 }
             }
         }
+        catalog.index = Arc::new(Index::new(catalog.actions.values().map(|action| &*action.manifest)));
         catalog
     }
 }

@@ -17,7 +17,7 @@ use actiond_core::text::suggestion;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::catalog::{Catalog, Scanner};
+use crate::catalog::{Catalog, Refused, Scanner};
 use crate::configuration::Configuration;
 use crate::files;
 use crate::scan_schedule::Schedule;
@@ -173,6 +173,16 @@ impl Snapshot {
         self.catalog.actions.values().filter(|action| caller.may_use(action.name()))
     }
 
+    /// Those of them that match a few words, best first.
+    pub fn search(&self, caller: &Caller, query: &str) -> impl Iterator<Item = &Arc<Action>> {
+        self.catalog
+            .index
+            .search(query)
+            .into_iter()
+            .filter(|name| caller.may_use(name))
+            .filter_map(|name| self.action(name))
+    }
+
     pub fn rules(&self) -> Rules<'_> {
         Rules {
             policy: &self.policy,
@@ -257,14 +267,11 @@ fn load(file: &Path, has_policy: bool, scanner: &mut Scanner) -> Result<Snapshot
 
 /// Holds a policy to an installation's actions and people, and returns its warnings.
 pub fn check_policy(policy: &Policy, settings: &Settings, catalog: &Catalog) -> Result<Vec<Fault>, Faults> {
-    // A manifest too broken to name its action is taken to be named after it.
-    let refused = catalog.refused.iter().filter_map(|refused| {
-        refused.action.as_deref().or_else(|| Path::new(&refused.fault.file).file_stem()?.to_str())
-    });
     let deciders = settings.approvers.iter().filter(|(_, approver)| !approver.read_only);
     let installed = Installed {
         manifests: catalog.actions.values().map(|action| &*action.manifest).collect(),
-        refused_actions: refused.collect(),
+        refused_actions: catalog.refused.iter().filter_map(Refused::name).collect(),
+        claims: settings.oauth.iter().flat_map(|oauth| &oauth.claims).map(String::as_str).collect(),
         approvers: deciders.map(|(name, approver)| (name.as_str(), approver.groups.as_slice())).collect(),
         open_groups: settings.sso.iter().flat_map(|sso| &sso.groups).map(String::as_str).collect(),
     };

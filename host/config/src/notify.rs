@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use actiond_core::glob;
 use actiond_core::policy::Escalation;
 use actiond_core::units::Span;
 use lettre::message::Mailbox;
@@ -26,6 +27,8 @@ pub enum Topic {
     UnknownAction,
     Paused,
     Resumed,
+    /// A proposal has ended, in any way. A route gets this only if it names it.
+    Ended,
 }
 
 impl std::fmt::Display for Topic {
@@ -39,10 +42,12 @@ impl std::fmt::Display for Topic {
 #[serde(deny_unknown_fields)]
 pub struct Route {
     pub name: String,
-    /// The default is all.
+    /// The default is all but `ended`.
     pub events: Option<Vec<Topic>>,
     /// Leaves out proposals that policy sends to other groups or people than these.
     pub groups: Option<Vec<String>>,
+    /// Names or globs. Leaves out the proposals and pauses of other agents.
+    pub agents: Option<Vec<String>>,
     /// When `pending_too_long` is sent. The default is 1h.
     #[serde(default = "an_hour")]
     #[schemars(!default)]
@@ -131,7 +136,12 @@ pub struct Webhook {
 
 impl Route {
     pub fn wants(&self, topic: Topic) -> bool {
-        self.events.as_ref().is_none_or(|topics| topics.contains(&topic))
+        self.events.as_ref().map_or(topic != Topic::Ended, |topics| topics.contains(&topic))
+    }
+
+    /// What is about no one agent concerns every route.
+    pub fn covers_agent(&self, agent: Option<&str>) -> bool {
+        agent.is_none_or(|agent| glob::any_or_unset(self.agents.as_deref(), agent))
     }
 
     /// What was sent to nobody in particular concerns every route.

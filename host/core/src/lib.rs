@@ -36,6 +36,7 @@ pub mod refusal;
 pub mod room;
 pub mod scope;
 mod sealing;
+pub mod search;
 pub mod sensitive;
 pub mod sent;
 pub mod source;

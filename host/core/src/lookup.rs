@@ -71,7 +71,13 @@ pub struct LookupFailure {
 
 impl LookupFailure {
     pub fn refused(message: impl Into<String>, cause: impl ToString) -> Self {
-        Self { is_transient: false, message: message.into(), cause: cause.to_string(), retry_after_ms: None, depends_on_values: false }
+        Self {
+            is_transient: false,
+            message: message.into(),
+            cause: cause.to_string(),
+            retry_after_ms: None,
+            depends_on_values: false,
+        }
     }
 
     pub fn of_values(message: impl Into<String>, cause: impl ToString) -> Self {

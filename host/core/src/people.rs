@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::digest::Digest;
 use crate::glob;
@@ -40,12 +40,14 @@ pub struct SignOn {
 }
 
 /// An authenticated agent.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Caller {
     pub agent: String,
     pub user: Option<String>,
     /// Other names that the agent's token gives its user, such as an email address.
     pub user_aliases: Vec<String>,
+    /// Those of its token's claims that policy sees.
+    pub claims: Map<String, Value>,
     /// Names or globs of all that it can see or propose; `None` for everything.
     pub actions: Option<Vec<String>>,
 }

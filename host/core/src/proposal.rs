@@ -167,6 +167,8 @@ pub struct ProposedAction {
     pub may_skip: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accounts: Option<Digest>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_advisory: bool,
 }
 
 /// What came with the proposal. All of it is the agent's word.
@@ -179,6 +181,9 @@ pub struct Origin {
     /// Other names for the user, from the agent's token rather than its word.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub user_aliases: Vec<String>,
+    /// Those of its token's claims that policy sees.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub claims: Map<String, Value>,
     /// The intent hash before any edit.
     pub intent_hash: Digest,
     /// Of the action, target and parameters as sent. Recognises a repeat even if the action has
@@ -239,6 +244,10 @@ impl Proposal {
 
     pub fn skipped_an_optional_write(&self) -> bool {
         refusals_that_stand(&self.attempts).any(|(_, record)| record.optional)
+    }
+
+    pub fn is_advisory(&self) -> bool {
+        self.action.as_ref().is_some_and(|action| action.is_advisory)
     }
 
     pub fn was_edited(&self) -> bool {

@@ -47,6 +47,8 @@ pub enum Refused {
     TooManyPending(usize),
     #[error("this idempotency key belongs to a different proposal; use a new key for a new intent")]
     IdempotencyConflict,
+    #[error("the action `{0}` is unavailable until an operator mends its manifest; nothing was done")]
+    ActionUnavailable(String),
     #[error(transparent)]
     LookupFailed(LookupFailure),
     #[error("it cannot be cancelled, since it has begun to run")]
@@ -113,6 +115,7 @@ impl Refused {
             FactsChanged | EditHasOtherFacts => Code::FactsChanged,
             LookupFailed(failure) if failure.is_transient => Code::Unavailable,
             LookupFailed(_) => Code::LookupFailed,
+            ActionUnavailable(_) => Code::Unavailable,
             Paused(_) => Code::Paused,
             NotAResolution | NoNote => Code::InvalidRequest,
         }
@@ -125,7 +128,7 @@ impl Refused {
     pub fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::TooManyQueued(_) => Some(Duration::from_secs(1)),
-            Self::TooManyPending(_) => Some(Duration::from_secs(60)),
+            Self::TooManyPending(_) | Self::ActionUnavailable(_) => Some(Duration::from_secs(60)),
             Self::LookupFailed(failure) if failure.is_transient => {
                 Some(Duration::from_secs(failure.retry_after_ms.unwrap_or(0).div_ceil(1000).max(1)))
             }
@@ -135,6 +138,10 @@ impl Refused {
 
     /// For the record, and never for an agent.
     pub fn cause(&self) -> Option<&str> {
-        if let Self::LookupFailed(failure) = self { Some(&failure.cause) } else { None }
+        match self {
+            Self::LookupFailed(failure) => Some(&failure.cause),
+            Self::ActionUnavailable(_) => Some("its manifest does not load"),
+            _ => None,
+        }
     }
 }

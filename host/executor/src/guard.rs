@@ -198,6 +198,9 @@ impl Guard {
         let reason = if manifest.result.is_some() { answer.reason_without_data(hide) } else { answer.reason(hide) };
         let failure = match verdict {
             WriteStatus::Refused => Failure::new(ErrorCode::Rejected, format!("the upstream refused: {reason}")),
+            _ if manifest.egress[admitted.rule].tool.is_some() => {
+                Failure::new(ErrorCode::Unknown, format!("the tool failed, and may have acted first: {reason}"))
+            }
             _ => Failure::new(
                 if admitted.writes { ErrorCode::Unknown } else { ErrorCode::Rejected },
                 format!("`refused_when` cannot be applied to the upstream's answer: {reason}"),

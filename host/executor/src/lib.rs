@@ -12,12 +12,14 @@ mod dial;
 mod guard;
 mod leases;
 mod lookups;
+mod mcp;
 mod remote;
 mod runnable;
 mod runner;
 mod scrub;
 mod seats;
 mod throttle;
+mod tool_list;
 mod wire;
 mod worker;
 
@@ -25,7 +27,9 @@ pub use actiond_sandbox::{Handler, LoadError, Sandbox};
 
 pub use crate::guard::{Transport, Undelivered};
 pub use crate::lookups::look_up;
+pub use crate::mcp::decline;
 pub use crate::remote::{RemoteGate, RemoteGateError};
 pub use crate::runnable::{HandlerError, load_handler, upstream_fault};
 pub use crate::runner::run_handler;
+pub use crate::tool_list::{ToolListError, list_tools};
 pub use crate::worker::{Executor, Keys};

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use actiond_core::outcome::Failure;
 use actiond_core::scope::{Admitted, Answer};
 use actiond_core::units::Size;
+use actiond_core::upstream::Protocol;
 use actiond_net::NetError;
 use actiond_secrets::ExecutorSecrets;
+use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
@@ -16,6 +18,7 @@ use crate::credential::{Credential, Outgoing, SigningError};
 use crate::decode;
 use crate::destination::Destination;
 use crate::guard::{Transport, Undelivered};
+use crate::mcp::{Endpoint, Session};
 
 /// The upstreams of one run, with their credentials as they were when it began.
 pub(crate) struct Wire {
@@ -50,16 +53,35 @@ impl Wire {
         Ok(Self { upstreams, user: user.map(Into::into), secrets: secrets.clone(), answer_limit })
     }
 
+    pub fn endpoint(&self, upstream: &str) -> &dyn Endpoint {
+        &self.upstreams[upstream]
+    }
+
+    async fn call_tool(&self, admitted: &Admitted) -> Result<Answer, Undelivered> {
+        let call = serde_json::from_slice(&admitted.body).map_err(|why| Undelivered::NotSent(why.to_string()))?;
+        let answer = Session::call(self.endpoint(&admitted.upstream), "tools/call", call, self.answer_limit).await;
+        let Answer { status, headers, body } = answer.map_err(|undelivered| self.scrub_reason(undelivered))?;
+        let headers = headers.into_iter().map(|(name, value)| (name, self.scrub_text(value))).collect();
+        Ok(Answer { status, headers, body: self.scrub(body) })
+    }
+
+    fn scrub_reason(&self, undelivered: Undelivered) -> Undelivered {
+        match undelivered {
+            Undelivered::NotSent(why) => Undelivered::NotSent(self.scrub_text(why)),
+            Undelivered::NoAnswer { head, why } => Undelivered::NoAnswer { head, why: self.scrub_text(why) },
+        }
+    }
+
     fn credentials(&self) -> impl Iterator<Item = Arc<Credential>> {
         self.upstreams.values().flat_map(|open| [Some(open.first.clone()), open.second.lock().clone()]).flatten()
     }
 
-    fn scrub(&self, bytes: bytes::Bytes) -> bytes::Bytes {
+    fn scrub(&self, bytes: Bytes) -> Bytes {
         self.credentials().fold(bytes, |bytes, credential| credential.scrubber.scrub(bytes))
     }
 
-    fn scrub_text(&self, text: impl AsRef<[u8]>) -> String {
-        String::from_utf8_lossy(&self.scrub(bytes::Bytes::copy_from_slice(text.as_ref()))).into()
+    pub fn scrub_text(&self, text: impl AsRef<[u8]>) -> String {
+        String::from_utf8_lossy(&self.scrub(Bytes::copy_from_slice(text.as_ref()))).into()
     }
 
     fn scrub_headers(&self, headers: &HeaderMap) -> Vec<(String, String)> {
@@ -76,12 +98,21 @@ impl Wire {
 impl Transport for Wire {
     async fn send(&self, admitted: &Admitted) -> Result<Answer, Undelivered> {
         let open = &self.upstreams[&admitted.upstream];
-        let request = open.request(admitted).map_err(|why| Undelivered::NotSent(self.scrub_text(why.to_string())))?;
-        let response = open.client.execute(request).await.map_err(|error| {
-            let never_left = error.is_connect() || error.is_builder();
-            let why = self.scrub_text(NetError::from(error).to_string());
-            if never_left { Undelivered::NotSent(why) } else { Undelivered::NoAnswer { head: None, why } }
-        })?;
+        let upstream = &open.destination.upstream;
+        if upstream.protocol == Protocol::Mcp {
+            return self.call_tool(admitted).await;
+        }
+        let mut outgoing = Outgoing {
+            method: &admitted.method,
+            base_url: upstream.base_url(),
+            path: admitted.path.clone(),
+            query: admitted.query.clone(),
+            headers: admitted.headers.clone(),
+            body: &admitted.body,
+        };
+        let keyed = upstream.idempotency_header.as_ref().filter(|_| admitted.writes);
+        outgoing.headers.extend(keyed.map(|name| (name.clone(), admitted.key.clone())));
+        let response = open.execute(outgoing, admitted.body.clone()).await.map_err(|why| self.scrub_reason(why))?;
         let status = response.status().as_u16();
         let head = Answer { status, headers: self.scrub_headers(response.headers()), ..Answer::default() };
         match decode::body(response, self.answer_limit).await {
@@ -114,36 +145,53 @@ enum RequestError {
     Signing(#[from] SigningError),
 }
 
+#[async_trait::async_trait]
+impl Endpoint for OpenUpstream {
+    async fn send(
+        &self,
+        method: &str,
+        headers: Vec<(String, String)>,
+        body: Vec<u8>,
+    ) -> Result<reqwest::Response, Undelivered> {
+        let upstream = &self.destination.upstream;
+        // A server at `/mcp/` only redirects from `/mcp`.
+        let path = if upstream.url.path().ends_with('/') { "/".into() } else { String::new() };
+        let body = Bytes::from(body);
+        let outgoing =
+            Outgoing { method, base_url: upstream.base_url(), path, query: String::new(), headers, body: &body };
+        self.execute(outgoing, body.clone()).await
+    }
+}
+
 impl OpenUpstream {
     fn credential(&self) -> Arc<Credential> {
         self.second.lock().clone().unwrap_or_else(|| self.first.clone())
     }
 
-    fn request(&self, admitted: &Admitted) -> Result<reqwest::Request, RequestError> {
-        let upstream = &self.destination.upstream;
-        let mut outgoing = Outgoing {
-            method: &admitted.method,
-            base_url: upstream.base_url(),
-            path: admitted.path.clone(),
-            query: admitted.query.clone(),
-            headers: admitted.headers.clone(),
-            body: &admitted.body,
-        };
-        let keyed = upstream.idempotency_header.as_ref().filter(|_| admitted.writes);
-        outgoing.headers.extend(keyed.map(|name| (name.clone(), admitted.key.clone())));
-        self.credential().apply(upstream, &mut outgoing)?;
+    /// `body` is the outgoing request's own. An error is not yet scrubbed.
+    async fn execute(&self, outgoing: Outgoing<'_>, body: Bytes) -> Result<reqwest::Response, Undelivered> {
+        let request = self.request(outgoing, body).map_err(|why| Undelivered::NotSent(why.to_string()))?;
+        self.client.execute(request).await.map_err(|error| {
+            let never_left = error.is_connect() || error.is_builder();
+            let why = NetError::from(error).to_string();
+            if never_left { Undelivered::NotSent(why) } else { Undelivered::NoAnswer { head: None, why } }
+        })
+    }
 
-        let method = admitted.method.parse().map_err(|_| RequestError::Method)?;
+    fn request(&self, mut outgoing: Outgoing, body: Bytes) -> Result<reqwest::Request, RequestError> {
+        self.credential().apply(&self.destination.upstream, &mut outgoing)?;
+
+        let method = outgoing.method.parse().map_err(|_| RequestError::Method)?;
         let mut request = reqwest::Request::new(method, outgoing.url().parse().map_err(|_| RequestError::Url)?);
         for (name, value) in outgoing.headers {
             let header = HeaderName::try_from(&name).ok().zip(HeaderValue::from_bytes(value.as_bytes()).ok());
             let (name, value) = header.ok_or(RequestError::Header(name))?;
             request.headers_mut().append(name, value);
         }
-        request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
-        if !admitted.body.is_empty() {
-            *request.body_mut() = Some(admitted.body.clone().into());
-        } else if matches!(admitted.method.as_str(), "POST" | "PUT" | "PATCH") {
+        request.headers_mut().entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
+        if !body.is_empty() {
+            *request.body_mut() = Some(body.into());
+        } else if matches!(outgoing.method, "POST" | "PUT" | "PATCH") {
             // Some servers answer 411 without it.
             request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from(0));
         }

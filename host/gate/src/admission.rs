@@ -63,6 +63,24 @@ impl Gate {
         }))
     }
 
+    /// Writes an answer with `write`, in the agent's own turn if it is large, and then counts its bytes.
+    pub async fn write_for(
+        &self,
+        caller: &Caller,
+        is_large: bool,
+        write: impl FnOnce() -> serde_json::Result<Vec<u8>> + Send + 'static,
+    ) -> Result<Vec<u8>, Refusal> {
+        if is_large {
+            self.admit_weight(&caller.agent)?;
+        }
+        let answer =
+            self.turns.compute(Payer::Agent(&caller.agent), is_large, write).await?.map_err(Refusal::internal)?;
+        if is_large {
+            self.charge(&caller.agent, Weight::of_bytes(answer.len()));
+        }
+        Ok(answer)
+    }
+
     /// Refuses an agent that has yet to pay off what it sent or read.
     pub(crate) fn admit_weight(&self, agent: &str) -> Result<(), Refusal> {
         self.admit_bytes(agent)?;

@@ -20,6 +20,7 @@ mod lookups;
 pub mod monitoring;
 mod outbound;
 pub mod outbox;
+mod own_proposals;
 mod pauses;
 mod propose;
 pub mod queries;

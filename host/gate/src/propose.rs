@@ -103,7 +103,14 @@ impl Gate {
             if snapshot.action(&action).is_none() && refused.any(|name| name.is_none_or(|name| *name == action)) {
                 submission.params = serde_json::json!({});
             }
-            let draft = lifecycle::draft(new_id(), &caller, submission, snapshot.rules(), &signing_key).map(Arc::new);
+            let is_unavailable = snapshot.action(&action).is_none()
+                && caller.may_use(&action)
+                && snapshot.catalog.refused.iter().any(|refused| refused.name() == Some(&action));
+            let draft = if is_unavailable {
+                Err(Refused::ActionUnavailable(action.clone()))
+            } else {
+                lifecycle::draft(new_id(), &caller, submission, snapshot.rules(), &signing_key).map(Arc::new)
+            };
             let other_hashes = draft.as_ref().ok().and_then(|draft| {
                 Some(draft.sensitive_values(&signing_key)?.intent_hashes_under_other_keys(&draft.intent, &signing_key))
             });

@@ -15,7 +15,7 @@ pub struct Refusal {
     pub errors: Vec<FieldError>,
     pub subject: Option<Box<Subject>>,
     pub retry_after: Option<Duration>,
-    /// Why a lookup failed. It goes on record, and is no part of the answer.
+    /// Why a lookup failed, or an action is unavailable. It goes on record, and is no part of the answer.
     pub(crate) cause: Option<Box<str>>,
 }
 

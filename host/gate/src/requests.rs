@@ -92,7 +92,7 @@ pub struct MarkIncident {
 }
 
 impl Propose {
-    const KEYS: [&str; 7] = ["action", "params", "target", "reason", "evidence", "session", "idempotency_key"];
+    pub const KEYS: [&str; 7] = ["action", "params", "target", "reason", "evidence", "session", "idempotency_key"];
 
     pub fn read(mut body: Value, nesting: usize) -> Result<Self, Refusal> {
         // Clients of other gates send these. Identity and state are the gate's to say.

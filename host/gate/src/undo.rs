@@ -40,6 +40,7 @@ impl Gate {
             agent: original.intent.agent.clone(),
             user: original.intent.user.clone(),
             user_aliases: original.origin.user_aliases.clone(),
+            claims: original.origin.claims.clone(),
             actions: None,
         };
         let submission = Submission {

@@ -75,7 +75,8 @@ impl Rehearsal {
         )?)?;
         let people = People { agents: [(AGENT.into(), None)].into(), ..People::default() };
         let setup = Setup { policy, actions: [(name.clone(), action.clone())].into(), people };
-        let caller = Caller { agent: AGENT.into(), user, user_aliases: Vec::new(), actions: None };
+        let caller =
+            Caller { agent: AGENT.into(), user, user_aliases: Vec::new(), claims: Default::default(), actions: None };
         let submission = Submission { action: name, params, ..Submission::default() };
         let key = SigningKey::hmac(&[0; 32]);
         Ok(Self {

@@ -56,7 +56,8 @@ impl Server {
         };
         // Sign-on may name the same person by another claim, and they must not approve for themselves.
         let user_aliases = if user.is_some() { aliases(settings, &claims) } else { Vec::new() };
-        Ok(Caller { user_aliases, ..agent.caller(name, user) })
+        let listed = oauth.claims.iter().filter_map(|name| Some((name.clone(), claim(&claims, name)?.clone())));
+        Ok(Caller { user_aliases, claims: listed.collect(), ..agent.caller(name, user) })
     }
 
     async fn verify(self: &Arc<Self>, oauth: &OauthSettings, token: &str) -> Result<Value, Refusal> {

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use actiond_gate::Code;
-use axum::routing::get;
+use axum::middleware::from_fn_with_state;
+use axum::routing::{any, get};
 use axum::{Json, Router};
 
 use crate::api::{agent, executor, review};
 use crate::authenticate::{Agent, Approver};
 use crate::problem::Rejection;
-use crate::{Server, inbox, monitor};
+use crate::{Server, inbox, mcp, monitor};
 
 impl Server {
     pub fn agent_routes(self: &Arc<Self>) -> Router {
-        let routes = Router::from(agent::routes()).route("/openapi.json", get(async |_: Agent| Json(agent::openapi())));
+        let routes = Router::from(agent::routes())
+            .route("/openapi.json", get(async |_: Agent| Json(agent::openapi())))
+            .route("/mcp", any(mcp::serve).layer(from_fn_with_state(self.clone(), mcp::allow_pages)));
         self.finish(routes, "this is `agent_listen`, and approvers use `review_listen`")
     }
 

@@ -58,7 +58,7 @@ pub use crate::gauges::Gauges;
 pub use crate::lookups::OpenLookup;
 pub use crate::proposals::Filter;
 pub use crate::revision::Revision;
-pub use crate::search::{Backlog, Found, Search};
+pub use crate::search::{Backlog, Found, Owned, Search};
 use crate::sql::{Row, Statement};
 pub use crate::standing::{Inquiry, Repeat, Standing};
 pub use crate::stored::{Basis, Stored, Unparsed};

@@ -10,6 +10,7 @@ use crate::{Result, Store, corrupt};
 
 /// One search reads at most this many rows, so that its cost does not grow with the history.
 const WINDOW: usize = 50_000;
+const AFTER_EVERY_ID: &str = "g";
 
 #[derive(Clone, Debug, Default)]
 pub struct Search {
@@ -24,6 +25,19 @@ pub struct Search {
     /// Each must occur, in any case.
     pub words: Vec<String>,
     /// The `next` of the search before.
+    pub after: Option<String>,
+    pub limit: usize,
+}
+
+/// Which of one caller's proposals to list.
+#[derive(Clone, Debug)]
+pub struct Owned {
+    pub agent: String,
+    pub user: Option<String>,
+    /// Empty for all.
+    pub states: Vec<State>,
+    pub session: Option<String>,
+    /// The `next` of the page before.
     pub after: Option<String>,
     pub limit: usize,
 }
@@ -48,10 +62,43 @@ impl Store {
         let queue = search.state.filter(|state| matches!(state, State::Pending | State::Unknown));
         let (range, order, start) = match queue {
             Some(state) => (format!("state = '{state}' AND id > $1"), "ASC", ""),
-            None => ("id < $1".into(), "DESC", "g"),
+            None => ("id < $1".into(), "DESC", AFTER_EVERY_ID),
         };
-        let within_window = if queue.is_some() { "<=" } else { ">=" };
         let start = search.after.as_deref().unwrap_or(start);
+        self.page_of_window(range, order, start, search.limit, |conditions| conditions.narrow_to(search)).await
+    }
+
+    /// Newest first.
+    pub async fn owned_proposals(&self, owned: &Owned) -> Result<Found> {
+        let states: Vec<_> = owned.states.iter().map(|state| format!("'{state}'")).collect();
+        let states = format!("state IN ({})", states.join(", "));
+        // One state has an index, so its window is of that state alone.
+        let range = if owned.states.len() == 1 { format!("{states} AND id < $1") } else { "id < $1".into() };
+        let narrow = |conditions: &mut Conditions| {
+            conditions.compare("agent =", &owned.agent);
+            conditions.compare("acting_for =", owned.user.as_deref().unwrap_or_default());
+            conditions.sql.extend((owned.states.len() > 1).then_some(states));
+            if let Some(session) = &owned.session {
+                let test = conditions.holds("words", &searchable(session));
+                conditions.sql.push(test);
+            }
+        };
+        let start = owned.after.as_deref().unwrap_or(AFTER_EVERY_ID);
+        let mut found = self.page_of_window(range, "DESC", start, owned.limit, narrow).await?;
+        // The words only suggest a session.
+        found.proposals.retain(|proposal| owned.session.is_none() || proposal.origin.session == owned.session);
+        Ok(found)
+    }
+
+    async fn page_of_window(
+        &self,
+        range: String,
+        order: &str,
+        start: &str,
+        most: usize,
+        narrow: impl FnOnce(&mut Conditions),
+    ) -> Result<Found> {
+        let within_window = if order == "ASC" { "<=" } else { ">=" };
         let edge = format!("SELECT id FROM proposals WHERE {range} ORDER BY id {order} LIMIT 1 OFFSET {}", WINDOW - 1);
         let edge = self.database.scan(statement!(edge, start)).await?;
         let edge = edge.first().and_then(|row| row.optional_text(0)).map(String::from);
@@ -60,15 +107,15 @@ impl Store {
         if let Some(edge) = &edge {
             conditions.compare(&format!("id {within_window}"), edge);
         }
-        conditions.narrow_to(search);
+        narrow(&mut conditions);
         let Conditions { sql, values } = conditions;
         let sql = sql.join(" AND ");
-        let limit = search.limit + 1;
+        let limit = most + 1;
         let page = format!("SELECT id FROM proposals WHERE {sql} ORDER BY id {order} LIMIT {limit}");
         let sql = select(&format!("WHERE id IN ({page}) ORDER BY id {order}")).into();
         let mut rows = self.database.scan(Statement { sql, values }).await?;
-        let has_more = rows.len() > search.limit;
-        rows.truncate(search.limit);
+        let has_more = rows.len() > most;
+        rows.truncate(most);
         let next = if has_more { rows.last().and_then(|row| row.optional_text(0)).map(String::from) } else { edge };
         Ok(Found { proposals: Stored::read_all(&rows).into_iter().map(|stored| stored.proposal).collect(), next })
     }

@@ -1,6 +1,7 @@
 //! `actiond mcp`: carries MCP between standard input and output and a gate's `/mcp`. It holds the
 //! agent's token and nothing else, and passes each message on unchanged, so the gate does all the judging.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use actiond_net::NetError;
@@ -10,7 +11,7 @@ use base64::engine::general_purpose::STANDARD;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::io::AsyncBufReadExt;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 
 use crate::client::{Client, Listener};
 use crate::global::Global;
@@ -28,14 +29,20 @@ pub async fn run(global: &Global) -> anyhow::Result<()> {
     let bridge = Arc::new(Bridge { client: Client::from_env(global, Listener::Agent)?, version: Mutex::default() });
     let mut lines = tokio::io::BufReader::new(tokio::io::stdin()).split(b'\n');
     let mut calls = JoinSet::new();
+    let mut open: HashMap<String, AbortHandle> = HashMap::new();
     while let Some(line) = lines.next_segment().await? {
         let line = line.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&line).trim_ascii().to_vec();
-        if !line.is_empty() {
-            calls.spawn(bridge.clone().relay(line));
+        let message: Value = serde_json::from_slice(&line).unwrap_or_default();
+        if message["method"] == "notifications/cancelled" {
+            // Closing the connection is how a request is cancelled over HTTP. The proposal itself stands.
+            open.remove(&message["params"]["requestId"].to_string()).inspect(AbortHandle::abort);
+        } else if !line.is_empty() {
+            open.insert(message["id"].to_string(), calls.spawn(bridge.clone().relay(line)));
         }
         while calls.try_join_next().is_some() {}
+        open.retain(|_, call| !call.is_finished());
     }
-    calls.join_all().await;
+    while calls.join_next().await.is_some() {}
     Ok(())
 }
 

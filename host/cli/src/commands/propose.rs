@@ -50,7 +50,8 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<ExitCode> {
         (Some(params), _) => read_json(params)?,
         (None, [object]) if object.trim_start().starts_with('{') => read_json(object)?,
         (None, fields) => {
-            let actions: ActionList = client.get("/v1/actions").await?;
+            let name: String = form_urlencoded::byte_serialize(args.action.as_bytes()).collect();
+            let actions: ActionList = client.get(&format!("/v1/actions?limit=1&q={name}")).await?;
             let schema = actions.actions.into_iter().find(|it| it.name == args.action).map(|it| it.schema);
             read_fields(fields, &schema.unwrap_or_default())?.into()
         }

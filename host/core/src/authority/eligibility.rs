@@ -211,5 +211,14 @@ pub(super) fn question<'a>(
         let started = session.map_or(Ok(None), |session| memory.session_start(intent, session))?;
         history.session_age = proposal.created_at.since(started.unwrap_or(proposal.created_at));
     }
-    Ok(Question { intent, manifest: &action.manifest, now, session, flags: &proposal.flags, history, facts })
+    Ok(Question {
+        intent,
+        manifest: &action.manifest,
+        now,
+        session,
+        flags: &proposal.flags,
+        claims: &proposal.origin.claims,
+        history,
+        facts,
+    })
 }

@@ -4,6 +4,7 @@
 //! Each variable is described by a JSON Schema. What the schemas leave open is not reported.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use cel::ExecutionError;
 use cel::common::ast::{CallExpr, EntryExpr, Expr as Node, IdedExpr, LiteralValue, operators};
@@ -20,7 +21,7 @@ pub(crate) const UNUSABLE: &str = "x-actiond-unusable";
 
 /// The variables that an expression may name.
 #[derive(Clone, Default)]
-pub struct Types(BTreeMap<&'static str, Value>);
+pub struct Types(BTreeMap<&'static str, Arc<Value>>);
 
 #[derive(Debug, Default)]
 pub struct Findings {
@@ -71,7 +72,7 @@ impl Mistake {
 
 impl Types {
     pub fn with(mut self, name: &'static str, schema: Value) -> Self {
-        self.0.insert(name, schema);
+        self.0.insert(name, Arc::new(schema));
         self
     }
 
@@ -242,7 +243,7 @@ impl<'a> Walk<'a> {
             return known.clone();
         }
         if let Some(schema) = self.types.0.get(name) {
-            return Known::part(name.into(), schema, [schema]);
+            return Known::part(name.into(), schema, [&**schema]);
         }
         // Type names such as `string` resolve without any variable.
         if matches!(functions::root().resolve(tree), Err(ExecutionError::UndeclaredReference(_))) {

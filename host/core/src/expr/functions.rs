@@ -35,6 +35,7 @@ static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     root.add_function("money", money).expect("`money` is ours");
     root.add_function("segments", segments).expect("`segments` is ours");
     root.add_function("joined", joined).expect("`joined` is ours");
+    root.add_function("merged", merged).expect("`merged` is ours");
     root.add_function(RAW, |value: Value| Ok::<_, ExecutionError>(value)).expect("`raw` is ours");
     root.add_function(ESCAPE, escape).expect("the name is ours");
     super::numbers::declare(&mut root);
@@ -87,6 +88,23 @@ fn joined(list: Value, separator: Arc<String>) -> Result<Value, ExecutionError> 
         return Err(refusal("an item of the list holds the separator, so it would be read as two"));
     }
     Ok(whole.into())
+}
+
+/// What a JSON merge patch (RFC 7386) makes of a value. An empty optional stays one.
+fn merged(target: Value, patch: Value) -> Result<Value, ExecutionError> {
+    if let Ok(optional) = <&OptionalValue>::try_from(&patch) {
+        return optional.value().map_or(Ok(patch.clone()), |patch| merged(target, patch.clone()));
+    }
+    let Value::Map(changes) = &patch else { return Ok(patch) };
+    let mut fields = if let Value::Map(fields) = &target { (*fields.map).clone() } else { Default::default() };
+    spend((fields.len() + changes.map.len()) as u64 * 4 * VALUE_STEPS);
+    for (key, change) in changes.map.iter() {
+        let before = fields.remove(key).unwrap_or(Value::Null);
+        if *change != Value::Null {
+            fields.insert(key.clone(), merged(before, change.clone())?);
+        }
+    }
+    Ok(Value::Map(cel::objects::Map { map: Arc::new(fields) }))
 }
 
 /// Escapes each string in the value. Numbers and booleans hold no markup.

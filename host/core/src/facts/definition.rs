@@ -44,7 +44,7 @@ pub struct Fact {
     pub is_revealed: bool,
     pub is_sensitive: bool,
     value: Expr,
-    when: Option<Expr>,
+    pub(super) when: Option<Expr>,
     pub(super) to: Option<Expr>,
     pub(super) show: Option<Template>,
     /// What is known of its type at load.

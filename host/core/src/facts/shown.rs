@@ -129,7 +129,8 @@ impl Fact {
         let to = self.to.as_ref()?;
         let is_hidden = self.is_sensitive || manifest.sensitive.is_read_by(to);
         match to.eval(vars) {
-            Ok(None) => None,
+            // Inside a masked table nothing can be found, so the fact's own `when` says that it is sent.
+            Ok(None) if !(self.when.is_some() && manifest.sensitive.is_read_by(to)) => None,
             _ if is_hidden => Some(MASK.into()),
             Ok(value) => value,
             // Saying nothing would look as though the action left it alone.

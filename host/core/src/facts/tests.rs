@@ -125,8 +125,16 @@ fn a_block_that_comes_before_the_lookups_would_have_come_with_any_facts() {
         let ask = |facts: Option<&Map<String, Value>>| {
             let history = History::default();
             let now = Timestamp(0);
-            let question =
-                Question { intent: &intent, manifest: &manifest, now, session: None, flags: &[], history, facts };
+            let question = Question {
+                intent: &intent,
+                manifest: &manifest,
+                now,
+                session: None,
+                flags: &[],
+                claims: &Default::default(),
+                history,
+                facts,
+            };
             policy.evaluate(&question).decision.outcome
         };
         if ask(None) != DecisionKind::Block {

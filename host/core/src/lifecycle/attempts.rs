@@ -305,7 +305,8 @@ impl Step<'_> {
         }
         // An executor that was lost before it had said so may never have read them.
         let statement = facts_held(&last_grant.claims().id);
-        let were_held = attempt.facts_held.as_ref().is_some_and(|it| self.context.key.verifying_key().has_signed(&statement, it));
+        let were_held =
+            attempt.facts_held.as_ref().is_some_and(|it| self.context.key.verifying_key().has_signed(&statement, it));
         let held_facts = self.proposal.facts.as_ref().filter(|_| were_held).map(|facts| facts.hash_of_all);
         Authorization::by_retry(last_grant, action, earlier, held_facts)
     }

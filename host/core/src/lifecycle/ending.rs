@@ -60,7 +60,11 @@ fn was_read_and_refused(call: &Call) -> bool {
 
 fn partly_done(attempts: &[Attempt], refused: &[&Call], error: Option<Failure>, has_facts: bool) -> Failure {
     let accepted = calls(attempts).filter(|call| call.write == Some(WriteStatus::Accepted));
-    let mut message = format!("accepted: {}; refused: {}", in_words(accepted, has_facts), in_words(refused.iter().copied(), has_facts));
+    let mut message = format!(
+        "accepted: {}; refused: {}",
+        in_words(accepted, has_facts),
+        in_words(refused.iter().copied(), has_facts)
+    );
     if Writes::of(attempts).in_doubt > 0 {
         message.push_str("; another write is in doubt");
     }

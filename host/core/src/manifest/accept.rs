@@ -98,7 +98,7 @@ impl Manifest {
         for lookup in self.lookups.iter().filter(|_| stage == Stage::BeforeFacts) {
             lookup.rule.rehearse(vars).map_err(unsendable)?;
         }
-        let mut may_send = !self.has_no_code();
+        let mut may_send = !self.has_no_code() || self.is_advisory;
         for rule in &self.egress {
             if stage == Stage::BeforeFacts && self.has_lookups() && rule.reads_facts() {
                 may_send = true;

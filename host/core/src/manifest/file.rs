@@ -38,6 +38,9 @@ pub struct ManifestFile {
     /// May succeed without an accepted write.
     #[serde(default)]
     pub(super) may_skip: bool,
+    /// It sends nothing. Its client asks the gate, and then does the work itself.
+    #[serde(default)]
+    pub(super) advisory: bool,
     /// For policy.
     #[serde(default)]
     pub(super) labels: Vec<String>,
@@ -46,6 +49,9 @@ pub struct ManifestFile {
     pub(super) sensitive: Vec<String>,
     /// An expression on `response`, `responses` and `pages` that gives what the agent gets.
     pub(super) result: Option<String>,
+    /// Fields that are taken out of the result, at any depth.
+    #[serde(default)]
+    pub(super) drop_from_result: Vec<String>,
     /// Conditions on a proposal that JSON Schema cannot express.
     #[serde(default)]
     pub(super) require: Vec<RequirementFile>,

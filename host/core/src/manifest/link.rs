@@ -18,9 +18,12 @@ impl Link {
             Some(Part::Text(start)) => start.starts_with("https://") || start.starts_with("http://"),
             start => start.is_some(),
         };
-        let ends_host = |part: &&Part| part.as_text().is_some_and(|it| it.replacen("://", "", 1).contains(['/', '?', '#']));
+        let ends_host =
+            |part: &&Part| part.as_text().is_some_and(|it| it.replacen("://", "", 1).contains(['/', '?', '#']));
         let mut host = template.parts.iter().take_while(|part| !ends_host(part));
-        if !has_scheme || host.any(|part| matches!(part, Part::Expr(it) if it.mentions("params") || it.mentions("target"))) {
+        if !has_scheme
+            || host.any(|part| matches!(part, Part::Expr(it) if it.mentions("params") || it.mentions("target")))
+        {
             let why = "a link starts with `https://`, a setting or a fact, and has no parameter before the `/` that \
                 ends its host, so that no agent chooses where it leads";
             return Err(reader.source.fault(&["link"], why));

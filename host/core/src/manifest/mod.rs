@@ -49,6 +49,7 @@ pub struct Manifest {
     pub component: Component,
     pub idempotent: bool,
     pub may_skip: bool,
+    pub is_advisory: bool,
     pub labels: Vec<String>,
     pub params: ParamSchema,
     pub egress: Vec<Rule>,
@@ -61,6 +62,7 @@ pub struct Manifest {
     pub summary: Template,
     pub sensitive: SensitiveParams,
     pub result: Option<Expr>,
+    pub dropped_fields: Vec<String>,
     pub warnings: Vec<Fault>,
     /// Otherwise no answer need be kept.
     pub(crate) reads_responses: bool,
@@ -140,10 +142,22 @@ impl Manifest {
         let has_no_code = component == Component::BuiltinRequest;
         let (egress, at_the_end) = read_rules(&file.egress, &written, has_no_code, &facts, &mut reader, &types)?;
         egress.iter().try_for_each(|rule| checks::check_rule(rule, file.effect, has_no_code))?;
-        if has_no_code && egress.is_empty() {
+        if file.advisory && !(has_no_code && egress.is_empty()) {
+            return Err(source.fault(
+                &["advisory"],
+                "an advisory action runs nothing; it takes `builtin:request`, and no [[egress]]",
+            ));
+        }
+        if !file.drop_from_result.is_empty() && !has_no_code && file.result.is_none() {
+            return Err(
+                source.fault(&["drop_from_result"], "a handler could rename any field; give a `result` instead")
+            );
+        }
+        let may_skip = file.may_skip || file.advisory;
+        if has_no_code && egress.is_empty() && !file.advisory {
             return Err(source.fault(&["action"], "`builtin:request` needs an [[egress]] rule to send"));
         }
-        if file.effect != Effect::Read && !file.may_skip && !egress.iter().any(|rule| rule.writes) {
+        if file.effect != Effect::Read && !may_skip && !egress.iter().any(|rule| rule.writes) {
             let why = "no rule writes, so no run can succeed; set `effect = \"read\"`, or add the write";
             reader.warnings.push(source.fault(&["effect"], why).sure_to_fail());
         }
@@ -175,7 +189,9 @@ impl Manifest {
             description: file.description,
             effect: file.effect,
             idempotent: file.idempotent,
-            may_skip: file.may_skip,
+            may_skip,
+            is_advisory: file.advisory,
+            dropped_fields: file.drop_from_result,
             labels: file.labels,
             limits: file.limits,
             params,

@@ -21,6 +21,8 @@ pub struct Installed<'a> {
     pub approvers: Vec<(&'a str, &'a [String])>,
     /// Groups whose members come from single sign-on, and so cannot be counted.
     pub open_groups: Vec<&'a str>,
+    /// What `[oauth] claims` lists.
+    pub claims: Vec<&'a str>,
 }
 
 #[derive(Default)]
@@ -39,6 +41,7 @@ impl Policy {
         for selector in self.selectors() {
             faults.check_actions(selector, installed);
             if let Some((when, place)) = &selector.when {
+                faults.check_claims(when, place, installed);
                 faults.check_expression(selector, place, &types, |types| when.check_condition(types), when);
             }
         }
@@ -54,6 +57,7 @@ impl Policy {
         for budget in &self.budgets {
             faults.check_approvers(&budget.consequence, installed);
             if let Some((sum, place)) = &budget.sum {
+                faults.check_claims(sum, place, installed);
                 faults.check_expression(&budget.selector, place, &types, |types| sum.check_number(types), sum);
             }
         }
@@ -95,6 +99,7 @@ fn types(manifest: Option<&Manifest>, labels: &[&String]) -> Types {
         .with("effect", json!({ "type": "string", "enum": ["read", "reversible", "irreversible"] }))
         .with("labels", labels.clone())
         .with("target", text())
+        .with("claims", json!({ "type": "object" }))
         .with("now", json!({ "type": "timestamp" }))
         .with("session", json!({ "type": ["string", "null"] }))
         .with(
@@ -105,6 +110,15 @@ fn types(manifest: Option<&Manifest>, labels: &[&String]) -> Types {
 }
 
 impl Faults {
+    /// A claim that is not listed is never there, so a rule that tests for it would never match.
+    fn check_claims(&mut self, expr: &Expr, place: &Place, installed: &Installed) {
+        for name in expr.fields_of("claims").into_iter().flatten().filter(|name| !installed.claims.contains(&&**name)) {
+            let hint = suggestion(&name, installed.claims.iter().copied());
+            self.errors
+                .push(place.fault(format!("`{name}` is not among the `claims` of [oauth] in the settings{hint}")));
+        }
+    }
+
     fn check_actions(&mut self, selector: &Selector, installed: &Installed) {
         let names =
             installed.manifests.iter().map(|it| it.action.as_str()).chain(installed.refused_actions.iter().copied());

@@ -94,6 +94,7 @@ fn lets_through(text: &str, case: &Case, words: &Words) -> Vec<bool> {
         now: Timestamp(0),
         session: words.session,
         flags: &flags,
+        claims: &Default::default(),
         history,
     };
     let evaluation = policy(text).evaluate(&question);

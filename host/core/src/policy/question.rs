@@ -18,6 +18,8 @@ pub struct Question<'a> {
     pub now: Timestamp,
     pub session: Option<&'a str>,
     pub flags: &'a [Flag],
+    /// Of the agent's token.
+    pub claims: &'a Map<String, Value>,
     pub history: History,
     /// The held facts. `None` until they have been looked up.
     pub facts: Option<&'a Map<String, Value>>,
@@ -48,6 +50,7 @@ impl Question<'_> {
                 "target" => vars.set_text(name, Some(&self.intent.target)),
                 "params" => vars.set(name, &self.manifest.params.with_doubles(&self.intent.params)),
                 "facts" => self.facts.into_iter().for_each(|facts| vars.set_facts(facts)),
+                "claims" => vars.set(name, &self.claims.clone().into()),
                 "now" => vars.set_time(name, self.now),
                 "session" => vars.set_text(name, self.session),
                 "flags" => {

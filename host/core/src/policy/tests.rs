@@ -42,6 +42,7 @@ fn evaluate(text: &str, effect: &str, amount: i64) -> Evaluation {
         now: Timestamp(0),
         session: None,
         flags: &[],
+        claims: &Default::default(),
         history: History::default(),
     })
 }

@@ -8,6 +8,7 @@ use super::rule::Rule;
 use super::walk::Latest;
 use crate::expr::Expr;
 use crate::outcome::{Remarks, WriteStatus};
+use crate::sensitive::MASK;
 use crate::text::excerpt;
 use crate::units::Size;
 
@@ -42,7 +43,7 @@ impl Scope {
             self.vars.set_response(response, answer.body.len());
             self.set_item(call.item.as_ref());
         }
-        let (by_status, verdict) = self.judge(rule, answer.status, lost_body.is_some());
+        let (by_status, verdict) = self.judge(rule, answer, lost_body.is_some());
         if let Some((when, message)) = &rule.unfinished
             && verdict == WriteStatus::Accepted
             // "Done" is said only of what is known to be done.
@@ -61,8 +62,12 @@ impl Scope {
     }
 
     /// The verdict before `refused_when` is asked, and after.
-    fn judge(&self, rule: &Rule, status: u16, has_lost_body: bool) -> (WriteStatus, WriteStatus) {
-        let mut by_status = WriteStatus::of_status(status);
+    fn judge(&self, rule: &Rule, answer: &Answer, has_lost_body: bool) -> (WriteStatus, WriteStatus) {
+        let mut by_status = WriteStatus::of_status(answer.status);
+        // A tool that fails may have acted first.
+        if rule.tool.is_some() && by_status == WriteStatus::Accepted && answer.is_tool_error() {
+            by_status = if rule.writes { WriteStatus::InDoubt } else { WriteStatus::Refused };
+        }
         match rule.accepted_when.as_ref().filter(|_| by_status != WriteStatus::Accepted).map(|it| it.holds(&self.vars))
         {
             Some(Ok(true)) => by_status = WriteStatus::Accepted,
@@ -103,7 +108,10 @@ impl Scope {
             Some(shape) => Some(self.shaped_result(shape, limit)),
             None => action.manifest.has_no_code().then(|| self.plain_result(limit)),
         };
-        let (result, note) = made.unzip();
+        let (mut result, note) = made.unzip();
+        if let Some(result) = result.as_mut().filter(|_| action.manifest.result.is_some()) {
+            drop_fields(result, &action.manifest.dropped_fields);
+        }
         let notes: Vec<_> = note.flatten().into_iter().chain(self.walk.note_of_more_pages()).collect();
         let on_result = (!notes.is_empty()).then(|| notes.join(" "));
         Conclusion { result, remarks: Remarks { on_result, unfinished: self.unfinished.take(), on_undo: None } }
@@ -126,10 +134,14 @@ impl Scope {
     fn plain_result(&mut self, limit: Size) -> (Value, Option<String>) {
         let Some(latest) = &self.latest else { return (Value::Null, None) };
         let mut result = latest.answer.for_agents();
+        if self.action.manifest.egress[latest.rule].tool.is_some() {
+            result = json!({ "body": result["body"].take() });
+        }
         if let Some((items, more)) = self.walk.take_pages_of(latest.rule) {
             result["body"] = items.into();
             result["more"] = more.into();
         }
+        drop_fields(&mut result["body"], &self.action.manifest.dropped_fields);
         let why = match &latest.lost_body {
             Some(lost) => {
                 result["body"] = Value::Null;
@@ -140,6 +152,20 @@ impl Scope {
         };
         result["cut"] = json!(true);
         (result, Some(why))
+    }
+}
+
+/// At any depth. A text that names one as JSON would is emptied, since a document may come as text.
+fn drop_fields(value: &mut Value, names: &[String]) {
+    match value {
+        _ if names.is_empty() => {}
+        Value::Object(fields) => {
+            fields.retain(|name, _| !names.contains(name));
+            fields.values_mut().for_each(|field| drop_fields(field, names));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_fields(item, names)),
+        Value::String(text) if names.iter().any(|name| text.contains(&format!("\"{name}\":"))) => *text = MASK.into(),
+        _ => {}
     }
 }
 

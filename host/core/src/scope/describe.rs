@@ -49,6 +49,9 @@ fn with_note_on_result(action: &Action, mut permits: Vec<Permit>) -> Vec<Permit>
     if let Some((last, result)) = permits.last_mut().zip(action.manifest.result.as_ref()) {
         last.notes.push(format!("Of the answers, the agent gets only this: {}", result.source()));
     }
+    if let Some(last) = permits.last_mut().filter(|_| !action.manifest.dropped_fields.is_empty()) {
+        last.notes.push(format!("The agent gets no field named {}.", action.manifest.dropped_fields.join(", ")));
+    }
     permits
 }
 
@@ -188,6 +191,7 @@ impl Describer<'_> {
             rule.request_expressions()
                 .any(|expr| expr.reads_answers() && expr.mentions("facts"))
                 .then(|| "A fact that is still open here is sent as it stands just before the run.".into()),
+            rule.tool.as_ref().map(|tool| format!("It is one call of the MCP tool {tool}.")),
             rule.optional.then(|| "The action goes on even if this is refused.".into()),
             rule.accepted_when.as_ref().map(|when| format!("It also counts as accepted if {}", when.source())),
             rule.refused_when.as_ref().map(|when| format!("It counts as refused if {}", when.source())),

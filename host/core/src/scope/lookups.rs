@@ -37,7 +37,11 @@ pub struct LookupFile {
     /// The default is GET.
     method: Option<String>,
     /// Below the upstream's base path.
-    path: String,
+    path: Option<String>,
+    /// For an MCP upstream, in place of `method` and `path`.
+    tool: Option<String>,
+    #[expect(dead_code, reason = "read from the JSON form of the file")]
+    arguments: Option<Value>,
     query: Option<Value>,
     form: Option<Value>,
     #[expect(dead_code, reason = "read from the JSON form of the file")]
@@ -102,7 +106,8 @@ impl LookupFile {
     fn as_rule(&self) -> RuleFile {
         RuleFile {
             upstream: self.upstream.clone(),
-            method: self.method.clone().unwrap_or("GET".into()),
+            method: self.method.clone().or(Some("GET".into())),
+            tool: self.tool.clone(),
             path: self.path.clone(),
             query: self.query.clone(),
             form: self.form.clone(),
@@ -188,6 +193,10 @@ impl LookupRun {
             let is_transient = matches!(status, 408 | 429 | 500..);
             let cause = format!("{}: {}", rule.place, answer.reason(hide));
             return Err(LookupFailure { is_transient, ..LookupFailure::refused(message, cause) });
+        }
+        if rule.tool.is_some() && answer.is_tool_error() {
+            let cause = format!("{}: {}", rule.place, answer.reason(hide));
+            return Err(LookupFailure::refused(format!("the tool of the lookup `{name}` failed"), cause));
         }
         let response = answer.for_expressions(true);
         if let Some(refused_when) = &rule.refused_when {

@@ -29,6 +29,7 @@ mod shape;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod tool;
 mod undo;
 mod walk;
 

@@ -18,7 +18,7 @@ use crate::expr::{Expr, Vars, under_one_limit};
 use crate::sensitive::SensitiveParams;
 use crate::source::{Fault, Place};
 use crate::template::Template;
-use crate::upstream::{Upstream, is_header_name};
+use crate::upstream::{Protocol, Upstream, is_header_name};
 
 /// Each call is kept with its proposal.
 pub(super) const MOST_CALLS: usize = 1000;
@@ -29,6 +29,8 @@ pub struct Rule {
     pub name: Option<String>,
     pub upstream: String,
     pub method: String,
+    /// Present if it calls an MCP tool.
+    pub tool: Option<String>,
     pub writes: bool,
     pub optional: bool,
     /// Absent when its `for_each` sets the count.
@@ -73,6 +75,17 @@ impl Rule {
     }
 
     pub(crate) fn check_against(&self, upstream: &Upstream) -> Result<(), Fault> {
+        match (upstream.protocol, &self.tool) {
+            (Protocol::Mcp, None) => {
+                return Err(self
+                    .place
+                    .fault("this upstream is an MCP server; name a `tool`, and no `method` or `path`"));
+            }
+            (Protocol::Http, Some(_)) => {
+                return Err(self.place.fault("a `tool` needs an upstream with `protocol = \"mcp\"`"));
+            }
+            _ => {}
+        }
         let header = self.headers.keys().find(|name| upstream.owns_header(&name.to_ascii_lowercase()));
         match header.or_else(|| self.query.keys().find(|name| upstream.owns_query_field(name))) {
             Some(name) if name.eq_ignore_ascii_case("user-agent") => {

@@ -13,9 +13,14 @@ pub struct RuleFile {
     pub(super) name: Option<String>,
     /// An `[upstreams.NAME]` of the settings.
     pub(super) upstream: String,
-    pub(super) method: String,
+    pub(super) method: Option<String>,
     /// Below the upstream's base path. `*` is any one segment, and a final `**` the rest.
-    pub(super) path: String,
+    pub(super) path: Option<String>,
+    /// For an MCP upstream, in place of `method` and `path`.
+    pub(super) tool: Option<String>,
+    /// The tool's arguments: a table, or `"*"`.
+    #[expect(dead_code, reason = "read from the JSON form of the file")]
+    pub(super) arguments: Option<Value>,
     /// A table of fields, or `"*"`. Without it there is no query string.
     pub(super) query: Option<Value>,
     /// A table of form fields, or `"*"`.
@@ -38,6 +43,9 @@ pub struct RuleFile {
     /// Marks a request that changes nothing although its method could.
     #[serde(default)]
     pub(super) reads: bool,
+    /// Marks a request that can change something although its method is a read's.
+    #[serde(default)]
+    pub(super) writes: bool,
     /// An expression that must be true for the rule to apply.
     pub(super) when: Option<String>,
     /// `when` in words, for approvers. It continues "Only if".

@@ -13,6 +13,7 @@ use super::response::response_type;
 use super::rule::{MOST_CALLS, Rule};
 use super::rule_file::RuleFile;
 use super::shape::Shape;
+use super::tool;
 use crate::expr::{Reader, Types, Vars, Wanted};
 use crate::facts::{FactList, Usage};
 use crate::source::Fault;
@@ -171,7 +172,7 @@ impl<'a> RuleReader<'a, '_> {
     fn read(mut self, before: &Types, after: &Types, spelt_out: &Arc<BTreeSet<String>>) -> Result<Rule, Fault> {
         let file = self.file;
         let method = self.method()?;
-        let writes = !file.reads && !is_read_method(&method);
+        let writes = file.writes || (!file.reads && !is_read_method(&method));
         self.check_keys(writes)?;
         let when = self.condition("when", &file.when, before)?;
         if when.as_ref().is_some_and(|when| when.holds(&Vars::default()) == Ok(false)) && file.otherwise.is_some() {
@@ -216,7 +217,11 @@ impl<'a> RuleReader<'a, '_> {
             unfinished: unfinished.transpose()?,
             path: self.path(&types)?,
             headers: self.fields("headers", &self.facts.add_to(&types, Usage::Any))?,
-            body: Body::parse(self.written, &[self.section, self.index], self.reader, &types)?,
+            body: match &file.tool {
+                Some(name) => tool::read_body(name, self.written, &[self.section, self.index], self.reader, &types)?,
+                None => Body::parse(self.written, &[self.section, self.index], self.reader, &types)?,
+            },
+            tool: file.tool.clone(),
             naming: Naming { lists: file.lists.unwrap_or_default(), spelt_out: spelt_out.clone() },
             method,
             writes,
@@ -234,7 +239,12 @@ impl<'a> RuleReader<'a, '_> {
     }
 
     fn method(&self) -> Result<String, Fault> {
-        let method = self.file.method.to_ascii_uppercase();
+        let method = match (&self.file.tool, &self.file.method, &self.file.path) {
+            (Some(_), ..) => "POST".into(),
+            (_, Some(method), Some(_)) => method.to_ascii_uppercase(),
+            (_, None, _) => return Err(self.fault("method", "missing key `method`")),
+            (.., None) => return Err(self.fault("path", "missing key `path`")),
+        };
         let known = READS.into_iter().chain(WRITES);
         if known.clone().any(|known| known == method) {
             return Ok(method);
@@ -254,6 +264,8 @@ impl<'a> RuleReader<'a, '_> {
         }
         let is_paged = file.pages.is_some();
         let faults = [
+            (file.reads && file.writes, "writes", "a rule takes one of `reads` and `writes`"),
+            (file.tool.is_none() && self.written.get("arguments").is_some(), "arguments", "`arguments` need a `tool`"),
             (!is_count(file.max_calls), "max_calls", "`max_calls` must be from 1 to 1000"),
             (!is_count(file.pages.as_ref().map(|pages| pages.max)), "pages", "`max` must be from 1 to 1000"),
             (is_paged && writes, "pages", "only a read has pages; set `reads = true` if this changes nothing"),
@@ -284,7 +296,12 @@ impl<'a> RuleReader<'a, '_> {
     }
 
     fn path(&mut self, types: &Types) -> Result<PathPattern, Fault> {
-        let template = self.reader.template(&self.at("path"), &self.file.path, types, Wanted::Text)?;
+        let template = self.reader.template(
+            &self.at("path"),
+            self.file.path.as_deref().unwrap_or_default(),
+            types,
+            Wanted::Text,
+        )?;
         let is_free_text = |expr: &crate::expr::Expr| expr.check(types).is_free_text;
         PathPattern::new(template, &is_free_text).map_err(|why| self.fault("path", why))
     }

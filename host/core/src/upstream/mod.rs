@@ -22,6 +22,8 @@ pub struct Upstream {
     #[schemars(with = "String")]
     pub url: Url,
     #[serde(default)]
+    pub protocol: Protocol,
+    #[serde(default)]
     pub auth: Credentials,
     /// Each user has a secret of their own, in the file `SECRET@USER`. There is no shared fallback.
     #[serde(default)]
@@ -42,6 +44,16 @@ pub struct Upstream {
     /// Permits private addresses and plain `http`.
     #[serde(default)]
     pub allow_private: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Protocol {
+    /// Rules name a method and a path.
+    #[default]
+    Http,
+    /// An MCP server, over streamable HTTP. Rules name a tool.
+    Mcp,
 }
 
 const HOST_HEADERS: [&str; 13] = [
@@ -125,6 +137,11 @@ impl Upstream {
         let is_printable = |text: &String| !text.is_empty() && text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
         let faults = [
             (self.url.query().is_some(), "url", "an upstream's URL takes no query; a key goes in `auth`"),
+            (
+                self.protocol == Protocol::Mcp && self.idempotency_header.is_some(),
+                "idempotency_header",
+                "MCP has no idempotency keys; remove `idempotency_header`",
+            ),
             (self.auth.is_empty(), "auth", "`auth` lists nothing; leave it out if there is no credential"),
             (
                 self.per_user && self.auth.iter().flat_map(Auth::secrets).next().is_none(),
@@ -192,6 +209,6 @@ pub fn user_secret(name: &str, user: &str) -> String {
     format!("{name}@{}", crate::percent::encode(user).replace("%40", "@"))
 }
 
-pub(crate) fn is_header_name(name: &str) -> bool {
+pub fn is_header_name(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
 }

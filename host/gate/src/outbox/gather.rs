@@ -85,6 +85,7 @@ impl Gate {
 async fn notices_of(link: &Link, routes: &[Route], store: &Store) -> Result<Vec<Notice>, StoreError> {
     let entry = link.parse()?;
     let mut topics = topics_of(&entry);
+    topics.retain(|topic| routes.iter().any(|route| route.wants(*topic)));
     let may_redraw = may_change_a_card(&entry) && routes.iter().any(|route| route.slack.is_some());
     let proposal = match &entry.proposal_id {
         Some(id) if may_redraw || !topics.is_empty() => store.proposal(id).await?.map(|outline| outline.proposal),
@@ -96,8 +97,12 @@ async fn notices_of(link: &Link, routes: &[Route], store: &Store) -> Result<Vec<
     if !was_escalated {
         topics.retain(|topic| *topic != Topic::Decided);
     }
+    let paused_agent = entry.facts.get("scope").and_then(|scope| scope.as_str()?.strip_prefix("agent:"));
+    let agent = proposal.as_ref().map(|proposal| proposal.intent.agent.as_str()).or(paused_agent);
+    // Nothing says whose a proposal was once retention has removed it.
+    let is_unclaimed = entry.proposal_id.is_some() && proposal.is_none();
     let mut notices = Vec::new();
-    for route in routes {
+    for route in routes.iter().filter(|route| route.covers_agent(agent) && !(is_unclaimed && route.agents.is_some())) {
         let about = |topic: &str, cause: String, at: Timestamp| Notice {
             cause: format!("{topic} {cause}"),
             proposal_id: entry.proposal_id.clone(),
@@ -167,6 +172,24 @@ fn topics_of(entry: &Entry) -> Vec<Topic> {
     if event.attempt_end().is_some_and(|end| end.attempt_code == Some(ErrorCode::ScopeViolation)) {
         topics.push(Topic::ScopeViolation);
     }
+    let can_end_it = matches!(
+        event,
+        Proposed { .. }
+            | Denied { .. }
+            | Expired
+            | Cancelled
+            | Blocked { .. }
+            | Reported(_)
+            | ReportedLate(_)
+            | ExecutorLost(_)
+            | RetryRefused
+            | GrantRefused { .. }
+            | Restored { .. }
+            | Resolved { .. }
+    );
+    if can_end_it && entry.state().is_some_and(State::has_ended) {
+        topics.push(Topic::Ended);
+    }
     topics
 }
 
@@ -190,6 +213,10 @@ fn cause(topic: Topic, entry: &Entry) -> String {
             if !matches!(entry.event(), Event::GrantRefused { .. } | Event::FactsChanged { .. }) =>
         {
             entry.proposal_id.clone().unwrap_or_default()
+        }
+        // One that ends `unknown` ends again when that is settled.
+        Topic::Ended => {
+            format!("{} {}", entry.proposal_id.as_deref().unwrap_or_default(), entry.state().map_or("", State::as_str))
         }
         Topic::UnknownAction => format!("{} {}", entry.actor, entry.at.0 / UNKNOWN_ACTION_WINDOW_MS),
         _ => entry.seq.to_string(),

@@ -66,6 +66,7 @@ pub fn success(proposal: &Proposal) -> String {
         return format!("Accepted, but {unfinished}");
     }
     match proposal.resolution() {
+        _ if proposal.is_advisory() => "Permitted, for the client to run itself".into(),
         Some(review) => format!("{} checked, and found that this happened", review.by),
         None if proposal.writes().accepted == 0 && !only_reads => "Finished, and nothing was changed".into(),
         None if proposal.skipped_an_optional_write() => "Done, but for an optional step that was refused".into(),

@@ -24,6 +24,9 @@ use serde_json::{Map, Value};
 
 use super::message::message;
 
+/// What people are told of an advisory action.
+pub const ONLY_ADVISES: &str = "Here the gate only advises. The agent's client runs this call itself, so the gate cannot bind what it does or see how it ends.";
+
 /// A proposal, as its agent sees it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ProposalView {
@@ -72,6 +75,12 @@ pub struct ProposalDetail {
     #[serde(flatten)]
     pub proposal: ProposalView,
     pub effect: Option<Effect>,
+    /// The gate only advises: the agent's client runs the call itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub advisory: bool,
+    /// Those of the token's claims that policy saw.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub claims: Map<String, Value>,
     pub action_digest: Option<Digest>,
     /// Of the held facts. Give it with an approval.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -142,6 +151,14 @@ pub struct ProposalPage {
     pub next: Option<String>,
 }
 
+/// One page of an agent's own proposals.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OwnProposalPage {
+    pub proposals: Vec<ProposalView>,
+    /// Pass as `after` for the next page. It can follow a page that is short or empty.
+    pub next: Option<String>,
+}
+
 impl ProposalView {
     pub fn of(proposal: &Proposal) -> Self {
         let review = |review: &actiond_core::proposal::Review| ReviewView {
@@ -208,6 +225,8 @@ impl ProposalDetail {
                 ..ProposalView::of(&proposal)
             },
             effect: proposal.action.as_ref().map(|action| action.effect),
+            advisory: proposal.is_advisory(),
+            claims: proposal.origin.claims.clone(),
             action_digest: proposal.action_digest(),
             facts_hash: manifest.and_then(|it| hash_as_shown(&proposal, it, key)).or(proposal.facts_hash()),
             first_facts: proposal.facts.as_ref().and_then(|facts| Some(facts.drift.as_ref()?.first.clone())),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use actiond_core::proposal::State as ProposalState;
 use actiond_gate::requests::{self, Propose};
-use actiond_gate::views::{ActionList, ActionView, ProposalView};
+use actiond_gate::views::{ActionList, ActionView, OwnProposalPage, ProposalView};
 use actiond_gate::{Caller, Code, Proposed, Refusal};
 use aide::axum::ApiRouter;
 use aide::axum::routing::{get_with, post_with};
@@ -14,24 +14,30 @@ use aide::transform::TransformOperation;
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::response::IntoResponse;
-use axum::routing::{any, get};
+use axum::routing::get;
 use http::StatusCode;
-use http::header::LOCATION;
+use http::header::{CONTENT_TYPE, LOCATION};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::description::{Routes, document, named, text_parameter};
+use super::review::{page_size, read_states};
 use crate::Server;
 use crate::authenticate::Agent;
 use crate::extract::{Id, Query, read_body};
 use crate::problem::Answer;
 
 const LONGEST_WAIT_SECONDS: f64 = 60.0;
+const USUAL_MATCHES: usize = 10;
 
 pub(crate) fn routes() -> Routes {
     ApiRouter::new()
         .api_route("/v1/proposals", post_with(propose, describe_proposing))
+        .api_route(
+            "/v1/proposals",
+            get_with(list, named("listProposals", "List this agent's proposals, newest first.")),
+        )
         .api_route("/v1/proposals/{id}", get_with(check, named("checkProposal", "Read one of this agent's proposals.")))
         .api_route(
             "/v1/proposals/{id}/cancel",
@@ -39,9 +45,11 @@ pub(crate) fn routes() -> Routes {
         )
         .api_route(
             "/v1/actions",
-            get_with(actions, named("listActions", "List the actions that this agent may propose.")),
+            get_with(actions, |it| {
+                it.with(named("listActions", "List or search the actions that this agent may propose."))
+                    .response::<200, Json<ActionList>>()
+            }),
         )
-        .route("/mcp", any(crate::mcp::serve))
         .route("/.well-known/oauth-protected-resource", get(crate::oauth::metadata))
         .route("/.well-known/oauth-protected-resource/{*path}", get(crate::oauth::metadata))
 }
@@ -135,8 +143,51 @@ async fn cancel(State(server): State<Arc<Server>>, Agent(caller): Agent, Id(id):
     Ok(Json(ProposalView::of(&*server.gate.cancel(caller, id).await?)))
 }
 
-async fn actions(State(server): State<Arc<Server>>, Agent(caller): Agent) -> Answer<Json<ActionList>> {
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct OwnListing {
+    /// One state, or several with commas between. The default is all.
+    state: Option<String>,
+    session: Option<String>,
+    /// The `next` of the page before.
+    after: Option<String>,
+    /// The default is 50, and the most 200.
+    limit: Option<usize>,
+}
+
+async fn list(
+    State(server): State<Arc<Server>>,
+    Agent(caller): Agent,
+    Query(OwnListing { state, session, after, limit }): Query<OwnListing>,
+) -> Answer<Json<OwnProposalPage>> {
+    requests::check_label("session", session.as_deref())?;
+    requests::check_label("after", after.as_deref())?;
+    let states = read_states(state.as_deref())?;
+    Ok(Json(server.gate.own_proposals(&caller, states, session, after, page_size(limit)).await?))
+}
+
+/// Other keys are passed over, as they were before there were any.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ActionSearch {
+    /// A few words, or an action's name. The best matches come first.
+    q: Option<String>,
+    /// With `q`, the default is 10. Without it, the default is every action.
+    limit: Option<usize>,
+}
+
+async fn actions(
+    State(server): State<Arc<Server>>,
+    Agent(caller): Agent,
+    Query(ActionSearch { q, limit }): Query<ActionSearch>,
+) -> Answer {
     server.gate.admit_poll(&caller)?;
-    let actions = server.gate.snapshot().actions_for(&caller).map(|action| ActionView::of(action)).collect();
-    Ok(Json(ActionList { actions }))
+    let snapshot = server.gate.snapshot();
+    let found: Vec<_> = match q.filter(|words| !words.trim().is_empty()) {
+        Some(words) => snapshot.search(&caller, &words).take(limit.unwrap_or(USUAL_MATCHES)).cloned().collect(),
+        None => snapshot.actions_for(&caller).take(limit.unwrap_or(usize::MAX)).cloned().collect(),
+    };
+    let is_large = found.len() > USUAL_MATCHES;
+    let write =
+        move || serde_json::to_vec(&ActionList { actions: found.iter().map(|it| ActionView::of(it)).collect() });
+    Ok(([(CONTENT_TYPE, "application/json")], server.gate.write_for(&caller, is_large, write).await?).into_response())
 }

@@ -119,14 +119,22 @@ pub(super) struct Listing {
     brief: bool,
 }
 
+pub(super) fn read_states(list: Option<&str>) -> Result<Vec<actiond_core::proposal::State>, Refusal> {
+    let states: Result<_, _> = list.iter().flat_map(|list| list.split(',')).map(str::parse).collect();
+    states.map_err(|why| Refusal::new(Code::InvalidRequest, why))
+}
+
+pub(super) fn page_size(limit: Option<usize>) -> usize {
+    limit.unwrap_or(USUAL_PAGE).clamp(1, LARGEST_PAGE)
+}
+
 async fn list(State(server): State<Arc<Server>>, _: Approver, Query(listing): Query<Listing>) -> Answer {
     let Listing { state, agent, action, after, newest_first, limit, brief } = listing;
     for (key, label) in [("agent", &agent), ("action", &action), ("after", &after)] {
         check_label(key, label.as_deref())?;
     }
-    let states: Result<_, _> = state.iter().flat_map(|states| states.split(',')).map(str::parse).collect();
-    let states = states.map_err(|why| Refusal::new(Code::InvalidRequest, why))?;
-    let limit = limit.unwrap_or(USUAL_PAGE).clamp(1, LARGEST_PAGE);
+    let states = read_states(state.as_deref())?;
+    let limit = page_size(limit);
     let page = server.gate.list(Filter { states, agent, action, after, newest_first, limit }, brief).await?;
     Ok(([(CONTENT_TYPE, "application/json")], page).into_response())
 }

@@ -3,37 +3,48 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use actiond_config::Snapshot;
 use actiond_config::settings::ToolStyle;
+use actiond_core::action::Action;
 use actiond_core::proposal::State;
 use actiond_core::text::{excerpt, suggestion};
 use actiond_gate::requests::{self, Propose};
 use actiond_gate::views::ProposalView;
 use actiond_gate::{Caller, Code, Refusal};
 use rmcp::ErrorData;
-use rmcp::model::{CallToolResult, ContentBlock};
+use rmcp::model::CallToolResult;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::tools::{self, CHECK, PROPOSE};
+use super::catalog::{self, ROOM_FOR_SCHEMA};
+use super::results::{self, Help};
+use super::tools::{self, CHECK, FIND, PROPOSE};
 use crate::Server;
-use crate::problem::Problem;
 
 /// Well inside the minute after which common clients give up.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
+const MATCHES: usize = 5;
 
+/// The published schemas are open, so an argument of the client's own is passed over.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Check {
     proposal_id: String,
     wait_seconds: Option<f64>,
+    result_offset: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct Find {
+    query: Option<String>,
+    action: Option<String>,
 }
 
 #[derive(Clone)]
 pub(super) struct Session {
     pub server: Arc<Server>,
     pub caller: Caller,
-    /// Why the message is not strict JSON. A tool call is then answered with this, and does nothing.
-    pub ambiguity: Option<String>,
+    /// Why the message cannot be used. A tool call is then answered with this, and does nothing.
+    pub fault: Option<(Code, String)>,
 }
 
 impl Session {
@@ -42,62 +53,132 @@ impl Session {
         tool: &str,
         mut arguments: Map<String, Value>,
     ) -> Result<CallToolResult, ErrorData> {
+        if let Some((code, why)) = &self.fault {
+            return Ok(results::refusal(Refusal::new(*code, why), None));
+        }
         let snapshot = self.server.gate.snapshot();
-        match snapshot.settings.mcp.tools {
-            _ if tool == CHECK => {
-                return Ok(self.check(arguments).await.map_or_else(|it| refused(it, None), |it| answer(&it, None)));
-            }
-            ToolStyle::Generic if tool == PROPOSE => {}
-            style => {
-                let named = tools::named(&self.caller, &snapshot);
-                let Some((_, action)) = named.iter().find(|(name, _)| name == tool && style == ToolStyle::Typed) else {
-                    let offered = tools::list(&self.caller, &snapshot);
-                    let hint = if style == ToolStyle::Generic
-                        && snapshot.actions_for(&self.caller).any(|it| it.name() == tool)
-                    {
-                        format!("; it is an action, so call `{PROPOSE}` with it as `action`")
-                    } else {
-                        suggestion(tool, offered.iter().map(|tool| &*tool.name))
-                    };
-                    return Err(ErrorData::invalid_params(
-                        format!("there is no tool `{}`{hint}", excerpt(tool, 128)),
-                        None,
-                    ));
-                };
-                if arguments.insert("action".into(), action.name().into()).is_some_and(|given| given != action.name()) {
-                    return Ok(refused(Refusal::new(Code::InvalidRequest, "this tool takes no `action`"), None));
-                }
-            }
-        }
-        let name = arguments.get("action").and_then(Value::as_str).unwrap_or_default().to_owned();
-        let known = snapshot.actions_for(&self.caller).find(|action| action.name() == name);
-        let help = || match known {
-            Some(action) => format!("The action:\n{}", tools::catalog([action])),
-            None => {
-                format!("The actions that you may propose:\n{}", tools::catalog(snapshot.actions_for(&self.caller)))
-            }
-        };
-        if name.is_empty() {
-            return Ok(refused(Refusal::new(Code::InvalidRequest, "name an `action`"), Some(help())));
-        }
-        Ok(match self.propose(arguments).await {
-            Ok(proposal) => answer(&proposal, known.is_none().then(help)),
-            Err(refusal) => {
-                let help = matches!(refusal.code, Code::InvalidParams | Code::InvalidRequest).then(help);
-                refused(refusal, help)
-            }
-        })
-    }
-
-    fn check_strict(&self) -> Result<(), Refusal> {
-        self.ambiguity.as_ref().map_or(Ok(()), |why| Err(Refusal::new(Code::InvalidJson, why)))
-    }
-
-    async fn propose(&self, mut arguments: Map<String, Value>) -> Result<ProposalView, Refusal> {
-        self.check_strict()?;
-        self.server.gate.admit(&self.caller)?;
         // Models fill optional text with an empty string as readily as with null.
         arguments.retain(|_, value| value != "");
+        let outcome = match (tool, snapshot.settings.mcp.tools) {
+            (CHECK, _) => self.check(arguments).await,
+            (FIND, ToolStyle::Generic) => self.find(arguments, &snapshot),
+            (PROPOSE, ToolStyle::Generic) => Ok(self.propose_with_help(arguments, &snapshot).await),
+            _ => {
+                let action = self.action_of_tool(tool, &snapshot)?.name();
+                if arguments.insert("action".into(), action.into()).is_some_and(|given| given != action) {
+                    Err(Refusal::new(Code::InvalidRequest, "this tool takes no `action`"))
+                } else {
+                    Ok(self.propose_with_help(arguments, &snapshot).await)
+                }
+            }
+        };
+        Ok(outcome.unwrap_or_else(|refusal| results::refusal(refusal, None)))
+    }
+
+    fn action_of_tool<'a>(&self, tool: &str, snapshot: &'a Snapshot) -> Result<&'a Arc<Action>, ErrorData> {
+        let is_typed = snapshot.settings.mcp.tools == ToolStyle::Typed;
+        let named = if is_typed { tools::named(&self.caller, snapshot) } else { Vec::new() };
+        if let Some((_, action)) = named.iter().find(|(name, _)| name == tool) {
+            return Ok(action);
+        }
+        let hint = if is_typed {
+            suggestion(tool, named.iter().map(|(name, _)| name.as_str()).chain([CHECK]))
+        } else if self.own_action(tool, snapshot).is_some() {
+            format!("; it is an action, so call `{PROPOSE}` with it as `action`")
+        } else {
+            suggestion(tool, [PROPOSE, CHECK, FIND])
+        };
+        Err(ErrorData::invalid_params(format!("there is no tool `{}`{hint}", excerpt(tool, 128)), None))
+    }
+
+    fn own_action<'a>(&self, name: &str, snapshot: &'a Snapshot) -> Option<&'a Arc<Action>> {
+        snapshot.action(name).filter(|_| self.caller.may_use(name))
+    }
+
+    async fn propose_with_help(&self, mut arguments: Map<String, Value>, snapshot: &Snapshot) -> CallToolResult {
+        let name = arguments.get("action").and_then(Value::as_str).unwrap_or_default().to_owned();
+        let known = self.own_action(&name, snapshot);
+        let outcome = match Self::drop_own_arguments(&mut arguments, known) {
+            _ if name.is_empty() => self
+                .server
+                .gate
+                .admit_poll(&self.caller)
+                .and(Err(Refusal::new(Code::InvalidRequest, "name an `action`"))),
+            Ok(()) => self.propose(arguments).await,
+            Err(refusal) => self.server.gate.admit_poll(&self.caller).and(Err(refusal)),
+        };
+        match outcome {
+            Ok(proposal) => results::proposal(&proposal, None, known.is_none().then(|| self.help(&name, snapshot))),
+            Err(refusal) => {
+                let is_a_slip = matches!(refusal.code, Code::InvalidParams | Code::InvalidRequest);
+                results::refusal(refusal, is_a_slip.then(|| self.help(&name, snapshot)))
+            }
+        }
+    }
+
+    /// Leaving out a misplaced parameter would propose something else, such as a refund of everything.
+    fn drop_own_arguments(arguments: &mut Map<String, Value>, action: Option<&Arc<Action>>) -> Result<(), Refusal> {
+        let is_parameter =
+            |key: &str| action.is_some_and(|it| it.manifest.params.as_json()["properties"].get(key).is_some());
+        for key in arguments.keys().filter(|key| !Propose::KEYS.contains(&key.as_str())) {
+            let is_slip = |known: &&str| strsim::damerau_levenshtein(&excerpt(key, 40).to_lowercase(), known) <= 2;
+            let meant = Propose::KEYS
+                .into_iter()
+                .find(is_slip)
+                .or(["parameters", "arguments", "args"].contains(&key.as_str()).then_some("params"));
+            let advice = match meant.filter(|meant| !arguments.contains_key(*meant)) {
+                _ if is_parameter(key) => "an action's own parameters go in `params`".to_owned(),
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => continue,
+            };
+            return Err(Refusal::new(Code::InvalidRequest, format!("unknown key `{}`; {advice}", excerpt(key, 80))));
+        }
+        arguments.retain(|key, _| Propose::KEYS.contains(&key.as_str()));
+        Ok(())
+    }
+
+    fn help(&self, name: &str, snapshot: &Snapshot) -> Help {
+        if let Some(action) = self.own_action(name, snapshot) {
+            let text = "`actions` holds the action, with the schema of its `params`.".into();
+            return Help { text, actions: vec![catalog::entry(action, ROOM_FOR_SCHEMA / 2)] };
+        }
+        if let Some(whole) = catalog::whole(&self.caller, snapshot) {
+            return Help { text: format!("The actions that you may propose:\n{whole}"), actions: Vec::new() };
+        }
+        let outline = catalog::outline(&self.caller, snapshot);
+        Help {
+            text: format!("Call {FIND} for an action's name and schema. The actions:\n{outline}"),
+            actions: self.matches(name, snapshot),
+        }
+    }
+
+    fn matches(&self, query: &str, snapshot: &Snapshot) -> Vec<Value> {
+        snapshot.search(&self.caller, query).take(MATCHES).map(|it| catalog::entry(it, ROOM_FOR_SCHEMA / 10)).collect()
+    }
+
+    fn find(&self, arguments: Map<String, Value>, snapshot: &Snapshot) -> Result<CallToolResult, Refusal> {
+        self.server.gate.admit_poll(&self.caller)?;
+        let Find { query, action } = requests::typed(arguments.into())?;
+        let named = action.as_deref().and_then(|name| self.own_action(name.trim(), snapshot));
+        let actions = match (named, query.or(action)) {
+            (Some(action), _) => vec![catalog::entry(action, ROOM_FOR_SCHEMA)],
+            (None, query) => self.matches(&query.unwrap_or_default(), snapshot),
+        };
+        let text = if actions.is_empty() {
+            format!(
+                "Nothing matches; try other words in `query`. The actions:\n{}",
+                catalog::outline(&self.caller, snapshot)
+            )
+        } else {
+            format!(
+                "`actions` holds the best matches first. Give one's name to {PROPOSE}, with `params` that fit its schema."
+            )
+        };
+        Ok(results::actions(Help { text, actions }))
+    }
+
+    async fn propose(&self, arguments: Map<String, Value>) -> Result<ProposalView, Refusal> {
+        self.server.gate.admit(&self.caller)?;
         let request = Propose::read(arguments.into(), self.server.gate.snapshot().settings.limits.nesting)?;
         let proposed = self.server.gate.propose(self.caller.clone(), request).await?;
         // A person may take hours, so the agent hears that at once.
@@ -105,32 +186,12 @@ impl Session {
         Ok(self.server.gate.follow(proposed, patience).await)
     }
 
-    async fn check(&self, arguments: Map<String, Value>) -> Result<ProposalView, Refusal> {
-        self.check_strict()?;
-        let Check { proposal_id, wait_seconds } = requests::typed(arguments.into())?;
+    async fn check(&self, arguments: Map<String, Value>) -> Result<CallToolResult, Refusal> {
+        let Check { proposal_id, wait_seconds, result_offset } = requests::typed(arguments.into())?;
         let patience = wait_seconds
             .map_or(LONGEST_WAIT, |wait| Duration::from_secs_f64(wait.clamp(0.0, LONGEST_WAIT.as_secs_f64())));
-        self.server.gate.watch(&self.caller, &proposal_id.trim().to_ascii_lowercase(), patience).await
+        let view = self.server.gate.watch(&self.caller, &proposal_id.trim().to_ascii_lowercase(), patience).await?;
+        // A model may fill an optional number with zero.
+        Ok(results::proposal(&view, result_offset.filter(|offset| *offset > 0), None))
     }
-}
-
-fn answer(view: &ProposalView, help: Option<String>) -> CallToolResult {
-    let next =
-        (!view.state.has_ended()).then(|| format!("Call {CHECK} with proposal_id {} to follow it.", view.proposal_id));
-    let failed = view.state.has_ended() && view.state != State::Succeeded;
-    result(&view.message, next.or(help), json!(view), failed)
-}
-
-fn refused(refusal: Refusal, help: Option<String>) -> CallToolResult {
-    // After a fault the proposal may have been stored, and the detail says whether that is so.
-    let opening = if refusal.is_fault() { "This call met a fault" } else { "This call was refused, and did nothing" };
-    let text = format!("{opening}: {}", refusal.detail);
-    result(&text, help, json!(Problem::from(refusal)), true)
-}
-
-fn result(text: &str, more: Option<String>, data: Value, is_error: bool) -> CallToolResult {
-    let text = more.map_or(text.into(), |more| format!("{text}\n{more}"));
-    let mut result = if is_error { CallToolResult::structured_error(data) } else { CallToolResult::structured(data) };
-    result.content.insert(0, ContentBlock::text(text));
-    result
 }

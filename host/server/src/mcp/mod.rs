@@ -1,18 +1,23 @@
 //! MCP at `/mcp`. It is stateless: each request is served by a session made for its caller.
 
 mod calls;
+mod catalog;
+mod cors;
+mod oversize;
 mod plain_schema;
+mod results;
 mod tools;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use actiond_core::json;
-use actiond_gate::requests;
-use axum::body::Body;
+use actiond_gate::{Code, Refusal, requests};
+use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::response::IntoResponse;
-use http::{Method, StatusCode};
+use http::header::{ACCEPT, CONTENT_LENGTH};
+use http::{HeaderValue, Method, StatusCode};
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
     ProtocolVersion, ServerCapabilities, ServerConfig,
@@ -24,6 +29,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 
 use self::calls::Session;
+pub(crate) use self::cors::allow_pages;
 use crate::Server;
 use crate::authenticate::Agent;
 use crate::extract::read_body;
@@ -37,9 +43,23 @@ const INSTRUCTIONS: &str = "You can only propose actions. Policy, and sometimes 
 
 pub(crate) async fn serve(State(server): State<Arc<Server>>, Agent(caller): Agent, request: Request) -> Answer {
     let settings = server.gate.snapshot().settings.clone();
-    let (head, body) = request.into_parts();
-    let mut body = read_body(Request::from_parts(head.clone(), body), &server).await?;
-    let mut ambiguity = None;
+    let (mut head, body) = request.into_parts();
+    // Every answer is JSON, so a client need not also accept an event stream.
+    head.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+    let largest = settings.limits.proposal;
+    let is_too_large = body.size_hint().lower() > largest.0 as u64;
+    let request = Request::from_parts(head.clone(), body);
+    let mut fault = None;
+    let mut body = if is_too_large {
+        let why = format!("the call is over the `proposal` limit of {largest}; send less");
+        let call = oversize::without_arguments(&server, &caller, request).await.ok().flatten();
+        let call = call.ok_or_else(|| Refusal::new(Code::TooLarge, &why))?;
+        head.headers.remove(CONTENT_LENGTH);
+        fault = Some((Code::TooLarge, why));
+        call.to_string().into()
+    } else {
+        read_body(request, &server).await?
+    };
     if head.method == Method::POST {
         // rmcp would keep the last of a repeated key and round a huge integer, so it gets our reading.
         let nesting = settings.limits.nesting;
@@ -57,7 +77,7 @@ pub(crate) async fn serve(State(server): State<Arc<Server>>, Agent(caller): Agen
         match message {
             Ok(message) => body = message.to_string().into(),
             Err(why) if serde_json::from_slice::<Value>(&body).is_ok_and(|it| it["method"] == "tools/call") => {
-                ambiguity = Some(why.to_string());
+                fault = Some((Code::InvalidJson, why.to_string()));
             }
             Err(why) => {
                 let error =
@@ -74,7 +94,7 @@ pub(crate) async fn serve(State(server): State<Arc<Server>>, Agent(caller): Agen
         .disable_allowed_hosts()
         .with_allowed_origins(settings.mcp.allowed_origins.clone())
         .enforce_origin_validation();
-    let session = Session { server, caller, ambiguity };
+    let session = Session { server, caller, fault };
     let service =
         StreamableHttpService::new(move || Ok(session.clone()), Arc::new(NeverSessionManager::default()), config);
     Ok(service.handle(Request::from_parts(head, Body::from(body))).await.into_response())

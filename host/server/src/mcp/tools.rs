@@ -1,5 +1,6 @@
 //! The tools that an agent is offered.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use actiond_config::Snapshot;
@@ -7,14 +8,17 @@ use actiond_config::settings::ToolStyle;
 use actiond_core::action::Action;
 use actiond_core::digest::Digest;
 use actiond_core::manifest::Effect;
+use actiond_core::text::excerpt;
 use actiond_gate::Caller;
 use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
+use super::catalog::{self, LONGEST_DESCRIPTION};
 use super::plain_schema::plain;
 
 pub(super) const PROPOSE: &str = "propose_action";
 pub(super) const CHECK: &str = "check_proposal";
+pub(super) const FIND: &str = "find_actions";
 /// The longest name that model providers take.
 const LONGEST_NAME: usize = 64;
 
@@ -22,27 +26,49 @@ const PROPOSING: &str = "This only proposes: policy runs it, blocks it, or holds
     is `pending`, nothing has happened yet; say so, and follow it with check_proposal rather than proposing again.";
 
 pub(super) fn list(caller: &Caller, snapshot: &Snapshot) -> Vec<Tool> {
+    let is_generic = snapshot.settings.mcp.tools == ToolStyle::Generic;
+    let whole = catalog::whole(caller, snapshot);
     let mut tools = match snapshot.settings.mcp.tools {
-        ToolStyle::Generic => vec![generic(caller, snapshot)],
+        ToolStyle::Generic => vec![generic(&whole.clone().unwrap_or_else(|| {
+            format!(
+                "{}\nCall {FIND} for an action's name and the schema of its params.",
+                catalog::outline(caller, snapshot)
+            )
+        }))],
         ToolStyle::Typed => named(caller, snapshot).into_iter().map(|(name, action)| typed(name, action)).collect(),
     };
     let schema = json!({
         "proposal_id": { "type": "string" },
         "wait_seconds": { "type": "number", "description": "How long to wait for it to end: 0 to 25. The default is 25." },
+        "result_offset": { "type": "integer", "description": "To read on in a long result: its `next_offset`." },
     });
     let description = "Get a proposal's state, waiting a little for it to end. A person may take minutes or hours; \
         it is fine to stop and check later.";
     tools.push(tool(CHECK.into(), description.into(), schema, &["proposal_id"], Effect::Read));
+    tools.extend((is_generic && whole.is_none()).then(finder));
     tools
+}
+
+fn finder() -> Tool {
+    let schema = json!({
+        "query": { "type": "string", "description": "A few words on what to do, such as `close an issue`." },
+        "action": { "type": "string", "description": "In place of `query`: an action's name, for its whole schema." },
+    });
+    let description =
+        format!("Find the actions that {PROPOSE} takes, each with the schema of its params. It does nothing else.");
+    tool(FIND.into(), description, schema, &[], Effect::Read)
 }
 
 /// Each action with its tool's name, which holds only letters, digits, `_` and `-`.
 pub(super) fn named<'a>(caller: &Caller, snapshot: &'a Snapshot) -> Vec<(String, &'a Arc<Action>)> {
     let spell = |action: &str| action.replace('.', "_");
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    for action in snapshot.catalog.actions.keys() {
+        *counts.entry(spell(action)).or_default() += 1;
+    }
     let name = |action: &Action| {
         let name = spell(action.name());
-        let shared = snapshot.catalog.actions.keys().filter(|other| spell(other) == name).count() > 1;
-        if shared || name.len() > LONGEST_NAME || name == CHECK {
+        if counts[&name] > 1 || name.len() > LONGEST_NAME || name == CHECK {
             format!("{name:.55}_{:.8}", Digest::of(action.name()).to_string())
         } else {
             name
@@ -51,33 +77,21 @@ pub(super) fn named<'a>(caller: &Caller, snapshot: &'a Snapshot) -> Vec<(String,
     snapshot.actions_for(caller).map(|action| (name(action), action)).collect()
 }
 
-/// The actions and their schemas, for a model to read.
-pub(super) fn catalog<'a>(actions: impl IntoIterator<Item = &'a Arc<Action>>) -> String {
-    let describe = |action: &Arc<Action>| {
-        let manifest = &action.manifest;
-        let name = &manifest.action;
-        let effect = manifest.effect.as_str();
-        let schema = manifest.params.as_json();
-        format!("- {name} ({effect}): {}\n  params: {schema}", manifest.description)
-    };
-    let lines: Vec<_> = actions.into_iter().map(describe).collect();
-    if lines.is_empty() { "(none)".into() } else { lines.join("\n") }
-}
-
-fn generic(caller: &Caller, snapshot: &Snapshot) -> Tool {
+fn generic(actions: &str) -> Tool {
     let mut schema = proposing(
         json!({ "type": "object", "additionalProperties": true, "description": "Must fit the action's schema." }),
     );
     // There is no `enum`, because a client that has cached this must still be able to name an action added since.
     schema["action"] =
         json!({ "type": "string", "description": "An action's name. An empty one lists the current actions." });
-    let description = format!("Propose an action. {PROPOSING}\n\nActions:\n{}", catalog(snapshot.actions_for(caller)));
+    let description = format!("Propose an action. {PROPOSING}\n\nActions:\n{actions}");
     tool(PROPOSE.into(), description, schema, &["action"], Effect::Irreversible)
 }
 
 fn typed(name: String, action: &Action) -> Tool {
     let manifest = &action.manifest;
-    let description = format!("{}\n\n{PROPOSING}", manifest.description);
+    let description =
+        format!("{}\n\n{PROPOSING}", excerpt(&manifest.description, LONGEST_DESCRIPTION - PROPOSING.len() - 3));
     tool(name, description, proposing(plain(manifest.params.as_json())), &["params"], manifest.effect)
 }
 

@@ -5,7 +5,7 @@ use actiond_core::proposal::{ReviewKind, State};
 use actiond_core::text::Inert;
 use actiond_core::units::Span;
 use actiond_gate::outbox::Notice;
-use actiond_gate::views::ProposalDetail;
+use actiond_gate::views::{ONLY_ADVISES, ProposalDetail};
 
 /// A notice, with its proposal as it stands now.
 pub(super) struct Notification<'a> {
@@ -65,12 +65,13 @@ impl Notification<'_> {
                     Span::roughly(self.notice.happened_at.since(detail.proposal.created_at))
                 )
             }
-            Some(Topic::Decided) => fact("state").parse().map_or("Decided", state_in_words).into(),
+            Some(Topic::Decided | Topic::Ended) => fact("state").parse().map_or("Decided", state_in_words).into(),
             Some(Topic::Unknown) => state_in_words(State::Unknown).into(),
             Some(Topic::ScopeViolation) => "A handler tried to leave its scope".into(),
             Some(Topic::UnknownAction) => "An agent proposed an action that it does not have".into(),
             _ => state_in_words(detail.proposal.state).into(),
         };
+        let headline = if detail.advisory { headline.replace(" and done", "") } else { headline };
         Message { headline, subject: inert(&detail.proposal.summary), sections: sections(detail) }
     }
 }
@@ -138,6 +139,7 @@ fn outline(detail: &ProposalDetail) -> Vec<String> {
         format!("Agent: {}{user}", intent.agent),
         format!("Policy: {}{rule}", proposal.decision.reason),
     ];
+    lines.extend(detail.advisory.then(|| ONLY_ADVISES.into()));
     if let Some((undone, by)) = proposal.undoes.as_ref().zip(detail.requested_by.as_ref()) {
         lines.push(format!("Undoes: {undone}, at the request of {by}"));
     }

@@ -46,6 +46,9 @@ struct Case {
     /// The default is `agent`.
     agent: Option<String>,
     user: Option<String>,
+    /// Of the agent's token.
+    #[serde(default)]
+    claims: Map<String, Value>,
     session: Option<String>,
     reason: Option<String>,
     #[serde(default)]
@@ -132,6 +135,7 @@ impl Case {
     /// How the case fails, if it does. `written` is the case as JSON, with numbers in their normal form.
     fn try_out(&self, snapshot: &Snapshot, written: &Value) -> anyhow::Result<Option<String>> {
         let given = Circumstances {
+            claims: self.claims.clone(),
             agent: self.agent.as_deref().unwrap_or("agent"),
             user: self.user.as_deref(),
             session: self.session.as_deref(),

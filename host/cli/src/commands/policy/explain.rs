@@ -28,6 +28,9 @@ pub struct Args {
     agent: String,
     #[arg(long)]
     user: Option<String>,
+    /// The claims of the agent's token, as JSON or @FILE
+    #[arg(long, value_name = "JSON")]
+    claims: Option<String>,
     #[arg(long)]
     reason: Option<String>,
 }
@@ -44,7 +47,9 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
             Some(params) => read_json(params)?,
             None => read_fields(&args.fields, manifest.params.as_json())?.into(),
         };
+        let claims = args.claims.as_deref().map(read_json).transpose()?.unwrap_or(serde_json::json!({}));
         let given = Circumstances {
+            claims: claims.as_object().context("--claims takes a JSON object")?.clone(),
             agent: &args.agent,
             user: args.user.as_deref(),
             reason: args.reason.as_deref(),

@@ -50,7 +50,9 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     while let Some(cursor) = after {
         let page: ProposalPage = client.get(&format!("/v1/proposals?limit=200&after={cursor}")).await?;
         after = page.next;
-        for ProposalDetail { proposal, first_decision, first_facts, facts_hash, flags, session, .. } in page.proposals {
+        for ProposalDetail { claims, proposal, first_decision, first_facts, facts_hash, flags, session, .. } in
+            page.proposals
+        {
             let is_whole = proposal.intent.params.is_object() && proposal.intent.sensitive_hash.is_none();
             let action = snapshot.action(&proposal.intent.action).filter(|_| is_whole);
             let (Some(was), Some(action)) = (first_decision, action) else {
@@ -70,8 +72,14 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
             let unedited = proposal
                 .proposed_params
                 .and_then(|params| manifest.accept("trial", agent, user.as_deref(), params, None).ok());
-            let trial =
-                Trial { manifest, intent: unedited.map_or(proposal.intent, |it| it.intent), flags, session, facts };
+            let trial = Trial {
+                manifest,
+                intent: unedited.map_or(proposal.intent, |it| it.intent),
+                flags,
+                session,
+                claims,
+                facts,
+            };
             // People are taken to decide as they did, and upstreams to refuse what they refused.
             let runs = |kind| match kind {
                 DecisionKind::Allow => proposal.state != State::Failed,

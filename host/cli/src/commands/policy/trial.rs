@@ -45,6 +45,7 @@ pub struct Trial {
     pub intent: Intent,
     pub flags: Vec<Flag>,
     pub session: Option<String>,
+    pub claims: Map<String, Value>,
     /// The held ones. `None` if they are not known.
     pub facts: Option<Map<String, Value>>,
 }
@@ -57,6 +58,7 @@ pub struct Circumstances<'a> {
     pub session: Option<&'a str>,
     pub reason: Option<&'a str>,
     pub evidence: &'a [Evidence],
+    pub claims: Map<String, Value>,
 }
 
 impl Trial {
@@ -74,17 +76,25 @@ impl Trial {
             manifest.check_given_facts(&intent, facts).map_err(refusal)?;
         }
         let facts = held(&manifest, facts);
-        Ok(Self { manifest, intent, flags, facts, session: given.session.map(Into::into) })
+        Ok(Self {
+            manifest,
+            intent,
+            flags,
+            facts,
+            claims: given.claims.clone(),
+            session: given.session.map(Into::into),
+        })
     }
 
     pub fn question(&self, now: Timestamp) -> Question<'_> {
-        let Self { manifest, intent, flags, session, facts } = self;
+        let Self { manifest, intent, flags, session, claims, facts } = self;
         Question {
             intent,
             manifest,
             now,
             session: session.as_deref(),
             flags,
+            claims,
             history: History::default(),
             facts: facts.as_ref(),
         }

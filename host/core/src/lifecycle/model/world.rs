@@ -100,7 +100,13 @@ impl<'a> World<'a> {
     }
 
     fn propose(&mut self) {
-        let caller = Caller { agent: "bot".into(), user: None, user_aliases: Vec::new(), actions: None };
+        let caller = Caller {
+            agent: "bot".into(),
+            user: None,
+            user_aliases: Vec::new(),
+            claims: Default::default(),
+            actions: None,
+        };
         let amount = self.rng.choice([5, 5, 20, 50, 70, 95]).unwrap();
         let submission = Submission {
             action: self.rng.choice(ACTIONS).unwrap().into(),

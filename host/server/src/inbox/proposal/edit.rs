@@ -81,7 +81,9 @@ pub(super) async fn after_refusal(
         let kept = match server.gate.preview_edit(visitor.reviewer.clone(), editor.proposal.clone(), params).await {
             Ok(edited) => Some(editor.preview(visitor, typed, &server.gate.detail(edited), Some(&refusal))),
             // Its facts cannot be read just now, so it goes back into the form.
-            Err(why) if matches!(why.code, Code::Paused | Code::Unavailable) => Some(editor.form(visitor, typed, Some(&why))),
+            Err(why) if matches!(why.code, Code::Paused | Code::Unavailable) => {
+                Some(editor.form(visitor, typed, Some(&why)))
+            }
             Err(_) => None,
         };
         if let Some(kept) = kept {

@@ -21,6 +21,7 @@ use crate::inbox::widgets::{
 };
 use crate::inbox::{pauses, permits};
 use crate::problem::{Answer, status_of};
+use actiond_gate::views::ONLY_ADVISES;
 
 /// A decision that the gate would not take, and the note that came with it.
 pub(super) struct RefusedDecision<'a> {
@@ -69,6 +70,7 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
                     a href=(visitor.site.proposal(&undoes.proposal_id)) { "an earlier proposal" } "."
                 }))
             }
+            @if detail.advisory { (notice(Tone::Warn, ONLY_ADVISES)) }
             (warnings(&proposal, &detail))
             @if is_pending && snapshot.action_of(&proposal).is_none() {
                 (notice(Tone::Warn, "The action has changed since this was proposed, so it can no longer run."))
@@ -81,7 +83,7 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
                     @if let Some(original) = &proposal.proposed_params {
                         (card("Changed by an approver", diff::table(original, &proposal.intent.params)))
                     }
-                    @if is_pending || !detail.permits.is_empty() {
+                    @if (is_pending && !detail.advisory) || !detail.permits.is_empty() {
                         (card(permits_title(is_pending), permits::list(&detail.permits)))
                     }
                     @if proposal.origin.undoes.is_none() { (agents_word(&detail)) }

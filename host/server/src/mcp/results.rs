@@ -1,0 +1,91 @@
+//! Tool results. Some clients show a model only the text and some only the structured content, so each says it all.
+
+use actiond_core::proposal::State;
+use actiond_core::text::excerpt;
+use actiond_gate::Refusal;
+use actiond_gate::views::ProposalView;
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::{Value, json};
+
+use super::tools::CHECK;
+use crate::problem::Problem;
+
+/// A result is sent twice, and common clients drop an answer of over 25,000 tokens.
+const LARGEST_RESULT: usize = 24_000;
+const RESULT_PART: usize = 16_000;
+/// For each other value that an agent or an upstream can make large.
+const LARGEST_VALUE: usize = 2000;
+
+/// What helps a model to correct its call.
+pub(super) struct Help {
+    pub text: String,
+    pub actions: Vec<Value>,
+}
+
+/// `offset` asks for the part of the result's JSON that starts at that byte.
+pub(super) fn proposal(view: &ProposalView, offset: Option<usize>, help: Option<Help>) -> CallToolResult {
+    let id = &view.proposal_id;
+    let mut data = json!(view);
+    let mut next = (!view.state.has_ended()).then(|| format!("Call {CHECK} with proposal_id {id} to follow it."));
+    let result = view.result.as_ref().map(Value::to_string).filter(|it| it.len() > LARGEST_RESULT || offset.is_some());
+    if let Some(result) = &result {
+        let start = result.floor_char_boundary(offset.unwrap_or(0));
+        let end = result.floor_char_boundary(start + RESULT_PART);
+        let next_offset = (end < result.len()).then_some(end);
+        data["result"] = Value::Null;
+        data["result_part"] =
+            json!({ "text": &result[start..end], "offset": start, "next_offset": next_offset, "total": result.len() });
+        next = next_offset.map(|end| {
+            format!(
+                "The result is too long for one answer, so `result_part.text` holds a part of its JSON. To read on, \
+                call {CHECK} with proposal_id {id} and result_offset {end}."
+            )
+        });
+    }
+    shorten_large_values(&mut data);
+    let failed = view.state.has_ended() && view.state != State::Succeeded;
+    let text = data["message"].as_str().unwrap_or_default().to_owned();
+    build(text, next.map(|text| Help { text, actions: Vec::new() }).or(help), data, failed)
+}
+
+/// An answer that fits is left as it is.
+fn shorten_large_values(data: &mut Value) {
+    if data.to_string().len() <= LARGEST_RESULT + 2 * LARGEST_VALUE {
+        return;
+    }
+    let mut shortened = Vec::new();
+    for (key, value) in data.as_object_mut().into_iter().flatten() {
+        if key.starts_with("result") || value.to_string().len() <= LARGEST_VALUE {
+            continue;
+        }
+        *value = value.as_str().map_or(Value::Null, |text| excerpt(text, LARGEST_VALUE / 2).into());
+        shortened.push(key.clone());
+    }
+    if !shortened.is_empty() {
+        data["shortened"] = shortened.into();
+    }
+}
+
+pub(super) fn refusal(refusal: Refusal, help: Option<Help>) -> CallToolResult {
+    // After a fault the proposal may have been stored, and the detail says whether that is so.
+    let opening = if refusal.is_fault() { "This call met a fault" } else { "This call was refused, and did nothing" };
+    build(format!("{opening}: {}", refusal.detail), help, json!(Problem::from(refusal)), true)
+}
+
+pub(super) fn actions(help: Help) -> CallToolResult {
+    build(String::new(), Some(help), json!({ "actions": [] }), false)
+}
+
+fn build(mut text: String, help: Option<Help>, mut data: Value, is_error: bool) -> CallToolResult {
+    if let Some(help) = help {
+        text = format!("{text}\n{}", help.text).trim_start().into();
+        data["help"] = help.text.into();
+        if !help.actions.is_empty() {
+            data["actions"] = help.actions.into();
+        }
+    }
+    // This adds the data as text too.
+    let mut result = if is_error { CallToolResult::structured_error(data) } else { CallToolResult::structured(data) };
+    result.content.insert(0, ContentBlock::text(text));
+    result
+}
