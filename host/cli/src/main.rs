@@ -68,6 +68,13 @@ enum Command {
     /// Write, test, install and remove handlers
     #[command(subcommand)]
     Handler(handler::Command),
+    /// Make actions from an API's description, or from an MCP server's tools
+    #[command(subcommand)]
+    Import(commands::import::Command),
+    /// Serve a stdio MCP server over loopback HTTP, behind a token
+    Wrap(commands::wrap::Args),
+    /// Ask the gate before Claude Code or Codex runs one of its own tools
+    Hook(commands::hook::Args),
     /// Propose an action, as an agent
     Propose(propose::Args),
     /// List proposals; by default those that need a person
@@ -120,6 +127,11 @@ enum Command {
 fn main() -> ExitCode {
     allocator::return_memory_promptly();
     let Cli { global, command } = Cli::parse();
+    let mut failure = ExitCode::FAILURE;
+    if let Command::Hook(_) = command {
+        commands::hook::deny_on_panic();
+        failure = commands::hook::DENIED.into();
+    }
     let prepared = if let Command::Serve(args) = &command { serve::prepare(&global, args) } else { Ok(()) };
     let outcome = prepared.and_then(|()| Ok(tokio::runtime::Runtime::new()?)).and_then(|runtime| {
         let outcome = runtime.block_on(run(&global, command));
@@ -129,7 +141,7 @@ fn main() -> ExitCode {
     });
     let code = outcome.and_then(|code| terminal::check_output().map(|()| code)).unwrap_or_else(|error| {
         terminal::report(&error);
-        ExitCode::FAILURE
+        failure
     });
     actiond_server::LOG.flush();
     code
@@ -140,6 +152,9 @@ async fn run(global: &Global, command: Command) -> anyhow::Result<ExitCode> {
         Command::Check { role } => return check::run(global, role),
         Command::Propose(args) => return propose::run(global, args).await,
         Command::Approve(args) => return review::approve(global, args).await,
+        Command::Hook(args) => return Ok(commands::hook::run(global, args).await),
+        Command::Import(command) => commands::import::run(global, command).await?,
+        Command::Wrap(args) => commands::wrap::run(args).await?,
         Command::Undo(args) => return review::undo(global, args).await,
         Command::Notify(command) => return commands::notify::run(global, command).await,
         Command::Audit(command) => commands::audit::run(global, command)?,

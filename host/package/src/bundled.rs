@@ -36,6 +36,7 @@ pub const REFUND: Bundled = bundled!("billing.refund.issue", component!("refund.
 pub const ALL: &[Bundled] = &[
     bundled!("billing.payment.get", component!("payment-lookup.wasm")),
     REFUND,
+    bundled!("client.tool_call", &[]),
     bundled!("dns.record.update", component!("dns-record.wasm")),
     bundled!("email.send", component!("email.wasm")),
     bundled!("github.issue.comment", &[]),

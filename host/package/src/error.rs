@@ -10,6 +10,8 @@ use actiond_core::source::Fault;
 use actiond_core::text::NAME_RULE;
 use actiond_executor::{HandlerError, LoadError};
 
+use crate::import::ImportError;
+
 pub type Result<T, E = PackageError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +30,8 @@ pub enum PackageError {
     Project(#[from] ProjectError),
     #[error(transparent)]
     Tool(#[from] ToolError),
+    #[error(transparent)]
+    Import(#[from] ImportError),
 
     #[error("`{0}` is both a path and a bundled action; write ./{0} or bundled:{0}")]
     AmbiguousName(String),

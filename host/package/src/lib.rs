@@ -6,6 +6,7 @@ pub mod case_runner;
 pub mod cases;
 mod comparing;
 mod error;
+pub mod import;
 pub mod install;
 pub mod installed;
 mod package;

@@ -71,7 +71,7 @@ pub fn widenings(old: (&Action, &Value), new: (&Action, &Value)) -> Vec<String> 
             "approvers or agents are told something else about a request",
         ),
         (
-            rules_differ("otherwise") || differs("result"),
+            rules_differ("otherwise") || differs("result") || differs("drop_from_result"),
             "the agent is told something else of the answers, which may be more",
         ),
         (
@@ -80,6 +80,7 @@ pub fn widenings(old: (&Action, &Value), new: (&Action, &Value)) -> Vec<String> 
         ),
         (rank(after.effect) < rank(before.effect), "it declares a milder effect, which policy allows more readily"),
         (after.idempotent && !before.idempotent, "a write that may have happened can be sent again"),
+        (after.is_advisory != before.is_advisory, "`advisory` differs, so an approval means something else"),
         (after.may_skip && !before.may_skip, "it can succeed without writing"),
         (before.labels.iter().any(|it| !after.labels.contains(it)), "it drops a label that policy may rely on"),
         (!old.1["require"].as_array().into_iter().flatten().all(kept), "a `require` condition is gone or changed"),
