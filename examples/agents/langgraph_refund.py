@@ -3,10 +3,7 @@
 The model is scripted, so that this runs with no API key. Put a real one in its place.
 """
 
-import os
-from typing import Any
-
-import httpx
+from actiond_client import Gate, Refused
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -14,9 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
-gate = httpx.Client(
-    base_url=os.environ["ACTIOND_URL"], headers={"Authorization": f"Bearer {os.environ['ACTIOND_TOKEN']}"}, timeout=70
-)
+gate = Gate()
 refund_call = {"id": "call_1", "name": "billing.refund.issue", "args": {"payment_intent": "pi_123", "amount": 7500}}
 scripted_model = GenericFakeChatModel(messages=iter([AIMessage("", tool_calls=[refund_call])]))
 
@@ -30,16 +25,14 @@ def act(state: MessagesState, config: RunnableConfig) -> dict[str, list[AnyMessa
     assert isinstance(request, AIMessage)
     call, thread = request.tool_calls[0], config["configurable"]["thread_id"]
     # LangGraph runs a node from its top on every resume and replay. The key makes each the same proposal.
-    body = {
-        "action": call["name"],
-        "params": call["args"],
-        "session": thread,
-        "idempotency_key": f"{thread}/{call['id']}",
-    }
-    while (answer := gate.post("/v1/proposals", params={"wait": 2}, json=body)).status_code == 202:
-        interrupt(answer.json()["proposal_id"])
-    outcome: dict[str, Any] = answer.json()
-    return {"messages": [ToolMessage(outcome.get("message") or outcome["detail"], tool_call_id=call["id"])]}
+    key = f"{thread}/{call['id']}"
+    try:
+        proposal = gate.propose(call["name"], call["args"], session=thread, idempotency_key=key)
+    except Refused as refusal:
+        return {"messages": [ToolMessage(refusal.detail, tool_call_id=call["id"])]}
+    while not (proposal := gate.wait(proposal, timeout=2)).has_ended:
+        interrupt(proposal.id)
+    return {"messages": [ToolMessage(proposal.message, tool_call_id=call["id"])]}
 
 
 builder = StateGraph(MessagesState).add_node(think).add_node(act).add_edge(START, "think").add_edge("think", "act")
@@ -48,7 +41,7 @@ thread: RunnableConfig = {"configurable": {"thread_id": "ticket-12"}}
 
 result = graph.invoke({"messages": [HumanMessage("My parcel never arrived.")]}, thread)
 while waiting := result.get("__interrupt__"):
-    gate.get(f"/v1/proposals/{waiting[0].value}", params={"wait": 60})
+    gate.wait(waiting[0].value)
     result = graph.invoke(Command(resume=True), thread)
 print(result["messages"][-1].content)
 

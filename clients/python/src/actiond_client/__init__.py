@@ -1,0 +1,20 @@
+"""Propose actions to an actiond gate, and wait for their outcome."""
+
+from .asynchronous import AsyncGate
+from .errors import Refused, Unreachable
+from .models import Action, Evidence, Proposal, State
+from .synchronous import Gate
+from .webhooks import InvalidWebhook, verify_webhook
+
+__all__ = [
+    "Action",
+    "AsyncGate",
+    "Evidence",
+    "Gate",
+    "InvalidWebhook",
+    "Proposal",
+    "Refused",
+    "State",
+    "Unreachable",
+    "verify_webhook",
+]

@@ -1,0 +1,168 @@
+"""Each call, as a generator of requests and pauses. The two clients only carry those out."""
+
+import ipaddress
+import math
+import os
+import random
+import time
+import uuid
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from .errors import Refused, Unreachable
+from .models import Action, Evidence, Proposal
+
+LONGEST_WAIT = 50.0
+LONGEST_PAUSE = 5.0
+# These limits lift only when people decide, so asking again at once is no use.
+LASTING_LIMITS = ("too_many_pending",)
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    query: dict[str, Any] = field(default_factory=dict)
+    body: dict[str, Any] | None = None
+
+    @property
+    def timeout(self) -> float:
+        return float(self.query.get("wait", 0)) + 30
+
+
+T = TypeVar("T")
+# It yields a request or the seconds to pause for, and is sent what became of the request.
+Steps = Generator[Request | float, httpx.Response | httpx.RequestError | None, T]
+
+
+def connection(url: str | None, token: str | None, allow_cleartext: bool) -> tuple[str, dict[str, str]]:
+    """The gate's URL, and the headers for every request."""
+    url = url or os.environ.get("ACTIOND_URL") or "http://127.0.0.1:8787"
+    token = (token or os.environ.get("ACTIOND_TOKEN") or "").strip()
+    if not token:
+        raise ValueError("give an agent's token, or set ACTIOND_TOKEN")
+    if httpx.URL(url).scheme != "https" and not _is_loopback(httpx.URL(url).host) and not allow_cleartext:
+        raise ValueError("the token would cross the network in clear; use https, or set allow_cleartext")
+    return url, {"Authorization": f"Bearer {token}"}
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def deadline_after(seconds: float | None) -> float:
+    return math.inf if seconds is None else time.monotonic() + seconds
+
+
+def _json(response: httpx.Response) -> dict[str, Any]:
+    try:
+        body = response.json()
+    except ValueError:
+        return {}
+    return body if isinstance(body, dict) else {}
+
+
+def send(request: Request, deadline: float) -> Steps[dict[str, Any]]:
+    """Repeats the request through outages and rate limits. Every request here is safe to repeat."""
+    key = (request.body or {}).get("idempotency_key")
+    may_have_arrived = False
+    pause = 0.1
+    while True:
+        outcome = yield request
+        wait = pause * random.uniform(0.5, 1)
+        cause = repr(outcome)
+        if isinstance(outcome, httpx.Response):
+            body = _json(outcome)
+            status = outcome.status_code
+            # A blocked proposal comes with 403, and is an answer like any other.
+            if body and (outcome.is_success or (status == 403 and "message" in body)):
+                return body
+            is_passing = status in (408, 429) and body.get("code") not in LASTING_LIMITS
+            if 300 <= status < 500 and not is_passing:
+                # These come before the gate looks the key up, so they say nothing of an earlier try.
+                if key and may_have_arrived and status in (401, 403):
+                    raise Unreachable(f"it now answers {status}", key)
+                raise Refused(status, body)
+            asked = outcome.headers.get("retry-after", "")
+            wait = max(wait, int(asked) if asked.isdecimal() else 0)
+            cause = body.get("detail", f"status {status}")
+            if is_passing and not may_have_arrived and time.monotonic() + wait > deadline:
+                raise Refused(status, body)
+            may_have_arrived |= not is_passing
+        else:
+            may_have_arrived |= not isinstance(outcome, httpx.ConnectError)
+        if time.monotonic() + wait > deadline:
+            raise Unreachable(cause, key)
+        yield wait
+        pause = min(2 * pause, LONGEST_PAUSE)
+
+
+def propose(
+    action: str,
+    params: Mapping[str, Any] | None,
+    idempotency_key: str | None,
+    reason: str | None,
+    evidence: Sequence[Evidence] | None,
+    session: str | None,
+    deadline: float,
+) -> Steps[Proposal]:
+    body = {
+        "action": action,
+        "params": dict(params or {}),
+        # With a key, a retry can only get the same proposal back.
+        "idempotency_key": idempotency_key or str(uuid.uuid4()),
+        "reason": reason,
+        "evidence": evidence,
+        "session": session,
+    }
+    return Proposal.of((yield from send(Request("POST", "/v1/proposals", body=body), deadline)))
+
+
+def _path(proposal: Proposal | str) -> str:
+    return f"/v1/proposals/{quote(proposal if isinstance(proposal, str) else proposal.id, safe='')}"
+
+
+def get(proposal: Proposal | str, deadline: float) -> Steps[Proposal]:
+    return Proposal.of((yield from send(Request("GET", _path(proposal)), deadline)))
+
+
+def cancel(proposal: Proposal | str, deadline: float) -> Steps[Proposal]:
+    return Proposal.of((yield from send(Request("POST", f"{_path(proposal)}/cancel"), deadline)))
+
+
+def wait(proposal: Proposal | str, deadline: float) -> Steps[Proposal]:
+    if isinstance(proposal, Proposal) and proposal.has_ended:
+        return proposal
+    while True:
+        asked_at = time.monotonic()
+        seconds = round(max(0.0, min(LONGEST_WAIT, deadline - asked_at)), 3)
+        latest = Proposal.of((yield from send(Request("GET", _path(proposal), {"wait": seconds}), deadline)))
+        if latest.has_ended or time.monotonic() >= deadline:
+            return latest
+        # A gate that is busy or stopping answers early.
+        yield max(0.0, min(asked_at + 1, deadline) - time.monotonic())
+
+
+def proposals(state: str | None, session: str | None, limit: int, deadline: float) -> Steps[list[Proposal]]:
+    query: dict[str, Any] = {key: value for key, value in {"state": state, "session": session}.items() if value}
+    found: list[Proposal] = []
+    while len(found) < limit:
+        page = yield from send(Request("GET", "/v1/proposals", {**query, "limit": limit - len(found)}), deadline)
+        found += map(Proposal.of, page["proposals"])
+        if page["next"] is None:
+            break
+        query["after"] = page["next"]
+    return found
+
+
+def actions(query: str | None, limit: int | None, deadline: float) -> Steps[list[Action]]:
+    fields = {key: value for key, value in {"q": query, "limit": limit}.items() if value is not None}
+    found: list[Action] = (yield from send(Request("GET", "/v1/actions", fields), deadline))["actions"]
+    return found
