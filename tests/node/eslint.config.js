@@ -3,7 +3,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: ["**/target/", "**/node_modules/", ".tools/"] },
+  { ignores: ["**/target/", "**/node_modules/", ".tools/", "clients/typescript/dist/"] },
   js.configs.recommended,
   { languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -42,7 +42,7 @@ async fn a_wait_wakes_when_a_person_decides() {
     for answer in tokio::join!(join_all(waits), deny).0 {
         assert_has(&answer.json, json!({ "state": "denied", "reviews": [{ "note": "Ask for a receipt" }] }));
     }
-    assert_eq!(api.connections(), 0);
+    assert_eq!(api.writes().len(), 0);
 }
 
 #[tokio::test]
@@ -154,4 +154,27 @@ async fn each_agent_has_its_own_rate_and_its_own_room_to_wait() {
     assert!(refused.headers.contains_key("retry-after"));
     assert_says(refused.problem(429, "rate_limited"), "proposals_per_second");
     Answer::to(gate.as_agent("rival", "POST /v1/proposals").json(&body(6003))).await.expect(202);
+}
+
+#[tokio::test]
+async fn an_agent_lists_its_own_proposals_by_state_and_session() {
+    let site = Site::new(&Upstream::ok());
+    let gate = site.write("handlers/a.toml", no_code("a", &egress("POST /", ""))).serve().await;
+    let mut made = Vec::new();
+    for (token, session) in [("bot", "job"), ("bot", "job-2"), ("rival", "job"), ("bot", "job")] {
+        let body = json!({ "action": "a", "params": { "number": made.len() }, "session": session });
+        made.push(Answer::to(gate.as_agent(token, "POST /v1/proposals").json(&body)).await.expect(202));
+    }
+    gate.review("lead", &made[0], "deny", json!({})).await.expect(200);
+    let list = async |query: &str| Answer::to(gate.as_agent("bot", &format!("GET /v1/proposals?{query}"))).await;
+    for (query, expected) in
+        [("", &[3, 1, 0][..]), ("session=job", &[3, 0]), ("state=denied,failed", &[0]), ("state=pending&limit=1", &[3])]
+    {
+        let expected: Vec<_> = expected.iter().map(|at| json!({ "proposal_id": id(&made[*at]) })).collect();
+        assert_has(&list(query).await.expect(200)["proposals"], json!(expected));
+    }
+    let first = list("limit=2").await.expect(200);
+    let rest = list(&format!("after={}", first["next"].as_str().unwrap())).await.expect(200);
+    assert_has(&rest, json!({ "proposals": [{ "state": "denied" }], "next": null }));
+    list("agent=rival").await.problem(400, "invalid_request");
 }

@@ -77,6 +77,7 @@ async fn each_example_gets_its_refund_approved_and_paid_once() {
             "Done: Refund $75.00 on pi_123.\nReplayed: Done: Refund $75.00",
         ),
         (tools::python("examples/agents/openai_agents_refund.py"), "Done: Refund $75.00 on pi_123."),
+        (tools::python("examples/agents/openai_agents_mcp.py"), "Done: Refund $75.00 on pi_123."),
     ] {
         let api = Upstream::stripe();
         let site = Site::with_refunds(&api);

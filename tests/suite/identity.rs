@@ -176,3 +176,23 @@ async fn the_user_reaches_policy_approver_audit_and_handler_and_selects_the_secr
         .await
         .problem(404, "not_found");
 }
+
+#[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
+async fn policy_sees_the_listed_claims_and_no_others() {
+    let api = Upstream::ok();
+    let issuer = Issuer::start();
+    let site = Site::new(&api);
+    issuer.trusted_by(&site, "claims = ['scope']");
+    site.write("handlers/a.toml", no_code("a", &egress("POST /", "")));
+    site.rule("scoped", "a", "allow", "when = \"claims.?scope.orValue('') == 'propose' && size(claims) == 1\"");
+    let gate = site.serve().await;
+    for (token, state) in [(issuer.token(&gate, "copilot", &[]).await, "succeeded"), ("bot".into(), "pending")] {
+        let proposal =
+            Answer::to(gate.as_agent(&token, "POST /v1/proposals").json(&json!({ "action": "a" }))).await.expect(202);
+        gate.reaches(&proposal, state).await;
+    }
+    assert_eq!(api.count(), 1);
+    site.rule("misspelt", "a", "block", "when = 'has(claims.scopes)'");
+    assert_says(site.run(&["check"]).failure(), "`scopes` is not among the `claims` of [oauth]");
+}

@@ -3,27 +3,31 @@
 use crate::refunds::{REFUND, refund};
 use crate::support::*;
 
-fn post(gate: &Gate, token: &str, body: String) -> reqwest::RequestBuilder {
+pub fn post(gate: &Gate, token: &str, body: String) -> reqwest::RequestBuilder {
     let request = gate.as_agent(token, "POST /mcp").header("accept", "application/json, text/event-stream");
     request.header("content-type", "application/json").header("mcp-protocol-version", "2025-06-18").body(body)
 }
 
-fn message(method: &str, params: Value) -> String {
+pub fn message(method: &str, params: Value) -> String {
     json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string()
 }
 
-async fn tools(gate: &Gate, token: &str) -> Value {
+pub async fn tools(gate: &Gate, token: &str) -> Value {
     Answer::to(post(gate, token, message("tools/list", json!({})))).await.expect(200)["result"]["tools"].take()
 }
 
-async fn call(gate: &Gate, tool: &str, arguments: Value) -> Value {
+pub async fn call(gate: &Gate, tool: &str, arguments: Value) -> Value {
     Answer::to(post(gate, "bot", message("tools/call", json!({ "name": tool, "arguments": arguments })))).await.json
 }
 
 #[track_caller]
 fn assert_refused(answer: &Value, expected: &[&str]) {
     assert_eq!(answer["result"]["isError"], true, "{answer:#}");
-    expected.iter().for_each(|text| assert_says(answer["result"]["content"][0]["text"].as_str().unwrap(), text));
+    let texts: String =
+        answer["result"]["content"].as_array().unwrap().iter().filter_map(|it| it["text"].as_str()).collect();
+    for text in expected {
+        assert_says(&texts, text);
+    }
 }
 
 #[tokio::test]
@@ -84,7 +88,9 @@ async fn parsing_is_as_strict_as_over_http_and_origin_is_checked() {
         assert_refused(&Answer::to(post(&gate, "bot", sound.replace("11", amount))).await.json, &[expected]);
     }
     assert_eq!(Answer::to(post(&gate, "bot", sound[..40].into())).await.expect(400)["error"]["code"], -32700);
-    Answer::to(post(&gate, "bot", sound.clone() + &" ".repeat(300_000))).await.problem(413, "too_large");
+    let padded = |message: &str| Answer::to(post(&gate, "bot", format!("{message}{}", " ".repeat(300_000))));
+    assert_refused(&padded(&sound).await.json, &["over the `proposal` limit"]);
+    padded(&message("tools/list", json!({}))).await.problem(413, "too_large");
     let from = |origin| Answer::to(post(&gate, "bot", sound.clone()).header("origin", origin));
     assert_eq!((from("https://evil.test").await.status, api.connections()), (403, 0));
     site.append("actiond.toml", "[mcp]\nallowed_origins = ['https://app.test:443']");

@@ -59,7 +59,9 @@ async fn refunds_work_against_an_independent_stripe_mock() {
 
     let first = gate.run(REFUND, json!({ "charge": charge, "amount": 4000, "reason": "duplicate" })).await;
     assert_has(&first, json!({ "state": "succeeded", "target": charge }));
-    let propose = |charge: &str, amount: u32| gate.post(json!({ "action": REFUND, "params": { "charge": charge, "amount": amount } }));
+    let propose = |charge: &str, amount: u32| {
+        gate.post(json!({ "action": REFUND, "params": { "charge": charge, "amount": amount } }))
+    };
     assert_says(propose(&charge, 2001).await.problem(422, "invalid_params"), "more than what is left");
     propose("ch_absent", 1).await.problem(422, "lookup_failed");
 

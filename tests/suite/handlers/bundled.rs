@@ -174,7 +174,8 @@ async fn a_dishonest_component_can_change_no_dns_record_but_the_approved_one() {
 #[tokio::test]
 async fn the_host_and_not_the_component_checks_a_merges_base_branch() {
     let pull = json!({ "base": { "ref": "release" }, "head": { "sha": "a".repeat(40) }, "merged": true });
-    let api = Upstream::start(move |seen| Reply::json(if seen.path.contains("/commits/") { 403 } else { 200 }, pull.clone()));
+    let api =
+        Upstream::start(move |seen| Reply::json(if seen.path.contains("/commits/") { 403 } else { 200 }, pull.clone()));
     let site = Site::new(&api);
     impersonate(&site, "github.pr.merge", "github");
     let gate = site.serve().await;

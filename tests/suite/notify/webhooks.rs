@@ -193,3 +193,22 @@ async fn people_hear_of_a_proposal_that_expired_and_of_one_that_a_restore_left_u
     let about = |state, proposal| json!({ "data": { "state": state, "proposal": { "proposal_id": id(proposal) } } });
     assert_has(&received(&receiver, "hook").into(), json!([about("expired", &expired), about("unknown", &restored)]));
 }
+
+#[tokio::test]
+async fn a_route_that_names_ended_hears_once_of_each_ending_of_its_own_agents() {
+    let receiver = Upstream::ok();
+    let site = Site::with_refunds(&Upstream::stripe());
+    add_webhook(&site, "ends", &receiver, "events = ['ended']\nagents = ['b*']");
+    add_webhook(&site, "rivals", &receiver, "agents = ['rival']");
+    let gate = site.serve().await;
+    gate.run(REFUND, refund(100)).await;
+    gate.review("lead", &gate.propose(REFUND, refund(7500)).await, "deny", json!({})).await.expect(200);
+    let body = json!({ "action": REFUND, "params": refund(7500) });
+    let others = Answer::to(gate.as_agent("rival", "POST /v1/proposals").json(&body)).await.expect(202);
+    gate.review("lead", &others, "deny", json!({})).await.expect(200);
+    receiver.has_writes(4).await;
+    drained(&site).await;
+    let endings = ["succeeded", "denied"].map(|state| json!({ "type": "ended", "data": { "state": state } }));
+    assert_has(&received(&receiver, "ends").into(), json!(endings));
+    assert_eq!(types(&receiver, "rivals"), ["escalated", "decided"]);
+}

@@ -154,6 +154,10 @@ impl Upstream {
         self.shared.seen.lock().clone()
     }
 
+    pub fn last(&self) -> Seen {
+        self.shared.seen.lock().last().unwrap().clone()
+    }
+
     pub fn count(&self) -> usize {
         self.shared.seen.lock().len()
     }

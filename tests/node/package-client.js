@@ -1,0 +1,20 @@
+// Uses the installed TypeScript package. Arguments: a webhook's secret, headers and body.
+import { createRequire } from "node:module";
+
+const installed = createRequire(new URL("../../.tools/clients/", import.meta.url)).resolve("@actiond/client");
+const { Gate, verifyWebhook } = await import(installed);
+
+const [secret, headers, body] = process.argv.slice(2);
+const gate = new Gate();
+const seen = { event: (await verifyWebhook(secret, JSON.parse(headers), Buffer.from(body))).type };
+seen.forgery = await verifyWebhook(secret, JSON.parse(headers), `${body} `).catch(() => "refused");
+seen.refusal = await gate.propose("pay", { amount: "much" }).catch((refusal) => refusal.code);
+seen.blocked = (await gate.propose("pay", { amount: 0 })).state;
+seen.found = (await gate.actions("paying")).map((action) => action.name);
+seen.cancelled = (await gate.cancel(await gate.propose("pay", { amount: 2 }))).state;
+const proposal = await gate.propose("pay", { amount: 1 }, { session: "last" });
+seen.early = (await gate.wait(proposal, { timeout: 0.1 })).state;
+seen.listed = (await gate.proposals({ session: "last" })).length;
+console.log("waiting");
+seen.ended = (await gate.wait(proposal.proposal_id)).state;
+console.log(JSON.stringify(seen));

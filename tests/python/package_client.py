@@ -1,0 +1,37 @@
+"""Uses the installed Python package. Arguments: sync or async, then a webhook's secret, headers and body."""
+
+import asyncio
+import inspect
+import json
+import sys
+
+from actiond_client import AsyncGate, Gate, InvalidWebhook, Refused, verify_webhook
+
+
+async def done(value):
+    return await value if inspect.isawaitable(value) else value
+
+
+async def main(mode, secret, headers, body):
+    gate = AsyncGate() if mode == "async" else Gate()
+    seen = {"event": verify_webhook(secret, json.loads(headers), body.encode())["type"]}
+    try:
+        verify_webhook(secret, json.loads(headers), body + " ")
+    except InvalidWebhook:
+        seen["forgery"] = "refused"
+    try:
+        await done(gate.propose("pay", {"amount": "much"}))
+    except Refused as refusal:
+        seen["refusal"] = refusal.code
+    seen["blocked"] = (await done(gate.propose("pay", {"amount": 0}))).state
+    seen["found"] = [action["name"] for action in await done(gate.actions("paying"))]
+    seen["cancelled"] = (await done(gate.cancel(await done(gate.propose("pay", {"amount": 2}))))).state
+    proposal = await done(gate.propose("pay", {"amount": 1}, session="last"))
+    seen["early"] = (await done(gate.wait(proposal, timeout=0.1))).state
+    seen["listed"] = len(await done(gate.proposals(session="last")))
+    print("waiting", flush=True)
+    seen["ended"] = (await done(gate.wait(proposal.id))).state
+    print(json.dumps(seen))
+
+
+asyncio.run(main(*sys.argv[1:]))
