@@ -16,6 +16,7 @@ import growth
 import inbox
 import large_handlers
 import neighbours
+import search
 import storage
 import throughput
 from harness import Bench, build_load
@@ -36,6 +37,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "endurance": endurance.measure,
     "large-handlers": large_handlers.measure,
     "inbox": inbox.measure,
+    "search": search.measure,
 }
 
 

@@ -4,7 +4,7 @@ import base64
 import json
 import sys
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from jsonschema_path import SchemaPath
 from openapi_core.testing import MockRequest
@@ -29,7 +29,7 @@ for sent in requests:
     request = MockRequest(
         "http://api.test",
         sent["method"].lower(),
-        "/" + url.path.split("/", 2)[2],
+        "/" + unquote(url.path).split("/", 2)[2],
         args=MultiDict(parse_qsl(url.query, keep_blank_values=True)),
         headers=sent["headers"],
         data=base64.b64decode(sent["body"]),
@@ -37,5 +37,8 @@ for sent in requests:
     )
     spec = SchemaPath.from_dict(only(sent["operation"]))
     for error in V30RequestValidator(spec, extra_media_type_deserializers=PATCH_TYPES).iter_errors(request):
+        # GitHub's description marks some of its path parameters read-only, which no request could satisfy.
+        if getattr(error, "location", "") == "path" and "read-only" in repr(error.__cause__):
+            continue
         print(f"{sent['operation']}: {error!r} {error.__cause__!r}"[:700].replace("\n", " "))
 print("checked", len(requests))

@@ -22,11 +22,14 @@ fn the_demo_plays_every_scene_and_leaves_nothing_behind() {
     assert_eq!(std::fs::read_dir(site.path("")).unwrap().count(), 0);
 }
 
-#[test]
-fn the_readme_leads_to_an_approved_refund_in_eight_commands() {
+pub fn readme_block(holding: &str) -> String {
     let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
-    let block = readme.split("```").find(|block| block.contains("actiond init")).unwrap().strip_prefix("sh\n").unwrap();
-    assert!(block.lines().count() <= 8);
+    readme.split("```").find(|block| block.contains(holding)).unwrap().strip_prefix("sh\n").unwrap().into()
+}
+
+/// Runs the README's first example and then `more`, and gives what they print.
+pub fn follow_the_readme(more: &str) -> String {
+    let block = readme_block("actiond init");
     // Free ports in place of the fixed ones, and a pause where a person would take one.
     let listeners = [(); 3].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let [agent, review, payments] = listeners.map(|listener| listener.local_addr().unwrap().port());
@@ -38,8 +41,14 @@ fn the_readme_leads_to_an_approved_refund_in_eight_commands() {
     let site = Site::empty();
     let binaries = std::path::Path::new(env!("CARGO_BIN_EXE_actiond")).parent().unwrap().display().to_string();
     let mut shell = std::process::Command::new("bash");
-    shell.args(["-ec", &format!("trap 'kill $(jobs -p)' EXIT\n{script}")]).current_dir(site.path(""));
-    let output = Output::of(shell.env_clear().env("PATH", binaries + ":/usr/bin:/bin"), "").success();
+    shell.args(["-ec", &format!("trap 'kill $(jobs -p)' EXIT\n{script}{more}")]).current_dir(site.path(""));
+    Output::of(shell.env_clear().env("PATH", binaries + ":/usr/bin:/bin"), "").success()
+}
+
+#[test]
+fn the_readme_leads_to_an_approved_refund_in_eight_commands() {
+    assert!(readme_block("actiond init").lines().count() <= 8);
+    let output = follow_the_readme("");
     assert_says(&output, "Done: Refund $75.00");
     assert_eq!(output.matches("stand-in: refund").count(), 1);
 }

@@ -122,9 +122,11 @@ fn the_settings_in_the_docs_are_valid() {
 #[ignore = "needs the tools that ./tests/run installs"]
 fn the_benchmarks_run() {
     let mut bench = tools::python("bench/run.py");
-    bench.args([env!("CARGO_BIN_EXE_actiond"), "approval", "waiting", "inbox", "neighbours", "--quick"]);
+    bench.args([env!("CARGO_BIN_EXE_actiond"), "approval", "waiting", "inbox", "neighbours", "search", "--quick"]);
     let tables = Output::of(&mut bench, "").success();
-    ["Split roles", "of a core", "Insights", "Wrong tokens"].into_iter().for_each(|row| assert_says(&tables, row));
+    ["Split roles", "of a core", "Insights", "Wrong tokens", "Search, median"]
+        .into_iter()
+        .for_each(|row| assert_says(&tables, row));
 }
 
 #[test]

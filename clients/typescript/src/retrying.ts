@@ -1,6 +1,8 @@
 import { type Problem, Refused, Unreachable } from "./errors.js";
 
 const LONGEST_PAUSE_MS = 5000;
+// The gate gives these only once it has looked the key up. Any other refusal says nothing of an earlier try.
+const AFTER_THE_KEY = ["invalid_params", "lookup_failed", "idempotency_conflict", "too_many_pending"];
 
 /** One try of a request that is safe to repeat. */
 export type Attempt = () => Promise<Response>;
@@ -39,14 +41,13 @@ export async function retrying<T>(attempt: Attempt, { deadline, signal, idempote
       mayHaveArrived = true;
     } else {
       const { status } = outcome;
-      const body: (Problem & { message?: string }) | null = await outcome.json().catch(() => null);
+      const body: (Problem & { proposal_id?: string }) | null = await outcome.json().catch(() => null);
       // A blocked proposal comes with 403, and is an answer like any other.
-      if (body && (outcome.ok || (status === 403 && body.message))) return body as T;
+      if (body && (outcome.ok || (status === 403 && body.proposal_id))) return body as T;
       // That one limit lifts only when people decide, so asking again at once is no use.
       const isPassing = (status === 408 || status === 429) && body?.code !== "too_many_pending";
       if (status >= 300 && status < 500 && !isPassing) {
-        // These come before the gate looks the key up, so they say nothing of an earlier try.
-        const isInDoubt = idempotencyKey && mayHaveArrived && (status === 401 || status === 403);
+        const isInDoubt = idempotencyKey && mayHaveArrived && !AFTER_THE_KEY.includes(body?.code ?? "");
         throw isInDoubt ? new Unreachable(`it now answers ${status}`, idempotencyKey) : new Refused(status, body ?? {});
       }
       wait = Math.max(wait, 1000 * (Number(outcome.headers.get("retry-after")) || 0));
@@ -54,8 +55,12 @@ export async function retrying<T>(attempt: Attempt, { deadline, signal, idempote
       if (isPassing && !mayHaveArrived && performance.now() + wait > deadline) throw new Refused(status, body ?? {});
       mayHaveArrived ||= !isPassing;
     }
-    signal?.throwIfAborted();
-    if (performance.now() + wait > deadline) throw new Unreachable(cause, idempotencyKey);
-    await pause(wait, signal);
+    if (!signal?.aborted && performance.now() + wait > deadline) throw new Unreachable(cause, idempotencyKey);
+    try {
+      await pause(wait, signal);
+    } catch (reason) {
+      // The caller needs the key, since the proposal may have been stored.
+      throw idempotencyKey && mayHaveArrived ? new Unreachable(`aborted: ${reason}`, idempotencyKey) : reason;
+    }
   }
 }

@@ -24,6 +24,8 @@ pub struct Server {
     pub(crate) failed_logins: FailedLogins,
     /// Why Slack's buttons do not work just now, by route.
     pub(crate) socket_faults: Mutex<BTreeMap<String, String>>,
+    /// By agent.
+    pub(crate) oversize_readers: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
     pub(crate) stopping: CancellationToken,
     review_address: SocketAddr,
 }
@@ -54,6 +56,7 @@ impl Server {
             meters,
             failed_logins: FailedLogins::default(),
             socket_faults: Mutex::default(),
+            oversize_readers: Mutex::default(),
             stopping,
             review_address,
         })

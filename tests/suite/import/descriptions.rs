@@ -51,7 +51,7 @@ async fn each_operation_sends_a_request_that_its_description_accepts_and_is_foun
     write_descriptions(&site).await;
     let actions = NAMES.map(|name| import_whole(&site, name, &api));
     let counts = actions.each_ref().map(Vec::len);
-    assert!(matches!(counts, [467, 800..1200, 1233]), "{counts:?}");
+    assert!(matches!(counts, [467, 700..1200, 1233]), "{counts:?}");
     let names: Vec<_> = actions.iter().flatten().map(|it| &it["action"]).collect();
     site.write("policy.toml", format!("[[rule]]\nname = 'all'\ndecision = 'allow'\naction = {}", json!(names)));
     let gate = site.set("gate", "proposals_per_second = 10000\npolls_per_second = 10000").serve().await;

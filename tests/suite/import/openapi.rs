@@ -144,3 +144,14 @@ fn a_reference_fetches_nothing_and_follows_no_link_out_of_the_folder() {
     assert_eq!(reason("inside.yaml"), Value::Null);
     assert_eq!(api.count(), 0);
 }
+
+#[test]
+fn a_value_that_cannot_be_fixed_in_an_installed_action_stops_the_import() {
+    let (_api, site) = pets();
+    import(&site, "openapi api --as api --only update_pet --yes");
+    let set = |value| site.run(&["import", "openapi", "api", "--as", "api", "--yes", "--set", value]);
+    assert_says(set("id=seven").failure(), "--set cannot be applied to api.update_pet");
+    site.replace("handlers/api.update_pet.toml", "{{ params.?name }}", "Dear {{ params.?name.orValue('') }}");
+    assert_says(set("name=Rex").failure(), "you have edited `egress[0].json.name`");
+    set("id=7").success();
+}

@@ -1,10 +1,24 @@
 //! Imported actions, run against a real Gitea and a real Kubernetes API server.
 
 use super::*;
+use crate::cli::{follow_the_readme, readme_block};
 use crate::support::gitea::Gitea;
 use crate::support::kubernetes::Kubernetes;
 
-/// The README's example, with this Gitea in place of the reader's.
+#[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
+async fn the_readme_leads_from_a_description_to_an_approved_action_in_five_commands() {
+    let gitea = Gitea::start().await;
+    gitea.call("POST /orgs", json!({ "username": "acme" })).await.expect(201);
+    gitea.call("POST /orgs/acme/repos", json!({ "name": "shop" })).await.expect(201);
+    gitea.call("POST /repos/acme/shop/issues", json!({ "title": "Mugs leak" })).await.expect(201);
+    let block = readme_block("actiond import");
+    assert!(block.lines().count() <= 5);
+    let output = follow_the_readme(&format!("GITEA={} GITEA_TOKEN={}\n{block}", gitea.url, gitea.token));
+    assert_says(&output, r#""open" → "closed""#);
+    assert_eq!(gitea.call("GET /repos/acme/shop/issues/1", Value::Null).await.json["state"], "closed");
+}
+
 #[tokio::test]
 #[ignore = "needs the tools that ./tests/run installs"]
 async fn twenty_of_giteas_operations_run_and_its_updates_show_before_and_after() {

@@ -20,6 +20,8 @@ LONGEST_WAIT = 50.0
 LONGEST_PAUSE = 5.0
 # These limits lift only when people decide, so asking again at once is no use.
 LASTING_LIMITS = ("too_many_pending",)
+# The gate gives these only once it has looked the key up. Any other refusal says nothing of an earlier try.
+AFTER_THE_KEY = ("invalid_params", "lookup_failed", "idempotency_conflict", "too_many_pending")
 
 
 @dataclass
@@ -82,12 +84,11 @@ def send(request: Request, deadline: float) -> Steps[dict[str, Any]]:
             body = _json(outcome)
             status = outcome.status_code
             # A blocked proposal comes with 403, and is an answer like any other.
-            if body and (outcome.is_success or (status == 403 and "message" in body)):
+            if body and (outcome.is_success or (status == 403 and "proposal_id" in body)):
                 return body
             is_passing = status in (408, 429) and body.get("code") not in LASTING_LIMITS
             if 300 <= status < 500 and not is_passing:
-                # These come before the gate looks the key up, so they say nothing of an earlier try.
-                if key and may_have_arrived and status in (401, 403):
+                if key and may_have_arrived and body.get("code") not in AFTER_THE_KEY:
                     raise Unreachable(f"it now answers {status}", key)
                 raise Refused(status, body)
             asked = outcome.headers.get("retry-after", "")

@@ -19,9 +19,12 @@ use crate::proposal::{Proposal, State};
 use crate::refusal::Refused;
 use crate::units::Timestamp;
 
+/// The facts by name, and when they were read.
+pub(super) type Found = (Map<String, Value>, Timestamp);
+
 impl Reading {
     /// `None` if it was made for other parameters, as it is when someone edits meanwhile.
-    pub(super) fn facts_for(self, proposal: &Proposal) -> Option<Result<(Map<String, Value>, Timestamp), Refused>> {
+    pub(super) fn facts_for(self, proposal: &Proposal) -> Option<Result<Found, Refused>> {
         let outcome = self.outcome.map(|values| (values, self.at)).map_err(Refused::LookupFailed);
         (self.intent_hash == proposal.intent.hash()).then_some(outcome)
     }
@@ -33,7 +36,7 @@ impl Proposal {
     pub(super) fn take_facts(
         &mut self,
         action: &Action,
-        (values, read_at): (Map<String, Value>, Timestamp),
+        (values, read_at): Found,
         were_seen: bool,
         key: &SigningKey,
     ) -> bool {

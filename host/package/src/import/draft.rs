@@ -102,6 +102,10 @@ impl<'a> Builder<'a> {
         }
     }
 
+    pub fn is_fixed(&self, name: &str) -> bool {
+        self.fixed.0.contains_key(name)
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.properties.contains_key(name) || self.used.contains(name)
     }
@@ -117,9 +121,15 @@ impl<'a> Builder<'a> {
 
     /// Offers a parameter to agents, unless the operator has fixed it.
     pub fn add(&mut self, name: &str, shape: &Shape, is_required: bool) -> Result<Reading, Skip> {
-        if let Some(value) = self.fixed_value(name, shape)? {
+        self.add_renamed(name, name, shape, is_required)
+    }
+
+    /// For a parameter whose `own` name another has taken. A value that is fixed under either name holds.
+    pub fn add_renamed(&mut self, own: &str, name: &str, shape: &Shape, is_required: bool) -> Result<Reading, Skip> {
+        let fixed_as = if self.is_fixed(name) { name } else { own };
+        if let Some(value) = self.fixed_value(fixed_as, shape)? {
             self.keys["settings"][name] = value;
-            self.used.insert(name.into());
+            self.used.extend([fixed_as.into(), name.into()]);
             let read = |is_optional| format!("settings{}", select(name, is_optional));
             let is_sensitive = self.secrecy.is_secret(name, shape);
             return Ok(Reading { expression: read(false), optional: read(true), is_required: true, is_sensitive });
@@ -167,7 +177,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn fixes_a_field_of(&self, shape: &Shape) -> bool {
-        shape.possible_fields().keys().any(|name| self.fixed.0.contains_key(*name))
+        shape.possible_fields().keys().any(|name| self.is_fixed(name))
     }
 
     fn fixed_value(&self, name: &str, shape: &Shape) -> Result<Option<Value>, Skip> {

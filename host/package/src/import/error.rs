@@ -34,6 +34,8 @@ pub enum ImportError {
     NotAnAssignment(String),
     #[error("--set: no selected action has a parameter `{0}`")]
     NoParameter(String),
+    #[error("--set cannot be applied to {action}, which is installed: {why}. Mend that, or remove the action")]
+    StaysUnfixed { action: String, why: String },
 }
 
 /// Why an operation cannot become an action.
@@ -43,6 +45,8 @@ pub enum Skip {
     Reference { reference: String, why: String },
     #[error("its schemas are too large, or are nested too deeply")]
     TooLarge,
+    #[error("the manifests of one import may take 128 MiB; select fewer at a time")]
+    TooMuch,
     #[error("it is served by {0}; import it under another name, with that --url")]
     OtherServer(String),
     #[error("its path cannot be sent: {0}")]
@@ -53,6 +57,8 @@ pub enum Skip {
     Body(&'static str),
     #[error("--set gives `{0}` a value that its schema refuses")]
     FixedValue(String),
+    #[error("you have edited `{0}`, which --set would change")]
+    EditedWhereFixed(String),
     #[error("its manifest does not load: {0}")]
     DoesNotLoad(String),
     #[error("it would break the policy: {0}")]

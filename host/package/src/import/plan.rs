@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use actiond_config::files;
 use actiond_config::settings::Settings;
@@ -23,6 +24,8 @@ use super::upstream::ChosenUpstream;
 use crate::error::Result;
 use crate::installed::Installed;
 use crate::{project, upgrade};
+
+const MOST_BYTES: usize = 128 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -94,6 +97,11 @@ impl Importer {
         self.record.actions.contains_key(action) && self.installed.contains_key(action)
     }
 
+    /// Whether it has been named exactly before, as it had to be.
+    pub fn was_named(&self, action: &str) -> bool {
+        self.was_imported(action) && self.record.actions[action].was_named
+    }
+
     pub fn was_imported_as_read(&self, action: &str) -> bool {
         let manifest = self.record.actions.get(action).and_then(|it| Source::new(action, &it.manifest).ok());
         self.was_imported(action)
@@ -114,6 +122,17 @@ impl Importer {
         fixed: &Fixed,
         draft: &(dyn Fn(usize, &Fixed) -> Result<Draft, Skip> + Sync),
     ) -> Result<Vec<Outcome>> {
+        let bytes = AtomicUsize::new(0);
+        let within_limit = |index, fixed: &Fixed| {
+            // A small description can refer to one large schema from every operation.
+            let draft = if bytes.load(Ordering::Relaxed) < MOST_BYTES {
+                draft(index, fixed)?
+            } else {
+                return Err(Skip::TooMuch);
+            };
+            bytes.fetch_add(draft.text.len(), Ordering::Relaxed);
+            Ok(draft)
+        };
         let plan_one = |index: &usize| {
             let mut outcome = Outcome::skipped(entries[*index].clone());
             // A value that was fixed before stays fixed, or importing again would hand it to the agent.
@@ -122,11 +141,21 @@ impl Importer {
             let mut all_fixed = earlier.map(|it| it.fixed.clone()).unwrap_or_default();
             all_fixed.extend(fixed.0.clone());
             let all_fixed = Fixed(all_fixed);
-            let planned = draft(*index, &all_fixed).and_then(|it| self.fit(it, all_fixed, earlier, &mut outcome));
+            let planned =
+                within_limit(*index, &all_fixed).and_then(|it| self.fit(it, all_fixed, earlier, &mut outcome));
             outcome.reason = planned.err().map(|why| why.to_string());
             outcome
         };
         let outcomes: Vec<_> = chosen.par_iter().map(plan_one).collect();
+        let stays =
+            outcomes.iter().find(|it| it.status == Status::Skipped && self.installed.contains_key(&it.entry.action));
+        if let Some(Outcome { entry, reason, .. }) = stays.filter(|_| !fixed.0.is_empty()) {
+            return Err(ImportError::StaysUnfixed {
+                action: entry.action.clone(),
+                why: reason.clone().unwrap_or_default(),
+            }
+            .into());
+        }
         let files = || outcomes.iter().filter_map(|outcome| outcome.file.as_ref());
         let is_used = |name: &&String| files().any(|file| file.imported.fixed.contains_key(*name));
         match fixed.0.keys().find(|name| !is_used(name)).filter(|_| files().next().is_some()) {
@@ -151,6 +180,10 @@ impl Importer {
         let text = match (&present, earlier) {
             (Some(present), Some(earlier)) => {
                 let merged = merge(&earlier.manifest, present, &draft.text).map_err(|why| does_not_load(&why))?;
+                let fixes_more = draft.fixed.iter().any(|name| fixed.0.get(name) != earlier.fixed.get(name));
+                if let Some(key) = merged.conflicts.first().filter(|_| fixes_more) {
+                    return Err(Skip::EditedWhereFixed(key.clone()));
+                }
                 let conflict = |key: &String| format!("you and the description both changed `{key}`; yours is kept");
                 outcome.notes.extend(merged.conflicts.iter().map(conflict));
                 merged.text
@@ -174,7 +207,11 @@ impl Importer {
         outcome.has_facts = action.manifest.has_lookups();
         outcome.permits = Permit::of_action(&action);
         fixed.0.retain(|name, _| draft.fixed.contains(name));
-        outcome.file = Some(ManifestFile { path, text, imported: Imported { manifest: draft.text, fixed: fixed.0 } });
+        outcome.file = Some(ManifestFile {
+            path,
+            text,
+            imported: Imported { manifest: draft.text, fixed: fixed.0, was_named: outcome.entry.caution.is_some() },
+        });
         Ok(())
     }
 

@@ -23,6 +23,9 @@ pub(super) struct Imported {
     pub manifest: String,
     /// From `--set`.
     pub fixed: BTreeMap<String, String>,
+    /// It had to be named exactly, and was.
+    #[serde(default)]
+    pub was_named: bool,
 }
 
 fn path(handlers: &Path, name: &str) -> PathBuf {

@@ -87,7 +87,10 @@ impl Converter {
     }
 
     fn schema(&mut self, shape: &Shape, position: Position) -> Result<Value, Skip> {
-        self.count += 1;
+        // A list of choices is copied wherever it is referred to.
+        let choices =
+            shape.get("enum").as_array().into_iter().flatten().chain([shape.get("const"), shape.get("pattern")]);
+        self.count += 1 + choices.map(|it| 16 + it.as_str().map_or(0, str::len)).sum::<usize>() / 100;
         if self.count > MOST_SCHEMAS || position.depth > DEEPEST {
             return Err(Skip::TooLarge);
         }

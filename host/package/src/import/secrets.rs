@@ -96,7 +96,15 @@ impl Secrecy {
                 continue;
             }
             let branches = shape.unions().into_iter().flat_map(|(_, branches)| branches);
-            for inner in branches.chain(shape.each("items")) {
+            let values = shape.each("additionalProperties");
+            // No path names the values of a free table, so one that holds a secret is masked whole.
+            if search == Search::Sent && !self.in_answer(&Shape::or_anything(&values)).is_empty() {
+                found.push(path);
+                continue;
+            }
+            for inner in
+                branches.chain(shape.each("items")).chain(values.into_iter().filter(|_| search != Search::Sent))
+            {
                 open.push_front((path.clone(), Shape::or_anything(&[inner])));
             }
             let deepest = if search == Search::NearTheTop { 2 } else { DEEPEST };

@@ -21,7 +21,12 @@ pub struct Selected {
 
 impl Selection {
     /// With nothing asked for, it chooses what an earlier import installed.
-    pub fn apply(&self, entries: &[Entry], was_imported: impl Fn(&str) -> bool) -> Result<Selected, ImportError> {
+    pub fn apply(
+        &self,
+        entries: &[Entry],
+        was_imported: impl Fn(&str) -> bool,
+        was_named: impl Fn(&str) -> bool,
+    ) -> Result<Selected, ImportError> {
         if let Some(pattern) = self.only.iter().find(|pattern| !entries.iter().any(|entry| entry.matches(pattern))) {
             let hint = suggestion(pattern, entries.iter().map(|entry| entry.action.as_str()));
             return Err(ImportError::NoMatch { flag: "only", pattern: pattern.clone(), hint });
@@ -31,7 +36,7 @@ impl Selection {
         for (index, entry) in entries.iter().enumerate() {
             let patterns: Vec<_> = self.only.iter().filter(|pattern| entry.matches(pattern)).collect();
             let is_wanted = self.all || !patterns.is_empty() || (is_repeat && was_imported(&entry.action));
-            let is_named = patterns.iter().any(|pattern| !pattern.contains('*')) || was_imported(&entry.action);
+            let is_named = patterns.iter().any(|pattern| !pattern.contains('*')) || was_named(&entry.action);
             if is_wanted && (entry.caution.is_none() || is_named) {
                 selected.chosen.push(index);
             } else if is_wanted {
@@ -61,7 +66,7 @@ mod tests {
     }
 
     fn select(only: &[&str], all: bool) -> Result<Selected, ImportError> {
-        Selection { only: only.iter().map(|it| it.to_string()).collect(), all }.apply(&entries(), |_| false)
+        Selection { only: only.iter().map(|it| it.to_string()).collect(), all }.apply(&entries(), |_| false, |_| false)
     }
 
     #[test]

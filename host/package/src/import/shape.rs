@@ -87,9 +87,15 @@ impl<'a> Shape<'a> {
     /// Its own fields, and those of each branch of its unions.
     pub fn possible_fields(&self) -> Fields<'a> {
         let mut fields = self.fields();
-        for branch in self.unions().into_iter().flat_map(|(_, branches)| branches) {
-            for (name, nodes) in Self::or_anything(&[branch]).fields() {
-                fields.entry(name).or_insert(nodes);
+        let mut seen = BTreeSet::new();
+        let mut unions = self.unions();
+        while let Some((_, branches)) = unions.pop() {
+            for branch in branches.into_iter().filter(|branch| seen.insert(branch.identity())) {
+                let branch = Self::or_anything(&[branch]);
+                unions.extend(branch.unions());
+                for (name, nodes) in branch.fields() {
+                    fields.entry(name).or_insert(nodes);
+                }
             }
         }
         fields

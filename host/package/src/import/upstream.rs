@@ -52,7 +52,7 @@ impl ChosenUpstream {
             (
                 "allow_private",
                 (check_url(url, false).is_err() && url.scheme() == "https" && literal(url).is_some())
-                    .then(|| json!(true)),
+                    .then_some(json!(true)),
             ),
         ];
         let table: Table = keys.into_iter().filter_map(|(key, value)| Some((key, inline(&value?)))).collect();

@@ -6,7 +6,6 @@ use axum::extract::Request;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 
 use crate::Server;
 use crate::extract::read_body_within;
@@ -14,7 +13,6 @@ use crate::extract::read_body_within;
 /// Past this, a message gets the HTTP error after all.
 const MOST_READ: usize = 32 << 20;
 const LARGEST_KEPT: usize = 4096;
-static READERS: Semaphore = Semaphore::const_new(2);
 
 #[derive(Deserialize)]
 struct Call<'a> {
@@ -31,13 +29,15 @@ struct Params<'a> {
     meta: Option<&'a RawValue>,
 }
 
-/// The same call without its arguments. `None` if it is no tool call, or cannot be read now.
+/// The same call without its arguments. `None` if it is no tool call.
 pub(super) async fn without_arguments(
     server: &Server,
     caller: &Caller,
     request: Request,
 ) -> Result<Option<Value>, Refusal> {
-    let Ok(_reader) = READERS.try_acquire() else { return Ok(None) };
+    // Each agent has one such body in memory at a time.
+    let reader = server.oversize_readers.lock().entry(caller.agent.clone()).or_default().clone();
+    let _reading = reader.lock().await;
     let body = read_body_within(request, server, MOST_READ).await?;
     Ok(server.gate.parse_from(caller, body, |body| envelope(body).ok_or(())).await?.ok())
 }

@@ -163,7 +163,8 @@ fn import(
     draft: Drafter,
 ) -> anyhow::Result<()> {
     let selection = Selection { only: args.only.clone(), all: args.all || (args.list && args.only.is_empty()) };
-    let mut selected = selection.apply(entries, |action| importer.was_imported(action))?;
+    let mut selected =
+        selection.apply(entries, |action| importer.was_imported(action), |action| importer.was_named(action))?;
     if args.list {
         selected.chosen.append(&mut selected.held_back);
         selected.chosen.sort_unstable();

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::credentials::Credentials;
 use super::operation::Operation;
-use super::parameters::{FlatFields, Location, Parameter, Style};
+use super::parameters::{FlatFields, Location, OVERRIDES_THE_REQUEST, Parameter, Style};
 use crate::import::documents::Node;
 use crate::import::draft::{Builder, Reading};
 use crate::import::error::Skip;
@@ -218,6 +218,10 @@ impl<'a> Body<'a> {
         let reading =
             builder.add(&name, shape, self.is_required || !(may_be_left_out || shape.required().is_empty()))?;
         builder.fix_fields(&name, shape)?;
+        // Some frameworks let a form name its own method.
+        if let Some(schema) = builder.properties.get_mut(&name).filter(|_| self.encoding == Encoding::Form) {
+            schema["not"] = json!({ "required": ["_method"] });
+        }
         let key = if self.encoding == Encoding::Json { "json" } else { "form" };
         builder.keys["egress"][key] = template(&reading.expression).into();
         if self.encoding == Encoding::Form && self.fields.iter().any(|field| field.style == Style::Brackets) {
@@ -242,12 +246,13 @@ impl<'a> Body<'a> {
             builder.keys["egress"]["json"] = json!({});
         }
         for field in &self.fields {
-            if let Some(why) = field.style.fault(&field.shape).filter(|_| self.encoding == Encoding::Form) {
+            let fault = field.style.fault(&field.shape).filter(|_| self.encoding == Encoding::Form);
+            if let Some(why) = fault.or((field.name == "_method").then_some(OVERRIDES_THE_REQUEST)) {
                 leave_out(builder, field.name, field.is_required, why)?;
                 continue;
             }
             let name = builder.free_name(field.name, "field");
-            let reading = builder.add(&name, &field.shape, field.is_required)?;
+            let reading = builder.add_renamed(field.name, &name, &field.shape, field.is_required)?;
             match self.encoding {
                 Encoding::Form => bound.form.add(field.name, &reading, &field.shape, field.style),
                 Encoding::Multipart => {

@@ -10,6 +10,19 @@ use crate::import::names::snake_case;
 const USUAL_NAMES: [&str; 8] =
     ["authorization", "access_token", "api_key", "apikey", "x_api_key", "x_auth_token", "api_token", "private_token"];
 
+const MOST_SCHEMES: usize = 100;
+
+pub(super) fn is_usual_credential(name: &str) -> bool {
+    USUAL_NAMES.contains(&snake_case(name).as_str())
+}
+
+fn essentials(scheme: Node) -> Value {
+    let kept = ["type", "scheme", "in", "name"]
+        .into_iter()
+        .filter_map(|key| Some((key, format!("{:.200}", scheme.text(key)?))));
+    kept.collect()
+}
+
 pub(super) struct Credentials {
     /// The description's security schemes.
     schemes: Vec<Value>,
@@ -25,7 +38,7 @@ impl Credentials {
             declared(it).is_ok_and(|all| all.iter().any(|it| it.name == "token" && it.location != Location::Path))
         };
         Self {
-            schemes: schemes.map(|scheme| scheme.value.clone()).collect(),
+            schemes: schemes.take(MOST_SCHEMES).map(essentials).collect(),
             takes_token: 2 * operations.iter().filter(has_token).count() > operations.len(),
         }
     }
@@ -35,9 +48,8 @@ impl Credentials {
             scheme["in"] == parameter.node.value["in"]
                 && scheme["name"].as_str().is_some_and(|name| name.eq_ignore_ascii_case(parameter.name))
         };
-        let name = snake_case(parameter.name);
-        let is_usual =
-            USUAL_NAMES.contains(&name.as_str()) || (name == "token" && parameter.location == Location::Header);
+        let is_token_header = parameter.location == Location::Header && snake_case(parameter.name) == "token";
+        let is_usual = is_usual_credential(parameter.name) || is_token_header;
         parameter.location != Location::Path
             && (is_usual || self.schemes.iter().any(is_scheme) || self.is_field(parameter.name))
     }

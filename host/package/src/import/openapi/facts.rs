@@ -16,7 +16,7 @@ use crate::import::shape::Shape;
 const MOST_FACTS: usize = 120;
 const MOST_FIELDS_VISITED: usize = 2000;
 const DEEPEST: usize = 4;
-/// A parameter with one of these words changes how an item is written, and not which item is read.
+/// A parameter that ends in one of these words changes how an item is written, and not which item is read.
 const OF_PRESENTATION: [&str; 16] = [
     "pretty",
     "fields",
@@ -125,13 +125,11 @@ fn lookup(
     for parameter in parameters.iter().filter(|it| it.location != Location::Path && !is_left_to_the_host(it)) {
         let name = parameter.name;
         let is_query = parameter.location == Location::Query;
-        let is_presentation = snake_case(name).split('_').any(|word| OF_PRESENTATION.contains(&word))
-            || parameter.shape().is_ok_and(|shape| shape.possible_types() == ["boolean"].into())
-            || is_secret_name(name)
-            || name.to_ascii_lowercase().starts_with("if-");
-        if is_presentation && !parameter.is_required() {
+        // The write's own choice of fields is not passed on, or an agent could hide what is read.
+        if !parameter.is_required() && (is_of_presentation(name) || is_secret_name(name)) {
             continue;
         }
+        let is_flag = parameter.shape().is_ok_and(|shape| shape.possible_types() == ["boolean"].into());
         let part = if is_query { "query" } else { "headers" };
         let in_body = || {
             write
@@ -142,7 +140,7 @@ fn lookup(
         };
         match rule[part].get(name).cloned().or_else(in_body) {
             Some(value) => lookup[part][name] = value,
-            None if !is_query && !parameter.is_required() => {}
+            None if (is_flag || !is_query) && !parameter.is_required() => {}
             None => {
                 return Err(format!(
                     "its GET takes `{name:.100}` and the write does not, so they might mean different things"
@@ -154,6 +152,13 @@ fn lookup(
         lookup["refused_when"] = REFUSED_WITH_OK.into();
     }
     Ok(lookup)
+}
+
+fn is_of_presentation(name: &str) -> bool {
+    let name = snake_case(name);
+    let last = name.rsplit('_').next().unwrap_or_default();
+    OF_PRESENTATION.contains(&last)
+        || ["if_", "include_", "exclude_", "sort_"].iter().any(|start| name.starts_with(start))
 }
 
 /// Some APIs answer `{"pet": {…}}`, and take the pet's own fields. It also gives an expression for the item.
@@ -218,8 +223,11 @@ fn add_changes<'a>(builder: &mut Builder, write: Write<'a>, item: &Shape<'a>, cu
         });
         let secrecy = builder.secrecy;
         // A field that is sent as an id is only expanded on request, and the lookup makes none.
-        let holds_secrets = !sent.shape.may_be("string") && !secrecy.in_answer(&found).is_empty();
-        if holds_secrets || path.iter().any(|name| secrecy.is_secret(name, &found)) {
+        let holds_secrets =
+            !sent.shape.may_be("string") && [&found, &sent.shape].iter().any(|it| !secrecy.in_answer(it).is_empty());
+        if holds_secrets
+            || path.iter().any(|name| secrecy.is_secret(name, &found) || secrecy.is_secret(name, &sent.shape))
+        {
             fact["sensitive"] = true.into();
         }
         push(builder, &path, fact);

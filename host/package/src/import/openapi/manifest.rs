@@ -7,20 +7,19 @@ use serde_json::json;
 
 use super::Api;
 use super::body::{Body, Bound, leave_out};
+use super::credentials::is_usual_credential;
 use super::facts::{self, Write};
 use super::operation::Operation;
-use super::parameters::{FlatFields, Location, Parameter, Style, as_text, declared};
+use super::parameters::{
+    FlatFields, Location, OVERRIDES_THE_REQUEST, Parameter, Style, as_text, declared, is_override,
+};
 use super::path::{Piece, encoded, pieces};
 use super::servers::Home;
 use crate::import::draft::{Builder, Draft, Fixed, Reading};
 use crate::import::error::Skip;
-use crate::import::names::{snake_case, template};
+use crate::import::names::{quoted, snake_case, template};
 use crate::import::secrets::Secrecy;
 use crate::import::shape::Shape;
-
-/// With these an agent could turn the request into another, or speak for someone else.
-const OVERRIDES: [&str; 7] =
-    ["method_override", "x_http_method", "x_forwarded", "x_original", "x_rewrite", "impersonate", "x_real_ip"];
 
 pub(super) struct Writer<'a> {
     pub api: &'a Api<'a>,
@@ -92,6 +91,16 @@ impl<'a> Writer<'a> {
             target.push_str(if target.is_empty() { before[noun_starts..].trim_start_matches('/') } else { before });
             target.push_str(&if reading.is_sensitive { "…".into() } else { template(text) });
         }
+        let is_value =
+            |(name, value): &(&str, &str)| Some(format!("string({}) == {}", readings.get(name)?.1, quoted(value)));
+        let rule = |values: Vec<_>| {
+            let that = format!("!({})", values.iter().map(is_value).collect::<Option<Vec<_>>>()?.join(" && "));
+            Some(json!({ "that": that, "message": "These values name another operation" }))
+        };
+        let rules: Vec<_> = self.api.neighbours.reserved_together(operation).into_iter().filter_map(rule).collect();
+        if !rules.is_empty() {
+            builder.keys["require"] = rules.into();
+        }
         builder.keys["egress"]["path"] = path.into();
         if !target.is_empty() {
             builder.set_target(target);
@@ -149,13 +158,24 @@ impl<'a> Writer<'a> {
         for parameter in parameters.iter().filter(is_wanted).filter(|it| !self.is_left_to_the_host(it)) {
             let is_document = parameter.node.has("content");
             let shape = if is_document { Shape::default() } else { parameter.shape()? };
-            if let Some(why) = fault_in(parameter, &shape) {
+            let is_taken = |key: &&str| {
+                let is_declared = parameters.iter().any(|it| it.location == Location::Query && it.name == *key);
+                is_declared
+                    || is_override(key)
+                    || builder.is_fixed(key)
+                    || is_usual_credential(key)
+                    || self.upstream.owns_query_field(key)
+            };
+            let poses = parameter.style() == Style::Exploded && shape.fields().keys().any(is_taken);
+            if let Some(why) =
+                fault_in(parameter, &shape).or(poses.then_some("whose own keys would pass for other fields"))
+            {
                 leave_out(builder, parameter.name, parameter.is_required(), why)?;
                 continue;
             }
             let is_query = parameter.location == Location::Query;
             let name = builder.free_name(parameter.name, if is_query { "query" } else { "header" });
-            let reading = builder.add(&name, &shape, parameter.is_required())?;
+            let reading = builder.add_renamed(parameter.name, &name, &shape, parameter.is_required())?;
             builder.describe(&name, parameter.node.text("description"));
             if let Some(schema) = builder.properties.get_mut(&name).filter(|_| shape.possible_types().is_empty()) {
                 // A table here would add fields that the description does not name.
@@ -175,9 +195,7 @@ fn fault_in(parameter: &Parameter, shape: &Shape) -> Option<&'static str> {
     let name = snake_case(parameter.name);
     match parameter.location {
         _ if parameter.name.is_empty() => Some("which has no name"),
-        _ if parameter.name == "_method" || OVERRIDES.iter().any(|it| name.contains(it)) => {
-            Some("with which a caller could make this another request")
-        }
+        _ if is_override(parameter.name) => Some(OVERRIDES_THE_REQUEST),
         Location::Cookie => Some("which is a cookie"),
         Location::Header if !is_header_name(parameter.name) || name == "cookie" => {
             Some("which cannot be a header's name")

@@ -8,11 +8,20 @@ use super::operation::Operation;
 use crate::import::documents::Node;
 use crate::import::draft::Reading;
 use crate::import::error::Skip;
-use crate::import::names::{quoted, select, template};
+use crate::import::names::{quoted, select, snake_case, template};
 use crate::import::shape::Shape;
 
 const MOST_PARAMETERS: usize = 1000;
 const MOST_FIELDS: usize = 200;
+
+/// With these an agent could turn the request into another, or speak for someone else.
+const OVERRIDES: [&str; 7] =
+    ["method_override", "x_http_method", "x_forwarded", "x_original", "x_rewrite", "impersonate", "x_real_ip"];
+pub(super) const OVERRIDES_THE_REQUEST: &str = "with which a caller could make this another request";
+
+pub(super) fn is_override(name: &str) -> bool {
+    name.eq_ignore_ascii_case("_method") || OVERRIDES.iter().any(|it| snake_case(name).contains(it))
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Location {

@@ -25,6 +25,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'+')
     .remove(b'!');
 const LONGEST_PATH: usize = 1000;
+const MOST_COMPARED: usize = 5000;
 
 pub(super) enum Piece<'a> {
     /// Encoded.
@@ -66,6 +67,8 @@ pub(super) fn encoded(text: &str) -> String {
 pub(super) struct Neighbours {
     /// For a request with one segment left out, what other operations have there.
     fixed_segments: HashMap<String, BTreeSet<String>>,
+    /// The outlines of each length.
+    by_length: HashMap<usize, Vec<Vec<String>>>,
     /// Each request that another continues.
     continued: HashSet<String>,
 }
@@ -84,6 +87,11 @@ impl Neighbours {
     pub fn of(operations: &[Operation]) -> Self {
         let mut neighbours = Self::default();
         for outline in operations.iter().filter(|it| it.path.len() <= LONGEST_PATH).map(outline) {
+            neighbours
+                .by_length
+                .entry(outline.len())
+                .or_default()
+                .push(outline.iter().map(|it| it.to_string()).collect());
             for (place, segment) in outline.iter().enumerate().skip(1) {
                 neighbours.continued.insert(outline[..place].join("/"));
                 if *segment != "{}" {
@@ -101,6 +109,20 @@ impl Neighbours {
         let others =
             place.filter(|it| *it < outline.len()).and_then(|it| self.fixed_segments.get(&without(&outline, it)));
         others.into_iter().flatten().take(200).map(String::as_str).collect()
+    }
+
+    /// As [`Self::reserved_values`], where it takes several parameters, such as `admin` and `token` in `/{a}/{b}`.
+    pub fn reserved_together<'a>(&'a self, operation: &Operation<'a>) -> Vec<Vec<(&'a str, &'a str)>> {
+        let own = outline(operation);
+        let segments: Vec<_> = operation.path.split('/').collect();
+        let values_for = |other: &'a Vec<String>| {
+            let differing = (0..own.len()).filter(|place| own[*place] != other[*place]);
+            let value =
+                |place: usize| Some((segments[place].strip_prefix('{')?.strip_suffix('}')?, other[place].as_str()));
+            differing.map(value).collect::<Option<Vec<_>>>().filter(|values| values.len() > 1)
+        };
+        let others = self.by_length.get(&own.len()).into_iter().flatten().take(MOST_COMPARED);
+        others.filter_map(values_for).take(200).collect()
     }
 
     /// Whether further segments after its path could make it another operation's.

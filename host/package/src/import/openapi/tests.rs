@@ -162,3 +162,35 @@ fn a_damaged_description_gives_a_bound_manifest_or_a_reason() {
     }
     assert!(drafted > 200);
 }
+
+#[test]
+fn a_fixed_value_holds_in_every_place_that_has_its_name() {
+    let parameters =
+        json!([{ "name": "org", "in": "query" }, { "name": "filter", "in": "query", "schema": strings(&["org"]) }]);
+    let post = json!({ "parameters": parameters, "requestBody": { "content": { "multipart/form-data": { "schema": strings(&["org", "_method"]) } } } });
+    let (manifest, notes) =
+        draft_of(json!({ "openapi": "3.0.0", "paths": { "/{org}": { "post": post } } }), &["org=mine".into()]).unwrap();
+    assert_eq!(manifest["params"].get("properties"), None);
+    assert_eq!(manifest["settings"], json!({ "org": "mine", "org_query": "mine", "org_field": "mine" }));
+    assert_eq!(notes.len(), 2);
+}
+
+#[test]
+fn two_values_together_cannot_name_another_operation() {
+    let manifest = manifest(json!({ "/admin/token": { "get": {} }, "/{a}/{b}": { "get": {} } }));
+    assert_eq!(manifest["require"][0]["that"], "!(string(params.a) == 'admin' && string(params.b) == 'token')");
+}
+
+#[test]
+fn a_lookup_takes_what_picks_the_item_and_a_secret_is_known_by_either_side() {
+    let parameters = json!([{ "name": "order_id", "in": "query" }, { "name": "live", "in": "query", "schema": { "type": "boolean" } }, { "name": "fields", "in": "query" }]);
+    let sent = json!({ "properties": { "pin": { "type": "string", "format": "password" }, "envs": { "additionalProperties": strings(&["password"]) } } });
+    let item = json!({ "parameters": parameters, "get": { "responses": { "200": body(strings(&["pin"])) } }, "put": { "requestBody": body(sent) } });
+    let manifest = manifest(json!({ "/cart": item }));
+    assert_eq!(
+        manifest["lookup"][0]["query"],
+        json!({ "order_id": "{{ params.?order_id }}", "live": "{{ params.?live }}" })
+    );
+    assert_eq!(manifest["facts"]["pin"]["sensitive"], true);
+    assert_eq!(manifest["sensitive"], json!(["envs", "pin"]));
+}
