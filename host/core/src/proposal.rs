@@ -12,14 +12,14 @@ use crate::digest::Digest;
 pub use crate::evidence::Evidence;
 use crate::facts::{FactValues, Facts};
 use crate::intent::Intent;
-use crate::keys::SigningKey;
+use crate::keys::{SigningKey, VerifyingKey};
 use crate::manifest::{Accepted, Effect};
 use crate::outcome::{Attempt, Failure, Remarks, Writes, refusals_that_stand};
 use crate::parsed::ParseError;
 use crate::policy::{Decision, DecisionKind, Escalation};
 use crate::scope::Permit;
 use crate::sensitive::SensitiveValues;
-use crate::undo::{SignedUndo, Undoes};
+use crate::undo::{SignedUndo, UndoOffer, Undoes};
 use crate::units::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -244,6 +244,10 @@ impl Proposal {
 
     pub fn skipped_an_optional_write(&self) -> bool {
         refusals_that_stand(&self.attempts).any(|(_, record)| record.optional)
+    }
+
+    pub fn verified_undo(&self, key: &VerifyingKey) -> Option<&UndoOffer> {
+        self.undo.as_ref()?.verified(&self.id, self.intent.hash(), key)
     }
 
     pub fn is_advisory(&self) -> bool {

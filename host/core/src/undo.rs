@@ -6,7 +6,6 @@ use serde_json::{Map, Value, json};
 
 use crate::digest::Digest;
 use crate::keys::{SigningKey, VerifyingKey};
-use crate::proposal::Proposal;
 
 /// The executor fills this in, since only it sees the answer to the write.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -45,11 +44,8 @@ impl SignedUndo {
     pub(crate) fn new(offer: UndoOffer, proposal_id: &str, intent_hash: Digest, key: &SigningKey) -> Self {
         Self { signature: key.sign(&statement(proposal_id, intent_hash, &offer)), offer }
     }
-}
 
-impl Proposal {
-    pub fn verified_undo(&self, key: &VerifyingKey) -> Option<&UndoOffer> {
-        let SignedUndo { offer, signature } = self.undo.as_ref()?;
-        key.has_signed(&statement(&self.id, self.intent.hash(), offer), signature).then_some(offer)
+    pub(crate) fn verified(&self, proposal_id: &str, intent_hash: Digest, key: &VerifyingKey) -> Option<&UndoOffer> {
+        key.has_signed(&statement(proposal_id, intent_hash, &self.offer), &self.signature).then_some(&self.offer)
     }
 }

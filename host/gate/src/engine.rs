@@ -18,7 +18,7 @@ use url::Url;
 use crate::computing::Turns;
 use crate::live_executors::LiveExecutors;
 use crate::local_executor::LocalExecutor;
-use crate::lookups::{LocalLookups, LookupLines};
+use crate::open_lookups::{LocalLookups, LookupLines};
 use crate::outbound::Clients;
 use crate::rate::Rates;
 use crate::running::Running;

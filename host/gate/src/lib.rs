@@ -18,6 +18,7 @@ mod local_executor;
 mod logins;
 mod lookups;
 pub mod monitoring;
+mod open_lookups;
 mod outbound;
 pub mod outbox;
 mod own_proposals;

@@ -1,8 +1,7 @@
 //! Has an executor make an action's lookups. The one in this process is asked directly. Any other is asked
 //! through the store, since it may be claiming from another gate.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use actiond_core::action::Action;
@@ -11,8 +10,7 @@ use actiond_core::room::Room;
 use actiond_core::work::{Offers, Readiness};
 use actiond_store::{OpenLookup, StoreError};
 use futures_util::future::join_all;
-use parking_lot::Mutex;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::Semaphore;
 
 use crate::{Gate, Refusal};
 
@@ -21,33 +19,6 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// The executor in this process offers an action a moment after it is loaded.
 const WAIT_FOR_OFFER: Duration = Duration::from_millis(10);
 const NO_ANSWER: &str = "the upstream is slow, or no executor that offers the action has room";
-
-/// Each agent's lookups wait in a line of their own, so that one agent cannot fill an action's seats.
-#[derive(Default)]
-pub(crate) struct LookupLines(Mutex<HashMap<String, Weak<Semaphore>>>);
-
-impl LookupLines {
-    fn of(&self, agent: &str, width: usize) -> Arc<Semaphore> {
-        let mut lines = self.0.lock();
-        lines.get(agent).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let line = Arc::new(Semaphore::new(width));
-            lines.insert(agent.into(), Arc::downgrade(&line));
-            line
-        })
-    }
-}
-
-/// Those that the executor in this process has been given, by id.
-#[derive(Default)]
-pub(crate) struct LocalLookups(Mutex<HashMap<String, oneshot::Sender<LookupOutcome>>>);
-
-impl LocalLookups {
-    pub fn answer(&self, LookupAnswer { id, outcome }: LookupAnswer) {
-        if let Some(waiter) = self.0.lock().remove(&id) {
-            _ = waiter.send(outcome);
-        }
-    }
-}
 
 fn request_purpose(id: &str) -> String {
     format!("request of lookup {id}")
@@ -75,7 +46,7 @@ impl Gate {
             Ok(None) => Err(not_carried("the gate is stopping")),
             Err(_) => Err(LookupFailure::timed_out(limit, NO_ANSWER)),
         };
-        self.local_lookups.0.lock().remove(&id);
+        self.local_lookups.forget(&id);
         if let Err(LookupFailure { message, cause, .. }) = &outcome {
             tracing::warn!(action, cause, "{message}");
         }
@@ -91,8 +62,7 @@ impl Gate {
         while self.local.is_open() {
             match self.local.offers().get(&action.digest) {
                 Some(offer) if self.may_look_up(&action, &offer.readiness) => {
-                    let (waiter, answer) = oneshot::channel();
-                    self.local_lookups.0.lock().insert(work.id.clone(), waiter);
+                    let answer = self.local_lookups.expect(work.id.clone());
                     self.local.start_lookup(work);
                     return answer.await.map_err(not_carried)?;
                 }

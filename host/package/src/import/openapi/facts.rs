@@ -5,8 +5,7 @@ use std::collections::VecDeque;
 use serde_json::{Value, json};
 
 use super::body::{MERGE_PATCH, Sent};
-use super::manifest::{REFUSED_WITH_OK, says_ok};
-use super::operation::Operation;
+use super::operation::{Operation, REFUSED_WITH_OK};
 use super::parameters::{Location, Parameter, declared};
 use crate::import::draft::Builder;
 use crate::import::names::{in_words, select, snake_case};
@@ -148,7 +147,7 @@ fn lookup(
             }
         }
     }
-    if says_ok(&read.answer()) {
+    if read.says_ok() {
         lookup["refused_when"] = REFUSED_WITH_OK.into();
     }
     Ok(lookup)

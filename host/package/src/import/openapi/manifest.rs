@@ -9,7 +9,7 @@ use super::Api;
 use super::body::{Body, Bound, leave_out};
 use super::credentials::is_usual_credential;
 use super::facts::{self, Write};
-use super::operation::Operation;
+use super::operation::{Operation, REFUSED_WITH_OK};
 use super::parameters::{
     FlatFields, Location, OVERRIDES_THE_REQUEST, Parameter, Style, as_text, declared, is_override,
 };
@@ -212,18 +212,10 @@ fn add_rules_for_answers(builder: &mut Builder, operation: &Operation) {
     if operation.acts() {
         rule["writes"] = true.into();
     }
-    if says_ok(&operation.answer()) {
+    if operation.says_ok() {
         rule["refused_when"] = REFUSED_WITH_OK.into();
     }
     if operation.may_answer("202") && !operation.has_read_method() {
         rule["unfinished"] = json!({ "when": "response.status == 202", "message": "the work is still under way" });
     }
-}
-
-pub(super) const REFUSED_WITH_OK: &str = "response.json.?ok.orValue(true) == false";
-
-/// Some APIs answer 200 to everything, and refuse with `"ok": false`.
-pub(super) fn says_ok(answer: &Shape) -> bool {
-    answer.required().contains("ok")
-        && answer.fields().get("ok").is_some_and(|it| Shape::or_anything(it).may_be("boolean"))
 }

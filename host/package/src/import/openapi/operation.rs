@@ -29,6 +29,8 @@ const PLAIN_SECRETS: [&str; 11] = [
     "credentials",
 ];
 
+pub(super) const REFUSED_WITH_OK: &str = "response.json.?ok.orValue(true) == false";
+
 pub(super) struct Operation<'a> {
     pub method: &'static str,
     pub path: &'a str,
@@ -136,6 +138,13 @@ impl<'a> Operation<'a> {
     fn successes(&self) -> impl Iterator<Item = (&'a str, Node<'a>)> {
         let successes = self.node.get("responses").entries().filter(|(status, _)| status.starts_with('2'));
         successes.filter_map(|(status, response)| Some((status, response.resolved().ok()?)))
+    }
+
+    /// Some APIs answer 200 to everything, and refuse with `"ok": false`.
+    pub fn says_ok(&self) -> bool {
+        let answer = self.answer();
+        answer.required().contains("ok")
+            && answer.fields().get("ok").is_some_and(|it| Shape::or_anything(it).may_be("boolean"))
     }
 
     pub fn may_answer(&self, wanted: &str) -> bool {
