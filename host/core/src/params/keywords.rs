@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::SchemaError;
+use super::error::SchemaError;
 use crate::text::suggestion;
 
 const NAMED_SCHEMAS: &str = "properties patternProperties dependentSchemas dependencies $defs definitions";

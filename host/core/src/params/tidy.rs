@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{allows_null, branches, referent};
+use super::references::{allows_null, branches, referent};
 
 pub(super) fn tidy(root: &Value, value: &mut Value) {
     Tidy { root, defaults: Vec::new() }.visit(vec![root], value);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use actiond_core::upstream::{Upstream, is_header_name};
 use serde_json::json;
 
-use super::Api;
+use super::api::Api;
 use super::body::{Body, Bound, leave_out};
 use super::credentials::is_usual_credential;
 use super::facts::{self, Write};
@@ -21,15 +21,23 @@ use crate::import::names::{quoted, snake_case, template};
 use crate::import::secrets::Secrecy;
 use crate::import::shape::Shape;
 
-pub(super) struct Writer<'a> {
-    pub api: &'a Api<'a>,
-    pub name: &'a str,
-    pub upstream: &'a Upstream,
-    pub home: &'a Home,
+impl Api<'_> {
+    /// Gives a function that writes the manifest of the entry at a place.
+    pub fn drafter(&self, name: &str, upstream: &Upstream) -> impl Fn(usize, &Fixed) -> Result<Draft, Skip> + Sync {
+        let home = Home::of(self.root, &self.operations, upstream);
+        move |index, fixed| Writer { api: self, name, upstream, home: &home }.draft(index, fixed)
+    }
+}
+
+struct Writer<'a> {
+    api: &'a Api<'a>,
+    name: &'a str,
+    upstream: &'a Upstream,
+    home: &'a Home,
 }
 
 impl<'a> Writer<'a> {
-    pub fn draft(&self, index: usize, fixed: &Fixed) -> Result<Draft, Skip> {
+    fn draft(&self, index: usize, fixed: &Fixed) -> Result<Draft, Skip> {
         let operation = &self.api.operations[index];
         operation.fault.clone().map_or(Ok(()), Err)?;
         self.home.check(self.api.root, operation)?;

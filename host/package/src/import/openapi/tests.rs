@@ -1,7 +1,9 @@
 use actiond_core::source::Source;
+use actiond_core::upstream::Upstream;
 use serde_json::{Value, json};
 
-use super::*;
+use super::Api;
+use crate::import::{Documents, Fixed, Skip};
 
 fn upstream() -> Upstream {
     Source::new("", "url = 'https://api.test'").unwrap().parse().unwrap()
