@@ -7,6 +7,7 @@ mod support;
 mod accounts;
 mod agent_api;
 mod agent_clients;
+mod breaker;
 mod cli;
 mod client_packages;
 mod cluster;

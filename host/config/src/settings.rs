@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use actiond_core::digest::Digest;
 use actiond_core::people::{Caller, NamedApprover, People, Person, Reviewer, SignOn, folded};
 use actiond_core::room::RunLimits;
+pub use actiond_core::text::is_person;
 use actiond_core::units::{Size, Span};
 use actiond_core::upstream::Upstream;
 use actiond_core::{authority, glob};
@@ -355,9 +356,4 @@ impl Settings {
         ];
         keys.into_iter().filter_map(|(key, changed)| changed.then_some(key))
     }
-}
-
-/// People are often named by email address, so their names are freer than others.
-pub fn is_person(name: &str) -> bool {
-    (1..=255).contains(&name.len()) && name.trim() == name && !name.contains(actiond_core::text::is_hidden)
 }

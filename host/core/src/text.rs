@@ -30,6 +30,11 @@ pub fn is_hidden(c: char) -> bool {
             | '\u{e0000}'..='\u{e0fff}')
 }
 
+/// People are often named by email address, so their names are freer than others.
+pub fn is_person(name: &str) -> bool {
+    (1..=255).contains(&name.len()) && name.trim() == name && !name.contains(is_hidden)
+}
+
 /// At most `max` characters, marked if cut. For errors and logs; never for what an approver judges.
 pub fn excerpt(text: &str, max: usize) -> Cow<'_, str> {
     match text.char_indices().nth(max) {

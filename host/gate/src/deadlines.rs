@@ -42,6 +42,7 @@ impl Gate {
         let overdue = self.store.overdue(self.now(), PAGE).await?;
         let count = overdue.len();
         self.apply_to_all(overdue, Command::MeetDeadline).await?;
+        self.store.end_cool_downs().await?;
         self.store.sweep_charges().await?;
         self.store.sweep_lookups().await?;
         Ok(count)

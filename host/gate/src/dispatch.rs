@@ -173,6 +173,7 @@ impl Gate {
     /// A proposal for each seat, as far as other gates have left any.
     async fn take<Seat>(&self, served: Vec<Served<Seat>>) -> Result<Vec<(Stored, Option<Standing>, Seat)>, Refusal> {
         // Unless policy reads the history of each session, one standing serves a whole queue.
+        // It knows of no user's pause, but the commit checks for that, and the claim is then decided again.
         let is_shared = !self.snapshot().policy.reads_history();
         let take = async |Served { queue, ready_by, seats, .. }: Served<Seat>| {
             let standing = async {

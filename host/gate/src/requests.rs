@@ -5,6 +5,7 @@ use actiond_core::json;
 use actiond_core::pause::PauseScope;
 use actiond_core::proposal::{Evidence, State};
 use actiond_core::text::{excerpt, explain_serde};
+use actiond_core::units::Timestamp;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -82,6 +83,9 @@ pub struct Pausing {
 #[serde(deny_unknown_fields)]
 pub struct Resuming {
     pub scope: PauseScope,
+    /// The `at` of the pause that the person saw. If given, a newer pause is not lifted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<Timestamp>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

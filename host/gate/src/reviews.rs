@@ -143,7 +143,7 @@ impl Gate {
         reviewer.check_may_approve(proposal)?;
         let standing = self.store.standing(inquiry(proposal, &self.snapshot())).await?;
         if standing.is_paused() {
-            return Err(Refusal::new(Code::Paused, "nothing is looked up while its agent or action is paused"));
+            return Err(Refusal::new(Code::Paused, "nothing is looked up while its agent, user or action is paused"));
         }
         let work = self.key.issue_lookup(permission, new_id());
         let content = Content { params: Some(work.intent.params.clone()), ..Content::default() };

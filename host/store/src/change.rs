@@ -18,7 +18,7 @@ pub struct Change {
     /// The agent whose proposal this is. Empty for the gate's own changes.
     pub(crate) agent: String,
     /// Neither these scopes nor `everything` may be paused.
-    pub(crate) unless_paused: Vec<String>,
+    pub(crate) unless_paused: Option<[String; 3]>,
     pub(crate) makes_a_pause: bool,
     /// Afterwards the agent may have at most this many proposals in this state.
     pub(crate) at_most: Option<(State, usize)>,

@@ -15,6 +15,7 @@ use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 
 use crate::change::{Change, Charge};
+use crate::pauses::{counted_as, end_run_of_refusals};
 use crate::sql::statement;
 use crate::standing::{Standing, scopes_over};
 use crate::stored::Basis;
@@ -79,7 +80,7 @@ impl Revision {
     pub fn finish(
         mut self,
         proposal: &Arc<Proposal>,
-        breaker: Option<Breaker>,
+        breaker: Option<&Breaker>,
         limits: (usize, usize),
         now: Timestamp,
     ) -> Result<(Change, Basis)> {
@@ -114,7 +115,7 @@ impl Revision {
         Ok(())
     }
 
-    fn apply(&mut self, effect: Effect, proposal: &Proposal, breaker: Option<Breaker>, now: Timestamp) -> Result<()> {
+    fn apply(&mut self, effect: Effect, proposal: &Proposal, breaker: Option<&Breaker>, now: Timestamp) -> Result<()> {
         let Intent { agent, user, .. } = &proposal.intent;
         match effect {
             Effect::Insert | Effect::Update | Effect::IssueGrant(_) | Effect::SpendGrant(_) => {}
@@ -147,8 +148,10 @@ impl Revision {
                 }
             }
             Effect::EndRunOfRefusals => {
-                if self.standing()?.refusals_in_a_row > 0 {
-                    self.change.statements.push(statement!("UPDATE refusals SET in_a_row = 0 WHERE agent = $1", agent));
+                if let Some(scope) = breaker.map(|breaker| breaker.scope_of(&proposal.intent))
+                    && self.standing()?.strikes(&scope)?.in_a_row > 0
+                {
+                    self.change.statements.push(end_run_of_refusals(&scope));
                 }
             }
         }
@@ -164,14 +167,15 @@ impl Revision {
     }
 
     /// A refusal that does not trip the breaker is stored only if it still does not, so the count is exact.
-    fn count_refusal(&mut self, proposal: &Proposal, breaker: Breaker, now: Timestamp) -> Result<()> {
-        let agent = &proposal.intent.agent;
+    fn count_refusal(&mut self, proposal: &Proposal, breaker: &Breaker, now: Timestamp) -> Result<()> {
+        let scope = breaker.scope_of(&proposal.intent);
+        let key = counted_as(&scope);
         let standing = self.standing()?;
-        let account = Digest::of(format!("refusals {} {agent}", standing.generation));
+        let strikes = standing.strikes(&scope)?;
+        let account = Digest::of(format!("refusals {} {key}", strikes.generation));
         let today = standing.known_total(account)?.whole() as usize;
-        let cause = breaker.trips(standing.refusals_in_a_row + 1, today + 1);
-        let scope = PauseScope::Agent(agent.clone());
-        let is_paused = standing.pause.as_ref().is_some_and(|pause| pause.scope == scope);
+        let cause = breaker.trips(strikes.in_a_row + 1, today + 1);
+        let is_paused = strikes.pause.as_ref().is_some_and(|pause| pause.scope == scope);
         let per_day = breaker.per_day.filter(|_| cause.is_none());
         self.change.charges.push(Charge {
             proposal_id: proposal.id.clone(),
@@ -183,12 +187,13 @@ impl Revision {
         });
         let Some(why) = cause else {
             let most = breaker.in_a_row.map_or(usize::MAX, usize::from);
-            self.change.guard = Some(statement!(COUNT_REFUSAL, agent, most));
+            self.change.guard = Some(statement!(COUNT_REFUSAL, key, most));
             return Ok(());
         };
-        self.change.statements.push(statement!(COUNT_REFUSAL, agent, usize::MAX));
+        self.change.statements.push(statement!(COUNT_REFUSAL, key, usize::MAX));
         if !is_paused {
-            self.change.pause(Pause { scope, by: BREAKER.into(), note: Some(why), at: now }, Actor::Gate)?;
+            let until = breaker.cool_down.map(|span| now + span.0);
+            self.change.pause(Pause { scope, by: BREAKER.into(), note: Some(why), at: now, until }, Actor::Gate)?;
         }
         Ok(())
     }
@@ -216,9 +221,9 @@ impl Memory for Revision {
 
 impl Records for Revision {
     fn pause_over(&mut self, intent: &Intent) -> Result<Option<Pause>, RecordsError> {
-        let pause = self.standing()?.pause.clone();
+        let pause = self.standing()?.pause().cloned();
         if pause.is_none() {
-            self.change.unless_paused = scopes_over(&intent.agent, &intent.action).into();
+            self.change.unless_paused = Some(scopes_over(&intent.agent, &intent.action, intent.user.as_deref()));
         }
         Ok(pause)
     }

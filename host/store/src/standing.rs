@@ -14,10 +14,10 @@ use crate::sql::{Row, Statement, statement};
 use crate::{Result, Store, StoreError, corrupt, pauses};
 
 /// The agent's own pause comes first, since the breaker must know of it.
-const STANDING: &str = "SELECT pauses.scope, pauses.paused_by, pauses.note, pauses.paused_at,
+const STANDING: &str = "SELECT pauses.scope, pauses.paused_by, pauses.note, pauses.paused_at, pauses.ends_at,
+        refusals.in_a_row, refusals.generation,
         (SELECT count(*) FROM open_proposals WHERE state = 'pending' AND agent = $1),
         (SELECT count(*) FROM open_proposals WHERE state = 'approved' AND agent = $1),
-        refusals.in_a_row, refusals.generation,
         coalesce(
             (SELECT id FROM proposals WHERE agent = $1 AND acting_for = $2 AND idempotency_key = $5),
             (SELECT id FROM open_proposals WHERE proposed_hash = $6 LIMIT 1),
@@ -27,6 +27,11 @@ const STANDING: &str = "SELECT pauses.scope, pauses.paused_by, pauses.note, paus
     LEFT JOIN pauses ON pauses.scope = coalesce(
         (SELECT scope FROM pauses WHERE scope = $3),
         (SELECT scope FROM pauses WHERE scope = 'everything' OR scope = $4 LIMIT 1))";
+
+/// Its columns are the first of [`STANDING`].
+const OF_USER: &str = "SELECT pauses.scope, pauses.paused_by, pauses.note, pauses.paused_at, pauses.ends_at,
+        refusals.in_a_row, refusals.generation
+    FROM (SELECT 1) one LEFT JOIN refusals ON refusals.agent = $1 LEFT JOIN pauses ON pauses.scope = $1";
 
 /// Who is proposing what, and which of the store's memories bear on it.
 pub struct Inquiry<'a> {
@@ -68,15 +73,33 @@ pub enum Repeat<'a> {
 pub struct Standing {
     /// The id of the proposal that this one repeats.
     pub earlier: Option<String>,
-    pub(crate) pause: Option<Pause>,
+    of_agent: Strikes,
+    /// Absent if no user was asked about.
+    of_user: Option<Strikes>,
     pub(crate) pending: usize,
     pub(crate) approved: usize,
-    pub(crate) refusals_in_a_row: usize,
-    /// It rises at each resume, which so starts the day's count of refusals afresh.
-    pub(crate) generation: i64,
     history: Option<History>,
     totals: HashMap<Digest, Amount>,
     apart_from: Option<String>,
+}
+
+/// The breaker's counts for an agent or a user, and a pause that stands over them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Strikes {
+    pub pause: Option<Pause>,
+    pub in_a_row: usize,
+    /// It rises at each resume, which so starts the day's count of refusals afresh.
+    pub generation: i64,
+}
+
+impl Strikes {
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            pause: row.optional_text(0).map(|_| pauses::read(row)).transpose()?,
+            in_a_row: row.optional_int(5).unwrap_or(0) as usize,
+            generation: row.optional_int(6).unwrap_or(0),
+        })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -88,29 +111,32 @@ struct History {
 impl Store {
     pub async fn standing(&self, inquiry: Inquiry<'_>) -> Result<Standing> {
         let Inquiry { agent, user, action, session, repeat, reads_history, accounts, apart_from } = inquiry;
+        let [of_agent, of_action, of_user] = scopes_over(agent, action, user);
+        let user_query = user.map(|_| statement!(OF_USER, of_user));
         let user = user.unwrap_or_default();
         let (key, hash) = match repeat {
             Some(Repeat::Key(key)) => (Some(key), None),
             Some(Repeat::Intent(hash)) => (None, Some(hash)),
             None => (None, None),
         };
-        let [of_agent, of_action] = scopes_over(agent, action);
         let mut queries = vec![statement!(STANDING, agent, user, of_agent, of_action, key, hash)];
         let now = self.now();
         queries.extend(accounts.iter().map(|account| total(*account, now, apart_from)));
         if reads_history {
             queries.extend(history_queries(agent, user, session));
         }
+        let has_user = user_query.is_some();
+        queries.extend(user_query);
         let answers = self.database.look_up(&queries).await?;
+        let user_row = answers.last().and_then(|rows| rows.first()).filter(|_| has_user);
         let row = answers[0].first().ok_or_else(|| corrupt("a count has no row"))?;
         let (totals, history) = answers[1..].split_at(accounts.len());
         Ok(Standing {
-            earlier: row.optional_text(8).map(Into::into),
-            pause: row.optional_text(0).map(|_| pauses::read(row)).transpose()?,
-            pending: row.int(4)? as usize,
-            approved: row.int(5)? as usize,
-            refusals_in_a_row: row.optional_int(6).unwrap_or(0) as usize,
-            generation: row.optional_int(7).unwrap_or(0),
+            earlier: row.optional_text(9).map(Into::into),
+            of_agent: Strikes::read(row)?,
+            of_user: user_row.map(Strikes::read).transpose()?,
+            pending: row.int(7)? as usize,
+            approved: row.int(8)? as usize,
             apart_from: apart_from.map(Into::into),
             history: reads_history.then(|| History::read(&history[0], &history[1])).transpose()?,
             totals: accounts.into_iter().zip(totals).map(|(it, rows)| Ok((it, sum(rows)?))).collect::<Result<_>>()?,
@@ -140,8 +166,11 @@ impl Store {
     }
 }
 
-pub(crate) fn scopes_over(agent: &str, action: &str) -> [String; 2] {
-    [PauseScope::Agent(agent.into()), PauseScope::Action(action.into())].map(String::from)
+/// With no user the last has no name, and so is never paused.
+pub(crate) fn scopes_over(agent: &str, action: &str, user: Option<&str>) -> [String; 3] {
+    let user = user.unwrap_or_default();
+    [PauseScope::Agent(agent.into()), PauseScope::Action(action.into()), PauseScope::User(user.into())]
+        .map(String::from)
 }
 
 fn history_queries(agent: &str, user: &str, session: Option<&str>) -> [Statement; 2] {
@@ -161,7 +190,20 @@ impl History {
 
 impl Standing {
     pub fn is_paused(&self) -> bool {
-        self.pause.is_some()
+        self.pause().is_some()
+    }
+
+    /// Of two pauses, the one that lasts longer.
+    pub(crate) fn pause(&self) -> Option<&Pause> {
+        let pauses = self.of_agent.pause.iter().chain(self.of_user.iter().flat_map(|it| &it.pause));
+        pauses.max_by_key(|pause| pause.until.unwrap_or(Timestamp(i64::MAX)))
+    }
+
+    pub(crate) fn strikes(&self, scope: &PauseScope) -> Result<&Strikes> {
+        match scope {
+            PauseScope::User(_) => self.of_user.as_ref().ok_or_else(|| corrupt("a user's refusals were not read")),
+            _ => Ok(&self.of_agent),
+        }
     }
 
     pub(crate) fn known_total(&self, account: Digest) -> Result<Amount> {

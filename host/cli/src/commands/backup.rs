@@ -137,7 +137,8 @@ async fn prepare(draft: &Path, replaced: Option<Head>, paused: bool) -> Result<u
 
 /// Closes the store afterwards. Returns how many proposals became unknown.
 pub async fn mark_restored(store: Store, replaced: Option<Head>, paused: bool) -> Result<usize, StoreError> {
-    let pause = Pause { scope: PauseScope::Everything, by: "a restore".into(), note: None, at: store.now() };
+    let pause =
+        Pause { scope: PauseScope::Everything, by: "a restore".into(), note: None, at: store.now(), until: None };
     store.mark_restored(replaced, paused.then_some(pause)).await
 }
 

@@ -28,10 +28,13 @@ const POLICY: &str = r#"# Every matching rule counts, in any order: block beats 
 [default]
 decision = "escalate"
 
-# Pauses an agent whose proposals keep being blocked or denied, until `actiond resume`.
+# Pauses a user whose proposals keep being blocked, or the agent if it acts for nobody.
 [breaker]
 in_a_row = 3
 per_day = 20
+per = "user"
+cool_down = "15m"
+counts = ["blocked"]   # also "over_budget" and "denied"
 "#;
 
 #[derive(clap::Args)]

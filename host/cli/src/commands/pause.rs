@@ -9,14 +9,17 @@ use crate::client::{Client, Listener};
 use crate::global::Global;
 use crate::terminal;
 
-/// With neither option, everything.
+/// With no option, everything.
 #[derive(clap::Args)]
 pub struct Scope {
     /// Only this agent [default: everything]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
-    /// Only this action
+    /// Only what agents propose for this person
     #[arg(long, value_name = "NAME", conflicts_with = "agent")]
+    user: Option<String>,
+    /// Only this action
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["agent", "user"])]
     action: Option<String>,
 }
 
@@ -28,13 +31,14 @@ pub struct PauseArgs {
     #[arg(long)]
     note: Option<String>,
     /// Only list what is paused
-    #[arg(long, conflicts_with_all = ["agent", "action", "note"])]
+    #[arg(long, conflicts_with_all = ["agent", "user", "action", "note"])]
     list: bool,
 }
 
 impl From<Scope> for PauseScope {
     fn from(scope: Scope) -> Self {
-        scope.agent.map(Self::Agent).or(scope.action.map(Self::Action)).unwrap_or(Self::Everything)
+        let who = scope.agent.map(Self::Agent).or(scope.user.map(Self::User));
+        who.or(scope.action.map(Self::Action)).unwrap_or(Self::Everything)
     }
 }
 
@@ -52,7 +56,9 @@ pub async fn pause(global: &Global, args: PauseArgs) -> anyhow::Result<()> {
 pub async fn resume(global: &Global, scope: Scope) -> anyhow::Result<()> {
     show(
         global,
-        &Client::from_env(global, Listener::Review)?.post("/v1/resume", &Resuming { scope: scope.into() }).await?,
+        &Client::from_env(global, Listener::Review)?
+            .post("/v1/resume", &Resuming { scope: scope.into(), at: None })
+            .await?,
     );
     Ok(())
 }
@@ -66,6 +72,8 @@ fn show(global: &Global, list: &PauseList) {
     }
     for pause in &list.pauses {
         let note = pause.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
-        say!("{}", Inert(&format!("{} is paused, by {} at {}{note}", pause.scope.in_words(), pause.by, pause.at)));
+        let end = pause.until.map(|_| format!(", {}", pause.end_in_words())).unwrap_or_default();
+        let line = format!("{} is paused, by {} at {}{end}{note}", pause.scope.in_words(), pause.by, pause.at);
+        say!("{}", Inert(&line));
     }
 }

@@ -157,7 +157,7 @@ pub enum Effect {
     /// Remembers that an action with these labels had its target read for the agent, when the proposal was made.
     NoteLookup(Vec<String>),
     NoteSession(String),
-    /// Counts the proposal against its agent, for the breaker.
+    /// Counts the proposal against its agent or user, for the breaker.
     CountRefusal,
     EndRunOfRefusals,
 }

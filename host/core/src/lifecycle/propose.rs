@@ -8,7 +8,7 @@ use crate::action::Action;
 use crate::audit::{Actor, Content, Event, Record};
 use crate::authority::{Authorization, Ineligible, NotBlocked};
 use crate::lookup::Reading;
-use crate::policy::{DecisionKind, Evaluation};
+use crate::policy::{DecisionKind, Evaluation, RefusalKind};
 use crate::proposal::State;
 use crate::refusal::Refused;
 use crate::units::Timestamp;
@@ -29,7 +29,7 @@ impl Step<'_> {
             });
         };
         if matches!(&found, Err(Refused::LookupFailed(failure)) if failure.depends_on_values) {
-            self.count_refusal();
+            self.count_refusal(RefusalKind::Blocked);
         }
         let outcome = found.map_err(Stop::from).and_then(|found| self.take_first_facts(&action, found));
         let outcome = outcome.and_then(|()| self.decide(advice));
@@ -44,7 +44,7 @@ impl Step<'_> {
         self.proposal.take_facts(action, found, false, self.context.key);
         if let Err(errors) = self.proposal.check_against_facts(action, self.context.key) {
             // Otherwise an agent could find a fact out by trying one value after another.
-            self.count_refusal();
+            self.count_refusal(RefusalKind::Blocked);
             return Err(Refused::InvalidParams(errors).into());
         }
         let rules = self.context.rules;
@@ -61,7 +61,7 @@ impl Step<'_> {
             self.proposal.first_decision = Some(decision.clone());
             self.proposal.decision = decision;
         }
-        self.count_refusal();
+        self.count_refusal(self.context.rules.policy.kind_of_block(&self.proposal.decision));
         self.insert()
     }
 

@@ -7,6 +7,7 @@ use crate::audit::{Actor, Content, Event, Record};
 use crate::authority::{Authorization, NotBlocked, Progress, progress, sign_approval};
 use crate::outcome::{ErrorCode, Failure};
 use crate::people::{Person, Reviewer, folded};
+use crate::policy::RefusalKind;
 use crate::proposal::{Incident, Proposal, Review, ReviewKind, State};
 use crate::refusal::Refused;
 
@@ -146,7 +147,7 @@ impl Step<'_> {
         reviewer.check_may_deny(&self.proposal)?;
         let content = self.add_review(reviewer, ReviewKind::Deny, note);
         let event = Event::Denied { intent_hash: self.proposal.intent_hash };
-        self.count_refusal();
+        self.count_refusal(RefusalKind::Denied);
         self.advance(State::Denied, Record::new(reviewer.actor(), event).with(content)).map(|()| Reply::Done)
     }
 

@@ -5,7 +5,7 @@ use crate::audit::{Actor, Content, Event, Record};
 use crate::authority::{Authorization, Eligibility, Ineligible, NotBlocked, RecordsError, eligibility};
 use crate::outcome::{Attempt, ErrorCode, Failure};
 use crate::pause::BREAKER;
-use crate::policy::{Decision, Evaluation};
+use crate::policy::{Decision, Evaluation, RefusalKind};
 use crate::proposal::{NewestGrant, Proposal, State};
 use crate::refusal::Refused;
 use crate::units::Timestamp;
@@ -128,9 +128,10 @@ impl<'a> Step<'a> {
         self.proposal.due_at = Some(self.context.now + self.context.rules.limits.approval_ttl);
     }
 
-    /// Counts the proposal against its agent, unless it is a reviewer's undo.
-    pub fn count_refusal(&mut self) {
-        if self.proposal.origin.undoes.is_none() {
+    /// Counts the proposal for the breaker, unless it is a reviewer's undo.
+    pub fn count_refusal(&mut self, kind: RefusalKind) {
+        let counts = self.context.rules.policy.breaker().is_some_and(|breaker| breaker.counts(kind));
+        if counts && self.proposal.origin.undoes.is_none() {
             self.effects.push(Effect::CountRefusal);
         }
     }
@@ -187,9 +188,10 @@ impl<'a> Step<'a> {
     /// The block that a pause puts on this proposal, if one does.
     pub fn paused(&mut self) -> Stepped<Option<Decision>> {
         let Some(pause) = self.context.records.pause_over(&self.proposal.intent)? else { return Ok(None) };
+        let end = pause.end_in_words();
         // The agent is told the breaker's reason, but a person's note is for other people.
         let cause = pause.note.filter(|_| pause.by == BREAKER).map(|why| format!(", after {why}")).unwrap_or_default();
-        Ok(Some(Decision::block(format!("{} is paused until a person resumes it{cause}", pause.scope.in_words()))))
+        Ok(Some(Decision::block(format!("{} is paused {end}{cause}", pause.scope.in_words()))))
     }
 }
 

@@ -118,11 +118,11 @@ impl Policy {
             self.budgets.push(budget);
         }
         if let Some(breaker) = file.breaker {
-            // The stricter stands, so that another file cannot loosen it.
-            let earlier = self.breaker.unwrap_or(breaker);
-            let in_a_row = breaker.in_a_row.into_iter().chain(earlier.in_a_row).min();
-            self.breaker =
-                Some(Breaker { in_a_row, per_day: breaker.per_day.into_iter().chain(earlier.per_day).min() });
+            if breaker.counts_nothing() {
+                let why = "with an empty list nothing would count; name a kind, or remove the [breaker]";
+                return Err(source.fault(&["breaker", "counts"], why));
+            }
+            self.breaker = self.breaker.take().into_iter().chain([breaker]).reduce(Breaker::and);
         }
         let sums = self.budgets.iter().filter_map(|budget| budget.sum.as_ref());
         let expressions = self.selectors().filter_map(|it| it.when.as_ref()).chain(sums);

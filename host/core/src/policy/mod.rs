@@ -3,6 +3,7 @@
 //! Every matching rule counts, and block beats escalate beats allow, so neither the order of rules
 //! nor another file can loosen one.
 
+mod breaker;
 mod budget;
 mod check;
 mod decision;
@@ -18,11 +19,8 @@ mod simulate;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::num::NonZeroUsize;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
+pub use self::breaker::{Breaker, RefusalKind};
 use self::budget::Budget;
 pub use self::budget::{Amount, Charge};
 pub use self::check::Installed;
@@ -37,25 +35,6 @@ use crate::digest::Digest;
 use crate::expr::Vars;
 use crate::intent::Intent;
 use crate::manifest::{Effect, Manifest};
-
-/// Pauses an agent whose proposals keep being blocked or denied.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Breaker {
-    pub in_a_row: Option<NonZeroUsize>,
-    pub per_day: Option<NonZeroUsize>,
-}
-
-impl Breaker {
-    /// Why the agent is to be paused, if it is.
-    pub fn trips(&self, in_a_row: usize, today: usize) -> Option<String> {
-        match (self.in_a_row, self.per_day) {
-            (Some(most), _) if in_a_row >= most.get() => Some(format!("{in_a_row} refusals in a row")),
-            (_, Some(most)) if today >= most.get() => Some(format!("{today} refusals in a day")),
-            _ => None,
-        }
-    }
-}
 
 #[derive(Debug, Default)]
 pub struct Policy {
@@ -196,7 +175,13 @@ impl Policy {
         self.mentioned.contains("history")
     }
 
-    pub fn breaker(&self) -> Option<Breaker> {
-        self.breaker
+    pub fn breaker(&self) -> Option<&Breaker> {
+        self.breaker.as_ref()
+    }
+
+    /// What a block counts as, for the breaker.
+    pub fn kind_of_block(&self, block: &Decision) -> RefusalKind {
+        let is_budget = self.budgets.iter().any(|budget| block.rule.as_ref() == Some(&budget.selector.name));
+        if is_budget { RefusalKind::OverBudget } else { RefusalKind::Blocked }
     }
 }

@@ -101,12 +101,17 @@ async fn notices_of(link: &Link, routes: &[Route], store: &Store) -> Result<Vec<
     let agent = proposal.as_ref().map(|proposal| proposal.intent.agent.as_str()).or(paused_agent);
     // Nothing says whose a proposal was once retention has removed it.
     let is_unclaimed = entry.proposal_id.is_some() && proposal.is_none();
+    let mut facts =
+        json!({ "actor": entry.actor, "state": entry.facts.get("state"), "scope": entry.facts.get("scope") });
+    if topics.contains(&Topic::Paused) {
+        facts["note"] = link.parse_content().note.into();
+    }
     let mut notices = Vec::new();
     for route in routes.iter().filter(|route| route.covers_agent(agent) && !(is_unclaimed && route.agents.is_some())) {
         let about = |topic: &str, cause: String, at: Timestamp| Notice {
             cause: format!("{topic} {cause}"),
             proposal_id: entry.proposal_id.clone(),
-            facts: json!({ "actor": entry.actor, "state": entry.facts.get("state"), "scope": entry.facts.get("scope") }),
+            facts: facts.clone(),
             ..notice(route, topic, at)
         };
         // A card must not look open, even if an edit has since sent the proposal to other people.

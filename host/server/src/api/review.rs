@@ -80,7 +80,7 @@ pub(crate) fn routes() -> Routes {
         .api_route("/v1/pauses", get_with(pauses, named("listPauses", "List what is paused.")))
         .api_route(
             "/v1/pause",
-            post_with(pause, named("pause", "Stop an agent, an action or everything from running.")),
+            post_with(pause, named("pause", "Stop an agent, a user, an action or everything from running.")),
         )
         .api_route("/v1/resume", post_with(resume, named("resume", "Lift a pause.")))
         .api_route("/v1/stats", get_with(stats, named("stats", "Count what became of proposals.")))
@@ -221,7 +221,7 @@ async fn resume(
     Approver(reviewer): Approver,
     Strict(body): Strict<Resuming>,
 ) -> Answer<Json<PauseList>> {
-    Ok(Json(PauseList { pauses: server.gate.resume(reviewer, body.scope).await? }))
+    Ok(Json(PauseList { pauses: server.gate.resume(reviewer, body).await? }))
 }
 
 async fn mark_incident(

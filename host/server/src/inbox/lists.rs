@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::site::with_query;
 use super::text::inert;
 use super::visitor::Visitor;
-use super::widgets::{Tone, badge, distance, effect_badge, empty, heading, names, number, state_badge};
+use super::widgets::{Tone, badge, distance, effect_badge, empty, heading, names, number, state_badge, time_left};
 use super::{notifications, pauses};
 use crate::Server;
 use crate::extract::Query;
@@ -229,7 +229,7 @@ fn row(server: &Server, visitor: &Visitor, proposal: &Proposal) -> Markup {
             }
             span.when {
                 span { (distance(proposal.created_at)) " ago" }
-                @if let Some(due) = proposal.due_at.filter(|_| is_pending) { span.quiet { (distance(due)) " left" } }
+                @if let Some(due) = proposal.due_at.filter(|_| is_pending) { span.quiet { (time_left(due)) " left" } }
             }
         }
     }

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use actiond_core::intent::Intent;
 use actiond_core::pause::{Pause, PauseScope};
+use actiond_core::units::Timestamp;
+use actiond_gate::requests::Resuming;
 use actiond_gate::{Code, Refusal};
 use axum::extract::State;
+use axum::response::IntoResponse;
 use maud::{Markup, html};
 
 use super::form::{Fields, Submission, hidden, note_box};
 use super::text::inert;
 use super::visitor::Visitor;
-use super::widgets::{Tone, distance, notice};
+use super::widgets::{Tone, distance, heading, notice, time_left};
 use crate::Server;
-use crate::problem::Answer;
+use crate::problem::{Answer, status_of};
 
 pub(super) async fn pause(State(server): State<Arc<Server>>, Submission(visitor, fields): Submission) -> Answer {
     let scope = scope(&fields)?;
@@ -23,8 +25,22 @@ pub(super) async fn pause(State(server): State<Arc<Server>>, Submission(visitor,
 
 pub(super) async fn resume(State(server): State<Arc<Server>>, Submission(visitor, fields): Submission) -> Answer {
     let scope = scope(&fields)?;
-    server.gate.resume(visitor.reviewer, scope.clone()).await?;
-    Ok(visitor.site.redirect(page_of(&scope)))
+    let request = Resuming { scope: scope.clone(), at: Some(Timestamp(fields.parse("at")?)) };
+    let refusal = match server.gate.resume(visitor.reviewer.clone(), request).await {
+        Err(refusal) if refusal.code == Code::WrongState => refusal,
+        outcome => return Ok(outcome.map(|_| visitor.site.redirect(page_of(&scope)))?),
+    };
+    let mut pauses = server.gate.pauses().await?;
+    pauses.retain(|pause| pause.scope == scope);
+    // A second tap, or someone else, has done what was asked.
+    if pauses.is_empty() {
+        return Ok(visitor.site.redirect(page_of(&scope)));
+    }
+    let content = html! {
+        (heading("Still paused", "It has been paused anew since you loaded the page, so nothing was resumed."))
+        (notices(&visitor, &pauses))
+    };
+    Ok((status_of(refusal.code), visitor.page("Agents", "Still paused", content)).into_response())
 }
 
 fn scope(fields: &Fields) -> Result<PauseScope, Refusal> {
@@ -42,15 +58,7 @@ fn page_of(scope: &PauseScope) -> &'static str {
 fn subject(scope: &PauseScope) -> &str {
     match scope {
         PauseScope::Everything => "everything",
-        PauseScope::Agent(name) | PauseScope::Action(name) => name,
-    }
-}
-
-pub(super) fn covers(pause: &Pause, intent: &Intent) -> bool {
-    match &pause.scope {
-        PauseScope::Everything => true,
-        PauseScope::Agent(name) => *name == intent.agent,
-        PauseScope::Action(name) => *name == intent.action,
+        PauseScope::Agent(name) | PauseScope::User(name) | PauseScope::Action(name) => name,
     }
 }
 
@@ -62,13 +70,19 @@ pub(super) fn notices(visitor: &Visitor, pauses: &[Pause]) -> Markup {
             (notice(Tone::Warn, html! {
                 div.split {
                     p {
-                        strong { "Paused: " (subject) } ", by " (inert(&pause.by)) ", " (distance(pause.at)) " ago. "
+                        strong { "Paused: " @if matches!(pause.scope, PauseScope::User(_)) { "all that is for " } (inert(subject)) }
+                        ", by " (inert(&pause.by)) ", " (distance(pause.at)) " ago. "
+                        @if let Some(until) = pause.until { "It ends by itself in " (time_left(until)) ". " }
                         @if let Some(note) = &pause.note { (inert(note)) }
                     }
                     @if !visitor.reviewer.read_only {
                         (visitor.form("/resume", html! {
                             (hidden("scope", &pause.scope))
-                            button.slim aria-label={ "Resume " (subject) } { "Resume" }
+                            (hidden("at", pause.at.0))
+                            div.badges {
+                                @if pause.until.is_some() { button.slim formaction=(visitor.site.to("/pause")) { "Keep paused" } }
+                                button.slim aria-label={ "Resume " (subject) } { "Resume" }
+                            }
                         }))
                     }
                 }

@@ -77,10 +77,14 @@ pub(super) fn moment(time: Timestamp) -> Markup {
     html! { time datetime=(time.to_string()) { (time.date_time().format("%Y-%m-%d %H:%M:%S UTC").to_string()) } }
 }
 
-/// How far `time` is from now, either way. The script keeps it ticking.
+/// How long ago `time` was. The script keeps it ticking.
 pub(super) fn distance(time: Timestamp) -> Markup {
-    let now = Timestamp::now();
-    html! { time data-distance datetime=(time.to_string()) { (Span::roughly(now.since(time).max(time.since(now)))) } }
+    html! { time data-since datetime=(time.to_string()) { (Span::roughly(Timestamp::now().since(time))) } }
+}
+
+/// It stops at zero.
+pub(super) fn time_left(deadline: Timestamp) -> Markup {
+    html! { time data-until datetime=(deadline.to_string()) { (Span::roughly(deadline.since(Timestamp::now()))) } }
 }
 
 /// With commas between thousands.

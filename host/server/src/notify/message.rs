@@ -56,7 +56,9 @@ impl Notification<'_> {
                 Some(Topic::Resumed) => ("Resumed", format!("{scope}, by {by}")),
                 _ => ("Test", format!("route {} works; sent by {by}", self.notice.route)),
             };
-            return Message { headline: headline.into(), subject: inert(subject), sections: Vec::new() };
+            let note = self.notice.facts["note"].as_str();
+            let why = note.map(|note| Section { title: "Why", lines: vec![inert(note.to_owned())] });
+            return Message { headline: headline.into(), subject: inert(subject), sections: why.into_iter().collect() };
         };
         let headline = match self.topic() {
             Some(Topic::PendingTooLong) => {

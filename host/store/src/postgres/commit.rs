@@ -140,9 +140,8 @@ impl Rows {
             if change.unless_found.is_some() {
                 rows.agents.insert(values![&change.agent]);
             }
-            if !change.unless_paused.is_empty() {
-                rows.scopes
-                    .extend(change.unless_paused.iter().map(|scope| values![scope]).chain([values!["everything"]]));
+            if let Some(scopes) = &change.unless_paused {
+                rows.scopes.extend(scopes.iter().map(|scope| values![scope]).chain([values!["everything"]]));
             }
             rows.releases.extend(change.release.as_ref().map(|id| values![id]));
             for charge in &change.charges {

@@ -17,7 +17,7 @@ use crate::sql::{Row, Value, number, values};
 use crate::tallies::{self, Movement};
 use crate::{Result, StoreError, accounts, chain_head, corrupt};
 
-const IS_PAUSED: &str = "SELECT 1 FROM pauses WHERE scope = 'everything' OR scope = $1 OR scope = $2";
+const IS_PAUSED: &str = "SELECT 1 FROM pauses WHERE scope = 'everything' OR scope = $1 OR scope = $2 OR scope = $3";
 /// It takes the columns of `proposals`.
 const KEY_IS_TAKEN: &str = "SELECT 1 FROM proposals WHERE agent = $8 AND acting_for = $9 AND idempotency_key = $12";
 /// It takes the columns of `open_proposals`.
@@ -56,8 +56,8 @@ pub(super) fn write_all(connection: &Connection, changes: &[Change]) -> Result<V
 }
 
 fn may_be_stored(connection: &Connection, change: &Change) -> Result<bool> {
-    if let [agent, action] = &change.unless_paused[..]
-        && !query(connection, IS_PAUSED, &values![agent, action])?.is_empty()
+    if let Some([agent, action, user]) = &change.unless_paused
+        && !query(connection, IS_PAUSED, &values![agent, action, user])?.is_empty()
     {
         return Ok(false);
     }

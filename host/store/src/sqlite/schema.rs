@@ -22,6 +22,7 @@ const MIGRATIONS: [&str; VERSION] = [
     include_str!("../../../../schema/sqlite/0007_new_tables.sql"),
     include_str!("../../../../schema/sqlite/0008_old_tables.sql"),
     include_str!("../../../../schema/sqlite/0009_lookups.sql"),
+    include_str!("../../../../schema/sqlite/0010_cool_down.sql"),
 ];
 
 /// "actd", in the file's header.

@@ -188,7 +188,7 @@ impl<'a> World<'a> {
 
     fn change_surroundings(&mut self) {
         self.configuration = self.rng.choice(self.configurations).unwrap();
-        let pause = Pause { scope: PauseScope::Everything, by: "ann".into(), note: None, at: self.now };
+        let pause = Pause { scope: PauseScope::Everything, by: "ann".into(), note: None, at: self.now, until: None };
         self.store.records.pause = (self.rng.u8(..8) == 0).then_some(pause);
     }
 

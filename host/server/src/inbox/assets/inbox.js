@@ -4,7 +4,7 @@ const POLL_MS = 2000;
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
 function roughly(milliseconds) {
-  const seconds = Math.floor(Math.abs(milliseconds) / 1000);
+  const seconds = Math.floor(Math.max(0, milliseconds) / 1000);
   if (seconds < 120) return `${seconds}s`;
   if (seconds < 7200) return `${Math.floor(seconds / 60)}m`;
   return seconds < 172800 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86400)}d`;
@@ -15,7 +15,9 @@ const localTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", time
 function showTimes() {
   for (const time of all("time")) {
     const moment = new Date(time.dateTime);
-    const text = "distance" in time.dataset ? roughly(moment - Date.now()) : localTime.format(moment);
+    let text = localTime.format(moment);
+    if ("since" in time.dataset) text = roughly(Date.now() - moment);
+    if ("until" in time.dataset) text = roughly(moment - Date.now());
     if (time.textContent !== text) time.textContent = text;
     time.title = time.dateTime;
   }

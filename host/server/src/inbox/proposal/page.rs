@@ -17,7 +17,7 @@ use crate::extract::Id;
 use crate::inbox::text::{self, inert, marked};
 use crate::inbox::visitor::Visitor;
 use crate::inbox::widgets::{
-    Tone, badge, card, distance, effect_badge, moment, notice, sentence, state_badge, untrusted,
+    Tone, badge, card, distance, effect_badge, moment, notice, sentence, state_badge, time_left, untrusted,
 };
 use crate::inbox::{pauses, permits};
 use crate::problem::{Answer, status_of};
@@ -42,7 +42,7 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
     let is_pending = proposal.state == State::Pending;
     let section = if is_pending || proposal.state == State::Unknown { "Queue" } else { "History" };
     let mut pauses = if proposal.state.has_ended() { Vec::new() } else { server.gate.pauses().await? };
-    pauses.retain(|pause| pauses::covers(pause, &proposal.intent));
+    pauses.retain(|pause| pause.scope.covers(&proposal.intent));
     let undo = if detail.undo.is_some() { server.gate.standing_undo(&proposal).await? } else { None };
     let may_refresh = is_pending && detail.facts_hash.is_some() && visitor.reviewer.check_may_deny(&proposal).is_ok();
     let refresh = html! {
@@ -130,7 +130,7 @@ fn header(visitor: &Visitor, proposal: &Proposal, next: Option<&str>) -> Markup 
                         "Proposed " (distance(proposal.created_at)) " ago by " (proposal.intent.agent)
                         @if let Some(user) = &proposal.intent.user { " for " (inert(user)) }
                         @if let Some(due) = proposal.due_at.filter(|_| proposal.state == State::Pending) {
-                            " · " (distance(due)) " left to decide"
+                            " · " (time_left(due)) " left to decide"
                         }
                     }
                 }
