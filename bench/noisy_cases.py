@@ -40,7 +40,7 @@ def nested_loop(site: Installation, token: str) -> Running:
     add_note(site, "params.to.all(t, !params.cc.exists(c, c == t))")
     # The breaker would pause the agent after three blocks, and the rule would not be evaluated again.
     policy = site.folder / "policy.toml"
-    policy.write_text(re.sub(r"\[breaker\]\n(\w+ = \d+\n)+", "", policy.read_text()))
+    policy.write_text(re.sub(r"\[breaker\]\n(\w+ = .*\n)+", "", policy.read_text()))
     gate = site.serve()
     body = compact(note("@", to=names("to", 2000), cc=names("cc", 2000)))
     noise = repeat(site.bench, gate.agent, request("POST /v1/proposals", token, body), CLIENTS, WITHOUT_PAUSE)

@@ -5,9 +5,11 @@ use fastrand::Rng;
 use crate::support::*;
 
 /// Each is tried in turn against a `pattern`.
-const TEXTS: [&str; 7] = [
+const TEXTS: [&str; 9] = [
     "sample",
     "7",
+    "1.2.3",
+    "https://example.com/a",
     "0123456789abcdef0123456789abcdef01234567",
     "sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef",
     "c2FtcGxl",

@@ -135,7 +135,7 @@ async fn a_value_is_not_stored_while_its_manifest_is_refused_or_its_action_missp
     let site = site_with_password(&Upstream::ok());
     site.write("handlers/b.toml", no_code("b", "sensitive = ['pin']\nunknown = 1"));
     let gate = site.serve().await;
-    gate.post(json!({ "action": "b", "params": { "pin": PASSWORD } })).await.expect(403);
+    gate.post(json!({ "action": "b", "params": { "pin": PASSWORD } })).await.problem(503, "unavailable");
     gate.post(json!({ "action": "aa", "params": params("ada") })).await.expect(403);
     let export = site.run(&["audit", "export"]).success();
     assert!(export.contains("ada") && !export.contains(PASSWORD), "{export}");
