@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::evidence::Evidence;
-use crate::text::{excerpt, is_hidden};
+use crate::invisible::{hidden_runs, is_ordinary};
+use crate::text::excerpt;
 
 const MOST_FLAGS: usize = 50;
 const HIDDEN_TEXT: &str = "hidden_text";
@@ -74,20 +75,16 @@ pub fn scan(text: &str) -> Vec<Hit> {
     let mut hits: Vec<_> = patterns
         .flat_map(|((kind, _), regex)| regex.find_iter(text).map(|it| Hit { kind, range: it.range() }))
         .collect();
-    let mut before = ' ';
-    for (at, c) in text.char_indices() {
-        // Emoji and several scripts need joiners and selectors, but never after plain ASCII.
-        let joins = matches!(c, '\u{200c}' | '\u{200d}' | '\u{fe0f}') && !before.is_ascii() && before != c;
-        if is_hidden(c) && !matches!(c, '\n' | '\r' | '\t') && !joins {
-            match hits.last_mut().filter(|hit| hit.kind == HIDDEN_TEXT && hit.range.end == at) {
-                Some(run) => run.range.end += c.len_utf8(),
-                None => hits.push(Hit { kind: HIDDEN_TEXT, range: at..at + c.len_utf8() }),
-            }
-        }
-        before = c;
+    for range in hidden_runs(text).filter(|range| !is_ordinary(text, range.clone())) {
+        hits.push(Hit { kind: HIDDEN_TEXT, range });
     }
     hits.sort_by_key(|hit| hit.range.start);
     hits
+}
+
+/// Whether it has invisible characters that its writing does not explain.
+pub fn hides_text(text: &str) -> bool {
+    hidden_runs(text).any(|range| !is_ordinary(text, range))
 }
 
 pub fn flags(reason: Option<&str>, evidence: &[Evidence], params: &Value, facts: &Map<String, Value>) -> Vec<Flag> {

@@ -16,6 +16,7 @@ pub mod facts;
 pub mod glob;
 pub mod grant;
 pub mod intent;
+mod invisible;
 pub mod json;
 pub mod keys;
 pub mod lifecycle;
