@@ -38,10 +38,10 @@ pub struct Pause {
 }
 
 impl Pause {
-    /// Such as "until a person resumes it".
+    /// Such as "until a person resumes it". Another pause may outlast a cool-down.
     pub fn end_in_words(&self) -> String {
         match self.until {
-            Some(until) => until.date_time().format("until %Y-%m-%d %H:%M:%S UTC").to_string(),
+            Some(until) => until.date_time().format("at least until %Y-%m-%d %H:%M:%S UTC").to_string(),
             None => "until a person resumes it".into(),
         }
     }

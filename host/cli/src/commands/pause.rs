@@ -72,7 +72,7 @@ fn show(global: &Global, list: &PauseList) {
     }
     for pause in &list.pauses {
         let note = pause.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
-        let end = pause.until.map(|_| format!(", {}", pause.end_in_words())).unwrap_or_default();
+        let end = pause.until.map(|until| format!(", until {until}")).unwrap_or_default();
         let line = format!("{} is paused, by {} at {}{end}{note}", pause.scope.in_words(), pause.by, pause.at);
         say!("{}", Inert(&line));
     }

@@ -24,7 +24,7 @@ pub struct Breaker {
     counts: Option<Vec<RefusalKind>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Counted {
     #[default]
@@ -67,12 +67,17 @@ impl Breaker {
         self.counts.as_ref().is_some_and(Vec::is_empty)
     }
 
+    /// Neither way of counting is always the stricter, so two files must agree on it.
+    pub(super) fn counts_alike(&self, other: &Self) -> bool {
+        self.per == other.per
+    }
+
     /// The stricter of each key stands, so that another file cannot loosen it.
     pub(super) fn and(self, other: Self) -> Self {
         Self {
             in_a_row: self.in_a_row.into_iter().chain(other.in_a_row).min(),
             per_day: self.per_day.into_iter().chain(other.per_day).min(),
-            per: self.per.min(other.per),
+            per: self.per,
             cool_down: self.cool_down.zip(other.cool_down).map(|(one, another)| one.max(another)),
             counts: self.counts.zip(other.counts).map(|(some, more)| [some, more].concat()),
         }
@@ -94,8 +99,9 @@ mod tests {
         let kinds = [RefusalKind::Blocked, RefusalKind::Denied, RefusalKind::OverBudget];
         assert_eq!(kinds.map(|kind| both.counts(kind)), [true, true, false]);
 
-        let strict = mild().and(breaker(json!({ "in_a_row": 2 })));
-        assert_eq!((strict.per, strict.cool_down, strict.trips(2, 2).is_some()), (Counted::Agent, None, true));
+        let strict = mild().and(breaker(json!({ "in_a_row": 2, "per": "user" })));
+        assert!(mild().counts_alike(&strict) && !mild().counts_alike(&breaker(json!({ "per_day": 1000 }))));
+        assert_eq!((strict.cool_down, strict.trips(2, 2).is_some()), (None, true));
         assert_eq!(kinds.map(|kind| strict.counts(kind)), [true; 3]);
     }
 }

@@ -122,6 +122,11 @@ impl Policy {
                 let why = "with an empty list nothing would count; name a kind, or remove the [breaker]";
                 return Err(source.fault(&["breaker", "counts"], why));
             }
+            if self.breaker.as_ref().is_some_and(|earlier| !earlier.counts_alike(&breaker)) {
+                let why =
+                    "another file's [breaker] has a different `per` (the default is \"agent\"); give both the same";
+                return Err(source.fault(&["breaker"], why));
+            }
             self.breaker = self.breaker.take().into_iter().chain([breaker]).reduce(Breaker::and);
         }
         let sums = self.budgets.iter().filter_map(|budget| budget.sum.as_ref());
