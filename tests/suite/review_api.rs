@@ -268,3 +268,30 @@ async fn nobody_approves_for_themselves_in_another_case() {
     assert_eq!(api.writes().len(), 0);
     gate.approve("lead", &proposal).await.expect(200);
 }
+
+#[tokio::test]
+async fn several_proposals_are_decided_by_the_starts_of_their_ids() {
+    let api = Upstream::stripe();
+    let site = Site::with_refunds(&api);
+    let gate = site.serve().await;
+    let mut proposals = Vec::new();
+    for amount in 7500..7504 {
+        proposals.push(gate.propose(REFUND, refund(amount)).await);
+    }
+    let starts: Vec<_> = proposals.iter().map(|it| &id(it)[..30]).collect();
+    let run = |args: &[&str]| gate.cli(&site, "lead", args);
+    assert_says(run(&["approve", starts[0], "01"]).failure(), "too short");
+    assert_says(run(&["approve", starts[0], "ffffffff"]).failure(), "no proposal's id starts with");
+    // Ids that are made together begin alike, though two of four may fall on either side of a step.
+    let shared = starts.windows(2).find(|pair| pair[0][..8] == pair[1][..8]).unwrap()[0];
+    assert_says(run(&["approve", &shared[..8]]).failure(), "more than one id");
+    assert_says(run(&["approve", starts[0], starts[1], "--params", "{}"]).failure(), "one id at a time");
+    assert_eq!(api.writes().len(), 0);
+
+    run(&["approve", starts[0], starts[1]]).success();
+    assert_says(run(&["deny", starts[1], starts[2], starts[3]]).failure(), "1 of the 3 were not decided");
+    for (proposal, state) in proposals.iter().zip(["succeeded", "succeeded", "denied", "denied"]) {
+        assert_eq!(gate.ended(proposal).await["state"], state);
+    }
+    assert_eq!(api.writes().len(), 2);
+}

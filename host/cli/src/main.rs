@@ -172,7 +172,7 @@ async fn run(global: &Global, command: Command) -> anyhow::Result<ExitCode> {
         Command::Handler(command) => handler::run(global, command).await?,
         Command::List(args) => review::list(global, args).await?,
         Command::Show(args) => review::show(global, args).await?,
-        Command::Deny(args) => review::deny(global, args).await?,
+        Command::Deny(args) => return review::deny(global, args).await,
         Command::Refresh(args) => review::refresh(global, args).await?,
         Command::Resolve(args) => review::resolve(global, args).await?,
         Command::Pause(args) => commands::pause::pause(global, args).await?,

@@ -77,12 +77,7 @@ pub fn detail(detail: &ProposalDetail) {
             escalation.rule.as_ref().filter(|_| detail.approvals.len() > 1).map(|rule| format!(", for rule {rule}"));
         row(
             "approvals",
-            format_args!(
-                "{} of {} from {people}{}",
-                progress.approved_by.len(),
-                escalation.quorum,
-                rule.unwrap_or_default()
-            ),
+            format_args!("{} of {} from {people}{}", progress.counted(), escalation.quorum, rule.unwrap_or_default()),
         );
     }
     detail

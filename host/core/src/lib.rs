@@ -24,6 +24,7 @@ pub mod login;
 pub mod lookup;
 pub mod manifest;
 pub mod masking;
+pub mod money;
 pub mod outcome;
 pub mod params;
 pub mod parsed;

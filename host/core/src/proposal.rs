@@ -275,6 +275,18 @@ impl Proposal {
             .rfind(|review| is_decided && matches!(review.verdict, ReviewKind::Approve | ReviewKind::Deny))
     }
 
+    /// Whoever denied it, or all whose approvals led to its grant.
+    pub fn deciders(&self) -> Vec<String> {
+        let Some(last) = self.deciding_review() else { return Vec::new() };
+        let mut names: Vec<String> = Vec::new();
+        for review in self.current_reviews().iter().chain([last]).filter(|review| review.verdict == last.verdict) {
+            if !names.contains(&review.by) {
+                names.push(review.by.clone());
+            }
+        }
+        names
+    }
+
     /// The review that settled an unknown outcome.
     pub fn resolution(&self) -> Option<&Review> {
         self.reviews.last().filter(|review| review.verdict == ReviewKind::Resolve)

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use actiond_core::action::Action;
 use actiond_core::audit::{Content, Entry};
 use actiond_core::authority::{Progress, progress};
 use actiond_core::proposal::Proposal;
 use actiond_core::weight::Weight;
+use actiond_core::work::Readiness;
 use actiond_store::Stored;
 pub use actiond_store::{Backlog, Filter, Found, Measure, Search};
 
@@ -45,6 +47,14 @@ impl Gate {
 
     pub async fn search(&self, search: Search) -> Result<Found, Refusal> {
         Ok(self.store.search(&search).await?)
+    }
+
+    pub async fn agents_with_history(&self) -> Result<Vec<String>, Refusal> {
+        Ok(self.store.agents_with_history().await?)
+    }
+
+    pub fn readiness(&self, action: &Action) -> Readiness {
+        self.executors.readiness(action)
     }
 
     /// The proposal's entries in the audit chain. Their content lacks large values, and what retention has removed.

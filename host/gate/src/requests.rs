@@ -60,6 +60,12 @@ pub struct Preview {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Deny {
+    /// The hash of the intent that the person saw. If given, a proposal that has been edited since is not denied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub intent_hash: Option<Digest>,
+    /// The same, for the facts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts_hash: Option<Digest>,
     /// Reaches the agent.
     pub note: Option<String>,
 }

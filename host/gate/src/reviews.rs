@@ -40,7 +40,8 @@ impl Gate {
     }
 
     pub async fn deny(self: &Arc<Self>, reviewer: Reviewer, id: String, request: Deny) -> Result<Proposal, Refusal> {
-        self.review(id, Command::Deny { reviewer, note: request.note }).await
+        let Deny { intent_hash, facts_hash, note } = request;
+        self.review(id, Command::Deny { reviewer, intent_hash, facts_hash, note }).await
     }
 
     pub async fn resolve(

@@ -33,6 +33,12 @@ pub struct Stats {
     pub by_action: BTreeMap<String, Funnel>,
     /// By the rule that first decided.
     pub by_rule: BTreeMap<String, Funnel>,
+    /// Those that `by_rule` leaves out: the default, a pause or an unknown action decided them.
+    #[serde(default)]
+    pub by_no_rule: Funnel,
+    /// Those that `by_action` leaves out, since they named no action that was installed.
+    #[serde(default)]
+    pub by_no_action: Funnel,
     /// Rules of which people approved at least 95% unchanged, over 20 or more decisions with no incident.
     pub nearly_always_approved: Vec<String>,
     /// From the proposal to the approval or denial that settled it.
@@ -148,6 +154,12 @@ impl Stats {
             day.add(&tally);
             stats.funnel.add(&tally);
             stats.time_to_decide.iter_mut().zip(tally.waits()).for_each(|(wait, count)| wait.count += count);
+            if tally.rule.is_empty() {
+                stats.by_no_rule.add(&tally);
+            }
+            if tally.action.is_empty() {
+                stats.by_no_action.add(&tally);
+            }
             let groups = [
                 (&mut stats.by_agent, &tally.agent),
                 (&mut stats.by_action, &tally.action),

@@ -2,9 +2,11 @@
 
 use actiond_core::proposal::Proposal;
 use actiond_core::text::excerpt;
+use serde_json::Value;
 
 /// How much of each field can be searched.
 const SEARCHED_CHARACTERS: usize = 300;
+const SEARCHED_IDS: usize = 3;
 
 pub(crate) fn searchable(text: &str) -> String {
     excerpt(text, SEARCHED_CHARACTERS).to_lowercase().replace(char::is_control, " ")
@@ -20,7 +22,15 @@ pub(crate) fn words(proposal: &Proposal) -> String {
         .chain(optional.into_iter().flatten())
         .chain(&proposal.decision.rule)
         .chain(proposal.reviews.iter().map(|review| &review.by));
-    fields.map(|field| searchable(field)).collect::<Vec<_>>().join(" ")
+    fields.map(|field| searchable(field)).chain(ids_in_result(proposal)).collect::<Vec<_>>().join(" ")
+}
+
+/// People arrive with the upstream's name for what was made, such as a refund's id.
+fn ids_in_result(proposal: &Proposal) -> impl Iterator<Item = String> {
+    let fields = proposal.result.iter().filter_map(Value::as_object).flatten();
+    let ids = fields.filter(|(name, _)| matches!(name.as_str(), "id" | "number") || name.ends_with("_id"));
+    let texts = ids.filter_map(|(_, id)| id.as_str().map(searchable).or(id.as_number().map(ToString::to_string)));
+    texts.take(SEARCHED_IDS)
 }
 
 pub(crate) fn deciders(proposal: &Proposal) -> String {

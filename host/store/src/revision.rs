@@ -9,7 +9,7 @@ use actiond_core::authority::{Memory, RecordsError};
 use actiond_core::digest::Digest;
 use actiond_core::intent::Intent;
 use actiond_core::lifecycle::{Effect, Records, StoredGrant, Transition};
-use actiond_core::pause::{BREAKER, Pause, PauseScope};
+use actiond_core::pause::{BREAKER, Pause};
 use actiond_core::policy::{Amount, Breaker};
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;

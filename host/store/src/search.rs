@@ -1,6 +1,9 @@
 //! The queue and the history, as people search them.
 
+use std::time::Duration;
+
 use actiond_core::proposal::{Proposal, State};
+use actiond_core::units::Timestamp;
 
 use crate::listing::searchable;
 use crate::sql::{Statement, Value, statement};
@@ -10,19 +13,27 @@ use crate::{Result, Store, corrupt};
 
 /// One search reads at most this many rows, so that its cost does not grow with the history.
 const WINDOW: usize = 50_000;
+const DAY: Duration = Duration::from_hours(24);
 const AFTER_EVERY_ID: &str = "g";
 
 #[derive(Clone, Debug, Default)]
 pub struct Search {
     /// `pending` and `unknown` are queues, and come oldest first. The rest come newest first.
-    /// `None` is every state but `pending`.
+    /// `None` is every state but `pending`, unless there is a measure.
     pub state: Option<State>,
     pub agent: Option<String>,
     pub action: Option<String>,
+    /// The rule that first decided. Empty text finds those that no rule decided.
+    pub rule: Option<String>,
     pub measure: Option<Measure>,
+    /// Leaves out those that a person edited.
+    pub unedited: bool,
+    /// Made at or after this.
+    pub since: Option<Timestamp>,
+    pub before: Option<Timestamp>,
     /// A person's name and groups, to find only what they may decide. Empty for everyone's.
     pub decider: Vec<String>,
-    /// Each must occur, in any case.
+    /// Each must occur, in any case. A date also finds what was made on that day.
     pub words: Vec<String>,
     /// The `next` of the search before.
     pub after: Option<String>,
@@ -64,6 +75,8 @@ impl Store {
             Some(state) => (format!("state = '{state}' AND id > $1"), "ASC", ""),
             None => ("id < $1".into(), "DESC", AFTER_EVERY_ID),
         };
+        // The dates narrow the window itself, so that an old day is found at once.
+        let range = format!("{range} AND {}", made_within(search.since, search.before));
         let start = search.after.as_deref().unwrap_or(start);
         self.page_of_window(range, order, start, search.limit, |conditions| conditions.narrow_to(search)).await
     }
@@ -120,12 +133,26 @@ impl Store {
         Ok(Found { proposals: Stored::read_all(&rows).into_iter().map(|stored| stored.proposal).collect(), next })
     }
 
+    /// Every agent that has ever proposed, whether or not the settings still have it.
+    pub async fn agents_with_history(&self) -> Result<Vec<String>> {
+        let rows = self.database.scan(statement!("SELECT DISTINCT agent FROM tallies")).await?;
+        rows.iter().map(|row| Ok(row.text(0)?.into())).collect()
+    }
+
     pub async fn backlog(&self) -> Result<Backlog> {
         let query = "SELECT (SELECT count(*) FROM proposals WHERE state = 'pending'),
             (SELECT count(*) FROM proposals WHERE state = 'unknown')";
         let row = self.database.scan(statement!(query)).await?.pop().ok_or_else(|| corrupt("a count has no row"))?;
         Ok(Backlog { pending: row.int(0)? as u64, unknown: row.int(1)? as u64 })
     }
+}
+
+/// An id is a UUID of version 7, which begins with the time at which it was made.
+fn made_within(since: Option<Timestamp>, before: Option<Timestamp>) -> String {
+    let first_id = |time: Timestamp| format!("{:08x}-{:04x}", time.0.max(0) >> 16, time.0.max(0) & 0xffff);
+    let since = since.map(|time| format!("id >= '{}'", first_id(time)));
+    let before = before.map(|time| format!("id < '{}'", first_id(time)));
+    since.into_iter().chain(before).reduce(|since, before| format!("{since} AND {before}")).unwrap_or("1 = 1".into())
 }
 
 struct Conditions {
@@ -135,7 +162,12 @@ struct Conditions {
 
 impl Conditions {
     fn narrow_to(&mut self, search: &Search) {
-        self.sql.push(search.state.map_or("state <> 'pending'".into(), |state| format!("state = '{state}'")));
+        self.sql.extend(search.state.map(|state| format!("state = '{state}'")));
+        self.sql.extend((search.state.is_none() && search.measure.is_none()).then(|| "state <> 'pending'".into()));
+        self.sql.extend(search.unedited.then(|| format!("(measures & {}) = 0", Measure::Edited.bit())));
+        if let Some(rule) = &search.rule {
+            self.compare("rule =", rule);
+        }
         self.sql.extend(search.measure.map(|measure| format!("(measures & {}) <> 0", measure.bit())));
         if let Some(agent) = &search.agent {
             self.compare("agent =", agent);
@@ -148,8 +180,16 @@ impl Conditions {
             self.sql.push(format!("(deciders = '' OR {})", named.join(" OR ")));
         }
         for word in &search.words {
-            let test = self.holds("words", &searchable(word));
-            self.sql.push(test);
+            // An amount is found with or without the commas between its thousands.
+            let test = if word.contains(|c: char| c.is_ascii_digit()) {
+                self.holds("replace(words, ',', '')", &searchable(word).replace(',', ""))
+            } else {
+                self.holds("words", &searchable(word))
+            };
+            self.sql.push(match Timestamp::of_date(word) {
+                Some(day) => format!("({test} OR ({}))", made_within(Some(day), Some(day + DAY))),
+                None => test,
+            });
         }
     }
 

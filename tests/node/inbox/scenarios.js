@@ -64,7 +64,7 @@ await play({
     // The update has kept the keyboard on the first row.
     await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
     assert.equal(page.url(), given.url + paths[0]);
-    assert.match(await page.locator(".params > div", { hasText: "read by the rule" }).innerText(), /^amount\s+7500\s+read by the rule/);
+    assert.match(await page.locator(".params > div", { hasText: "read by the rule" }).first().innerText(), /^amount\s+7500\s+read by the rule/);
     assert.match(await page.locator(".request").last().innerText(), /^POST\s+\S+\/v1\/refunds\s+writes, once.*form amount\s+7500/s);
     await sees(page, "Not bound: the handler is free to choose form expand");
     await page.keyboard.press("a");
@@ -107,14 +107,18 @@ await play({
     const page = await logIn("lead", paths[0], { viewport: PHONE, javaScriptEnabled: false });
     await page.getByLabel(/^Note/).fill("Only one was damaged");
     await press(page, "Edit, then approve");
-    const refused = { sixty: "write a whole number", "60.00": "no point or comma", 0: "minimum of 1", 90000: "policy blocks" };
+    const refused = { sixty: "write an amount such as 1,234.50", "60,00": "write an amount", 0: "the least is 0.01", 900: "policy blocks" };
     for (const [amount, answer] of Object.entries(refused)) {
       await page.getByLabel(/^amount/).fill(amount);
       await press(page, "Review the change");
       await sees(page, answer);
       assert.equal(await page.getByLabel(/^amount/).inputValue(), amount);
     }
-    await page.getByLabel(/^amount/).fill("6000");
+    await page.getByLabel(/^amount/).fill("60");
+    await page.getByLabel(/^currency/).fill("jpy");
+    await press(page, "Review the change");
+    await sees(page, "may have other decimals");
+    await page.getByLabel(/^currency/).fill("usd");
     await press(page, "Review the change");
     await press(page, "Keep editing");
     await page.getByLabel(/^reason/).selectOption("duplicate");
@@ -148,7 +152,7 @@ await play({
     // An approval is of what its page showed, and not of an edit made since.
     for (const page of [lead, deputy]) await page.goto(given.url + paths[2]);
     await press(deputy, "Edit, then approve");
-    await deputy.getByLabel(/^amount/).fill("40000");
+    await deputy.getByLabel(/^amount/).fill("400.00");
     await press(deputy, "Review the change");
     await press(deputy, "Approve with this change");
     await sees(lead, "This proposal has changed");
@@ -198,6 +202,17 @@ await play({
       await sees(page, answer);
       assert(!(await offers(page, "Approve")));
     }
+    const tabs = [await newPage()];
+    tabs.push(await tabs[0].context().newPage());
+    for (const [at, tab] of tabs.entries()) {
+      await tab.goto(given.url + paths[at]);
+      await press(tab, "Continue with single sign-on");
+    }
+    for (const [at, tab] of tabs.entries()) {
+      await tab.locator("[name=login]").fill("reader");
+      await press(tab, "Sign in");
+      assert.equal(tab.url(), given.url + paths[at]);
+    }
     const page = await signOn("treasurer", paths[0]);
     assert.equal(page.url(), given.url + paths[0]);
     await press(page, "Approve");
@@ -239,7 +254,7 @@ await play({
     await visit();
     await visit(/Refund \$499/);
     await visit("Edit, then approve");
-    await page.getByLabel(/^amount/).fill("1500");
+    await page.getByLabel(/^amount/).fill("15");
     await visit("Review the change");
     for (const waiting of [/Merge example/, /Your replacement/, /Refund \$340/]) {
       for (const name of [/^Queue/, waiting, "Approve"]) await press(page, name);
@@ -248,7 +263,8 @@ await play({
     await visit("Insights");
     await sees(page, "Nearly always approved: comments");
     await visit(/^Queue/, /example\/status#57/);
-    await press(page, "It happened");
+    await page.getByLabel("It happened").check();
+    await press(page, "Record this finding");
     await page.getByText("Did this do harm?").click();
     await page.getByLabel("What went wrong").fill("Checkout was still down");
     await visit("Mark as an incident");
@@ -258,8 +274,9 @@ await play({
     await press(page, "Agents");
     await page.getByRole("button", { name: "Pause support-bot" }).click();
     await visit("Pause now");
-    for (const name of [/^Queue/, /Refund \$75/, "Approve"]) await press(page, name);
-    await sees(page, /Not recorded.*paused/);
+    for (const name of [/^Queue/, /Refund \$75/]) await press(page, name);
+    await sees(page, /It cannot be approved now.*paused/);
+    assert(!(await offers(page, "Approve")));
     for (const name of ["Resume support-bot", /^Queue/, /Refund \$75/, "Approve"]) await press(page, name);
     await sees(page, "Done.");
   },

@@ -11,16 +11,21 @@ static BROWSER: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 
 #[track_caller]
 fn run(given: Value) {
-    let _turn = BROWSER.lock();
-    Output::of(node("inbox/scenarios.js").arg(given.to_string()), "").success();
+    run_script("inbox/scenarios.js", given);
 }
 
-fn scene(scenario: &str, gate: &Gate, proposals: &[&Value]) -> Value {
+#[track_caller]
+pub(super) fn run_script(script: &str, given: Value) {
+    let _turn = BROWSER.lock();
+    Output::of(node(script).arg(given.to_string()), "").success();
+}
+
+pub(super) fn scene(scenario: &str, gate: &Gate, proposals: &[&Value]) -> Value {
     let proposals: Vec<_> = proposals.iter().map(|proposal| id(proposal)).collect();
     json!({ "scenario": scenario, "url": gate.review_url, "agent_url": gate.agent_url, "proposals": proposals })
 }
 
-fn amounts(api: &Upstream) -> Vec<String> {
+pub(super) fn amounts(api: &Upstream) -> Vec<String> {
     api.writes().iter().map(|write| write.form()["amount"].clone()).collect()
 }
 

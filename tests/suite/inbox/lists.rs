@@ -31,6 +31,10 @@ async fn the_queue_is_oldest_first_and_can_be_paged_and_narrowed() {
     assert_eq!(pages(&lead, "/?mine=1").await, [&ids[..50], &ids[50..]]);
     assert_eq!(pages(&lead, "/?agent=rival&action=").await, [&ids[3..4]]);
     assert_eq!(pages(&lead, "/?q=REFUND+$60.07").await, [&ids[7..8]]);
+    assert_eq!(
+        lead.find(&format!("/?after={}", ids[51]), "<strong>(Nothing[^<]*)").await,
+        ["Nothing more on this page"]
+    );
     assert!(oncall.find("/?mine=1", ROW).await.is_empty());
     assert_eq!(oncall.find("/", ROW).await.len(), 50);
 }
@@ -42,7 +46,10 @@ async fn history_is_searched_literally_and_to_its_end_a_stretch_at_a_time() {
     let paid = gate.run(REFUND, refund(100)).await;
     let denied = gate.post(json!({ "action": REFUND, "params": refund(7500), "session": "Überfall 100%" })).await;
     let denied = gate.review("deputy", &denied.expect(202), "deny", json!({})).await.expect(200);
-    gate.propose(REFUND, refund(8000)).await;
+    let pending = gate.propose(REFUND, refund(8000)).await;
+    let (day, refund_id) = (&paid["created_at"].as_str().unwrap()[..10], paid["result"]["refund_id"].as_str().unwrap());
+    let [on_the_day, in_the_day, by_refund] =
+        [format!("q={day}+$1.00"), format!("from={day}&to={day}&q=$1"), format!("q={refund_id}")];
     let (lead, paid, denied) = (Visit::start(&gate, "lead").await, id(&paid), id(&denied));
     for (query, expected) in [
         ("", &[denied, paid][..]),
@@ -52,7 +59,13 @@ async fn history_is_searched_literally_and_to_its_end_a_stretch_at_a_time() {
         ("q=pi_1_3", &[]),
         ("q='+OR+1=1+--%00", &[]),
         ("show=succeeded", &[paid]),
-        ("show=escalated", &[denied]),
+        ("show=escalated", &[id(&pending), denied]),
+        ("rule=small-refunds", &[paid]),
+        (&on_the_day, &[paid]),
+        (&in_the_day, &[paid]),
+        (&by_refund, &[paid]),
+        ("q=2020-01-01", &[]),
+        ("to=2020-01-01", &[]),
     ] {
         assert_eq!(lead.find(&format!("/history?{query}"), ROW).await, expected, "{query}");
     }
@@ -96,4 +109,35 @@ async fn a_failing_notification_is_shown_above_the_queue_and_can_be_sent_again()
         .expect(303);
     hook.has_writes(2).await;
     eventually("the notice to go", async || trouble().await.is_none().then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_page_says_first_why_its_proposal_cannot_be_approved() {
+    let site = Site::with_refunds(&Upstream::stripe());
+    let gate = site.serve().await;
+    let (proposal, lead) = (gate.propose(REFUND, refund(7500)).await, Visit::start(&gate, "lead").await);
+    let path = format!("/proposals/{}", id(&proposal));
+    let offer = async || lead.find(&path, r#"(class="approve"|cannot be approved now.*?</div>)"#).await.concat();
+    assert_eq!(offer().await, r#"class="approve""#);
+    std::fs::remove_file(site.path("secrets/api_key")).unwrap();
+    let why = eventually("the warning", async || Some(offer().await).filter(|it| it.contains("not ready"))).await;
+    assert!(!why.contains("class=\"approve\""));
+    site.write("secrets/api_key", SECRET);
+    eventually("the button", async || (offer().await == r#"class="approve""#).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_page_counts_the_like_of_it_that_people_have_just_approved() {
+    let site = Site::with_refunds(&Upstream::stripe());
+    let gate = site.without_refund_facts().serve().await;
+    let lead = Visit::start(&gate, "lead").await;
+    let mut counts = Vec::new();
+    for amount in 7500..7504 {
+        let proposal = gate.propose(REFUND, refund(amount)).await;
+        counts.extend(
+            lead.find(&format!("/proposals/{}", id(&proposal)), r"(\d+) times</strong> in the last hour").await,
+        );
+        gate.approve("lead", &proposal).await.expect(200);
+    }
+    assert_eq!(counts, ["3"]);
 }

@@ -4,6 +4,7 @@ mod browser;
 mod edits;
 mod lists;
 mod logins;
+mod mishaps;
 mod sign_on;
 mod stats;
 

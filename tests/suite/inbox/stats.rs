@@ -1,5 +1,6 @@
 //! Statistics, and marking incidents.
 
+use super::Visit;
 use crate::refunds::{REFUND, refund};
 use crate::support::*;
 
@@ -52,6 +53,16 @@ async fn the_funnel_follows_each_proposal_to_where_it_now_stands() {
     assert_eq!(stats["by_action"].as_object().unwrap().len(), 1);
     let waits = stats["time_to_decide"].as_array().unwrap();
     assert_eq!(waits.iter().map(|wait| wait["count"].as_u64().unwrap()).sum::<u64>(), 3);
+    let auditor = Visit::start(&gate, "auditor").await;
+    let counted = r#"(href="/[^"]*from=[^"]*">(?:\d+</a>|[^<]*</a>.*?>\d+<))"#;
+    let links = auditor.find("/insights", counted).await;
+    assert!(links.len() > 20, "{links:?}");
+    for link in links {
+        let count: usize =
+            link.trim_end_matches("</a>").trim_end_matches('<').rsplit('>').next().unwrap().parse().unwrap();
+        assert_eq!(auditor.find(link.split('"').nth(1).unwrap(), r#"class="(row)""#).await.len(), count, "{link}");
+    }
+    assert_eq!(stats["by_no_rule"]["proposed"], 1);
     let printed = gate.cli(&site, "auditor", &["stats", "--days", "7"]).success();
     assert!(
         regex::Regex::new(r"(?s)escalated +5 .*Pending now: 1,.*large-refunds +5 +1 +1 +1 +0")

@@ -14,6 +14,7 @@ pub mod notify;
 pub mod pause;
 pub mod people;
 pub mod policy;
+mod proposal_ids;
 pub mod propose;
 pub mod reload;
 pub mod review;

@@ -12,6 +12,7 @@ use actiond_gate::requests::{Approve, Deny, Preview, Resolve};
 use actiond_gate::views::{PauseList, ProposalDetail, ProposalPage, Revealed};
 use anyhow::ensure;
 
+use super::proposal_ids;
 use super::propose::exit_code;
 use crate::client::{Client, Listener};
 use crate::global::Global;
@@ -51,7 +52,9 @@ pub struct ShowArgs {
 
 #[derive(clap::Args)]
 pub struct ApproveArgs {
-    id: String,
+    /// Each a proposal's id, or the start of one
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
     /// Reaches the agent
     #[arg(long)]
     note: Option<String>,
@@ -84,7 +87,12 @@ pub struct UndoArgs {
 
 #[derive(clap::Args)]
 pub struct DenyArgs {
-    id: String,
+    /// Each a proposal's id, or the start of one
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
+    /// Deny only if the proposal still has the intent that `show` printed
+    #[arg(long, value_name = "HASH")]
+    intent_hash: Option<Digest>,
     /// Reaches the agent
     #[arg(long)]
     note: Option<String>,
@@ -180,18 +188,51 @@ async fn reveal(global: &Global, client: &Client, id: &str) -> anyhow::Result<()
 }
 
 pub async fn approve(global: &Global, args: ApproveArgs) -> anyhow::Result<ExitCode> {
+    let is_about_one = args.params.is_some() || args.intent_hash.is_some() || args.facts_hash.is_some();
+    ensure!(args.ids.len() == 1 || !is_about_one, "--params, --intent-hash and --facts-hash take one id at a time");
     let client = Client::from_env(global, Listener::Review)?;
+    for_each(&client, &args.ids, async |id| approve_one(global, &client, &args, id).await).await
+}
+
+/// One that fails does not stop the rest. The exit code is 1 if any did, and otherwise the last that is not 0.
+async fn for_each(
+    client: &Client,
+    given: &[String],
+    act: impl AsyncFn(&str) -> anyhow::Result<ExitCode>,
+) -> anyhow::Result<ExitCode> {
+    let ids = proposal_ids::resolve(client, given).await?;
+    if let [id] = &ids[..] {
+        return act(id).await;
+    }
+    let mut code = ExitCode::SUCCESS;
+    let mut failures = 0;
+    for id in &ids {
+        note!("{}", Inert(id));
+        match act(id).await {
+            Ok(ExitCode::SUCCESS) => {}
+            Ok(other) => code = other,
+            Err(why) => {
+                note!("{}", Inert(&format!("{why:#}")));
+                failures += 1;
+            }
+        }
+    }
+    ensure!(failures == 0, "{failures} of the {} were not decided", ids.len());
+    Ok(code)
+}
+
+async fn approve_one(global: &Global, client: &Client, args: &ApproveArgs, id: &str) -> anyhow::Result<ExitCode> {
     let params = args.params.as_deref().map(read_json).transpose()?;
     ensure!(
         !global.json || args.yes || args.intent_hash.is_some() || !terminal::is_interactive(),
         "with --json nothing is shown or asked; add --intent-hash to approve what you have read, or --yes"
     );
-    let seen: ProposalDetail = client.get(&route(&args.id, "")).await?;
+    let seen: ProposalDetail = client.get(&route(id, "")).await?;
     // Facts that were not shown are not vouched for. Nor are they if the caller names an intent that it read earlier.
     let mut shown_facts = None;
     if seen.proposal.state == State::Pending && !global.json {
         let shown = match params.clone() {
-            Some(params) => client.post(&route(&args.id, "/preview"), &Preview { params }).await?,
+            Some(params) => client.post(&route(id, "/preview"), &Preview { params }).await?,
             None => seen.clone(),
         };
         render::detail(&shown);
@@ -206,10 +247,10 @@ pub async fn approve(global: &Global, args: ApproveArgs) -> anyhow::Result<ExitC
     let request = Approve {
         intent_hash: args.intent_hash.unwrap_or(seen.proposal.intent_hash),
         facts_hash: args.facts_hash.or(shown_facts),
-        note: args.note,
+        note: args.note.clone(),
         params,
     };
-    follow(global, &client, client.post(&route(&args.id, "/approve"), &request).await?).await
+    follow(global, client, client.post(&route(id, "/approve"), &request).await?).await
 }
 
 pub async fn refresh(global: &Global, args: IdArgs) -> anyhow::Result<()> {
@@ -253,10 +294,15 @@ async fn follow(global: &Global, client: &Client, mut detail: ProposalDetail) ->
     Ok(exit_code(detail.proposal.state))
 }
 
-pub async fn deny(global: &Global, args: DenyArgs) -> anyhow::Result<()> {
+pub async fn deny(global: &Global, args: DenyArgs) -> anyhow::Result<ExitCode> {
+    ensure!(args.ids.len() == 1 || args.intent_hash.is_none(), "--intent-hash takes one id at a time");
     let client = Client::from_env(global, Listener::Review)?;
-    conclude(global, &client.post(&route(&args.id, "/deny"), &Deny { note: args.note }).await?);
-    Ok(())
+    let denial = Deny { intent_hash: args.intent_hash, facts_hash: None, note: args.note };
+    for_each(&client, &args.ids, async |id| {
+        conclude(global, &client.post(&route(id, "/deny"), &denial).await?);
+        Ok(ExitCode::SUCCESS)
+    })
+    .await
 }
 
 pub async fn resolve(global: &Global, args: ResolveArgs) -> anyhow::Result<()> {

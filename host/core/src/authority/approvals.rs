@@ -34,6 +34,11 @@ impl Progress {
         self.approved_by.iter().any(|approver| folded(approver) == folded(name))
     }
 
+    /// How many count towards this demand. More may have approved, for another.
+    pub fn counted(&self) -> usize {
+        self.approved_by.len().min(self.escalation.quorum)
+    }
+
     pub fn is_met(&self) -> bool {
         self.approved_by.len() >= self.escalation.quorum
     }

@@ -51,7 +51,7 @@ pub(super) fn parser() -> cel::parser::Parser {
 }
 
 fn money(amount: i64, currency: Arc<String>) -> Result<Value, ExecutionError> {
-    let text = super::money::format(amount, &currency);
+    let text = crate::money::format(amount, &currency);
     text.map(Value::from).ok_or_else(|| ExecutionError::function_error("money", "a currency is three letters"))
 }
 

@@ -6,7 +6,6 @@ mod escaped;
 mod functions;
 mod meter;
 mod metering;
-mod money;
 mod numbers;
 mod paths;
 mod patterns;

@@ -43,6 +43,9 @@ pub enum Command {
     },
     Deny {
         reviewer: Reviewer,
+        /// The intent and the facts that the person saw, as far as they say.
+        intent_hash: Option<Digest>,
+        facts_hash: Option<Digest>,
         note: Option<String>,
     },
     Resolve {

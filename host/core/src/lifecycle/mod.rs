@@ -38,7 +38,9 @@ pub fn apply(proposal: Proposal, command: Command, context: Context) -> Result<T
         Command::Approve { reviewer, approval } => step.review(&reviewer, |step| step.approve(&reviewer, *approval)),
         Command::Refresh { reviewer, reading } => step.review(&reviewer, |step| step.refresh(&reviewer, reading)),
         Command::RequestUndo { reviewer } => step.review(&reviewer, |step| step.request_undo(&reviewer)),
-        Command::Deny { reviewer, note } => step.review(&reviewer, |step| step.deny(&reviewer, note)),
+        Command::Deny { reviewer, intent_hash, facts_hash, note } => {
+            step.review(&reviewer, |step| step.deny(&reviewer, (intent_hash, facts_hash), note))
+        }
         Command::Resolve { reviewer, state, note } => {
             step.review(&reviewer, |step| step.resolve(&reviewer, state, note))
         }

@@ -5,6 +5,7 @@ use super::edit::{Edited, edited};
 use super::step::{Step, Stepped, Stop, why};
 use crate::audit::{Actor, Content, Event, Record};
 use crate::authority::{Authorization, NotBlocked, Progress, progress, sign_approval};
+use crate::digest::Digest;
 use crate::outcome::{ErrorCode, Failure};
 use crate::people::{Person, Reviewer, folded};
 use crate::policy::RefusalKind;
@@ -139,8 +140,19 @@ impl Step<'_> {
         self.advance(State::Pending, Record::new(reviewer.actor(), event).with(content))
     }
 
-    pub fn deny(&mut self, reviewer: &Reviewer, note: Option<String>) -> Stepped {
+    pub fn deny(
+        &mut self,
+        reviewer: &Reviewer,
+        (intent_hash, facts_hash): (Option<Digest>, Option<Digest>),
+        note: Option<String>,
+    ) -> Stepped {
         self.check_pending()?;
+        if intent_hash.is_some_and(|seen| seen != self.proposal.intent_hash) {
+            return Err(Refused::IntentChanged.into());
+        }
+        if facts_hash.is_some() && facts_hash != self.proposal.facts_hash() {
+            return Err(Refused::FactsChanged.into());
+        }
         if let Ok(policy) = self.eligibility()? {
             self.renew_escalations(&policy)?;
         }
@@ -163,7 +175,8 @@ impl Step<'_> {
         self.proposal.error = self.proposal.error.take().filter(|_| state == State::Failed).map(|error| {
             let was_doubt = error.code == ErrorCode::Unknown && none_accepted;
             let code = if was_doubt { ErrorCode::NothingWritten } else { error.code };
-            Failure::new(code, format!("{} resolved it as failed", reviewer.name))
+            let cause = error.message.trim_end_matches('.');
+            Failure { code, message: format!("{cause}; {} resolved it as failed", reviewer.name), detail: error.detail }
         });
         let content = self.add_review(reviewer, ReviewKind::Resolve, note);
         let event = Event::Resolved { intent_hash: self.proposal.intent_hash };

@@ -35,6 +35,8 @@ pub struct ManifestFile {
     /// May run again after an unknown outcome.
     #[serde(default)]
     pub(super) idempotent: bool,
+    /// Where a person should look to learn whether a write with an unknown outcome happened.
+    pub(super) how_to_check: Option<String>,
     /// May succeed without an accepted write.
     #[serde(default)]
     pub(super) may_skip: bool,

@@ -1,12 +1,15 @@
 //! Turns entries of the audit chain into notices. The cursor moves in the transaction that stores
 //! them, so a crash neither loses nor repeats one.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actiond_config::notify::{Route, Topic};
 use actiond_core::audit::{Entry, Event};
+use actiond_core::digest::Digest;
 use actiond_core::outcome::ErrorCode;
+use actiond_core::policy::Escalation;
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 use actiond_store::audit::Link;
@@ -99,8 +102,15 @@ async fn notices_of(link: &Link, routes: &[Route], store: &Store) -> Result<Vec<
     }
     let paused_agent = entry.facts.get("scope").and_then(|scope| scope.as_str()?.strip_prefix("agent:"));
     let agent = proposal.as_ref().map(|proposal| proposal.intent.agent.as_str()).or(paused_agent);
-    // Nothing says whose a proposal was once retention has removed it.
-    let is_unclaimed = entry.proposal_id.is_some() && proposal.is_none();
+    // Nothing says which agent's a user is, or whose a proposal was once retention has removed it.
+    let is_of_user =
+        entry.facts.get("scope").and_then(|scope| scope.as_str()).is_some_and(|it| it.starts_with("user:"));
+    let is_unclaimed = is_of_user || (entry.proposal_id.is_some() && proposal.is_none());
+    // A later entry asks people only while there is still something to ask.
+    let is_pending = proposal.as_ref().is_some_and(|proposal| proposal.state == State::Pending);
+    if !is_pending && matches!(entry.event(), Event::Edited { .. } | Event::Approved { .. } | Event::Rejudged { .. }) {
+        topics.retain(|topic| *topic != Topic::Escalated);
+    }
     let mut facts =
         json!({ "actor": entry.actor, "state": entry.facts.get("state"), "scope": entry.facts.get("scope") });
     if topics.contains(&Topic::Paused) {
@@ -120,7 +130,8 @@ async fn notices_of(link: &Link, routes: &[Route], store: &Store) -> Result<Vec<
         }
         for topic in topics.iter().filter(|topic| route.wants(**topic) && route.covers(escalations)) {
             let at = if *topic == Topic::PendingTooLong { entry.at + route.pending_after.0 } else { entry.at };
-            let addressed = |recipient| Notice { recipient, ..about(&topic.to_string(), cause(*topic, &entry), at) };
+            let addressed =
+                |recipient| Notice { recipient, ..about(&topic.to_string(), cause(*topic, &entry, escalations), at) };
             notices.extend(route.recipients().into_iter().map(addressed));
         }
     }
@@ -211,18 +222,19 @@ fn may_change_a_card(entry: &Entry) -> bool {
     entry.proposal_id.is_some() && !changes_nothing
 }
 
-fn cause(topic: Topic, entry: &Entry) -> String {
+fn cause(topic: Topic, entry: &Entry, escalations: &[Escalation]) -> String {
+    let id = entry.proposal_id.as_deref().unwrap_or_default();
+    // People are asked once for each round, and an unused grant or a change of facts starts a new one.
+    let starts_a_round = matches!(entry.event(), Event::GrantRefused { .. } | Event::FactsChanged { .. });
     match topic {
-        // People are asked once for each round, and an unused grant or a change of facts starts a new one.
-        Topic::Escalated | Topic::PendingTooLong
-            if !matches!(entry.event(), Event::GrantRefused { .. } | Event::FactsChanged { .. }) =>
-        {
-            entry.proposal_id.clone().unwrap_or_default()
+        // They are asked again if the demands change, since a route that heard of it as anyone's may now be needed.
+        Topic::Escalated if !starts_a_round => {
+            let demands: BTreeSet<_> = escalations.iter().map(|it| (&it.approvers, it.quorum)).collect();
+            format!("{id} {}", Digest::of_json(&json!(demands)))
         }
+        Topic::PendingTooLong if !starts_a_round => id.into(),
         // One that ends `unknown` ends again when that is settled.
-        Topic::Ended => {
-            format!("{} {}", entry.proposal_id.as_deref().unwrap_or_default(), entry.state().map_or("", State::as_str))
-        }
+        Topic::Ended => format!("{id} {}", entry.state().map_or("", State::as_str)),
         Topic::UnknownAction => format!("{} {}", entry.actor, entry.at.0 / UNKNOWN_ACTION_WINDOW_MS),
         _ => entry.seq.to_string(),
     }

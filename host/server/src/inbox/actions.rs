@@ -31,13 +31,16 @@ pub(super) async fn show(State(server): State<Arc<Server>>, visitor: Visitor) ->
                     h2 { code { (inert(&action.name)) } }
                     div.badges {
                         @if let Some(effect) = action.effect { (effect_badge(effect)) }
+                        @let scope = PauseScope::Action(action.name.clone());
+                        @let is_paused = paused.iter().any(|it| it.scope == scope || it.scope == PauseScope::Everything);
                         @match action.status {
+                            Status::Ready if is_paused => (badge(Tone::Warn, "paused")),
                             Status::Ready => (badge(Tone::Good, "ready")),
                             Status::Compiling => (badge(Tone::Info, "compiling")),
                             Status::Refused => (badge(Tone::Bad, "not ready")),
                         }
                         a.button.slim href=(visitor.site.to(&with_query("/history", [("action", &*action.name)]))) { "History" }
-                        @if action.effect.is_some() { (pauses::switch(&visitor, &paused, PauseScope::Action(action.name.clone()))) }
+                        @if action.effect.is_some() { (pauses::switch(&visitor, &paused, scope)) }
                     }
                 }
                 @if let Some(description) = &action.description { p { (inert(description)) } }
@@ -54,5 +57,6 @@ pub(super) async fn show(State(server): State<Arc<Server>>, visitor: Visitor) ->
             }
         }
     };
-    Ok(visitor.page("Actions", "Actions", content))
+    // No proposal changes this page, and it can be long.
+    Ok(visitor.page("Actions", "Actions", html! { div #actions .stack data-live="health" { (content) } }))
 }

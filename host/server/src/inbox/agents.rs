@@ -65,5 +65,5 @@ pub(super) async fn show(State(server): State<Arc<Server>>, visitor: Visitor) ->
             }
         }
     };
-    Ok(visitor.page("Agents", "Agents", content))
+    Ok(visitor.page("Agents", "Agents", html! { div #agents .stack data-live { (content) } }))
 }

@@ -47,6 +47,10 @@ impl Fields {
         Some(self.text("note").trim()).filter(|note| !note.is_empty()).map(String::from)
     }
 
+    pub fn parse_if_given<T: std::str::FromStr>(&self, name: &str) -> Result<Option<T>, Refusal> {
+        self.get(name).map(|_| self.parse(name)).transpose()
+    }
+
     pub fn parse<T: std::str::FromStr>(&self, name: &str) -> Result<T, Refusal> {
         let detail = || format!("the form has no valid `{name}`; load the page again");
         self.text(name).parse().map_err(|_| Refusal::new(Code::InvalidRequest, detail()))
@@ -94,6 +98,12 @@ pub(super) fn hidden(name: &str, value: impl ToString) -> Markup {
     html! { input type="hidden" name=(name) value=(value.to_string()); }
 }
 
+/// The script keeps what is typed into this form under `name`, for as long as the tab lives. It puts that back
+/// only if `restores`, since otherwise the page has been given newer text.
+pub(super) fn draft(name: &str, restores: bool) -> Markup {
+    html! { template data-draft=(name) data-restores[restores] {} }
+}
+
 pub(super) fn note_box(label: &str, typed: &str) -> Markup {
-    html! { label.field { span { (label) } textarea name="note" rows="2" { (typed) } } }
+    html! { label.field { span { (label) } textarea name="note" rows="2" data-key="c" { (typed) } } }
 }

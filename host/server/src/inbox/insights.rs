@@ -9,6 +9,8 @@ use axum::extract::State;
 use maud::{Markup, html};
 
 use super::charts::{self, Bar};
+use super::filters::NO_RULE;
+use super::site::with_query;
 use super::text::inert;
 use super::visitor::Visitor;
 use super::widgets::{Tone, badge, card, distance, figure, heading, names, notice, number, percent};
@@ -22,6 +24,13 @@ pub(super) async fn show(State(server): State<Arc<Server>>, visitor: Visitor, Qu
     let stats = server.gate.stats(period).await?;
     let all = &stats.funnel;
     let days = stats.by_day.len();
+    let links = Links { visitor: &visitor, from: stats.since.date_time().format("%Y-%m-%d").to_string() };
+    let no_rule = Group {
+        label: "No rule: the default, a pause or an unknown action",
+        filter: Some(NO_RULE),
+        funnel: &stats.by_no_rule,
+    };
+    let no_action = Group { label: "Actions that do not exist", filter: None, funnel: &stats.by_no_action };
     let content = html! {
         div.split {
             (heading("Insights", format!("Proposals made in the last {days} days, as they stand now.")))
@@ -48,50 +57,63 @@ pub(super) async fn show(State(server): State<Arc<Server>>, visitor: Visitor, Qu
             }))
         }
         div.halves {
-            (card("Who decided", decisions(&visitor, all)))
+            (card("Who decided", decisions(&links, all)))
             (card("Each day", daily(&stats)))
-            (card("Afterwards", outcomes(&visitor, all)))
+            (card("Afterwards", outcomes(&links, all)))
             (card("Time to decide", waits(&stats)))
         }
-        (breakdown("Rule", &stats.by_rule, &stats.nearly_always_approved))
-        (breakdown("Action", &stats.by_action, &[]))
+        (breakdown(&links, "Rule", &stats.by_rule, no_rule, &stats.nearly_always_approved))
+        (breakdown(&links, "Action", &stats.by_action, no_action, &[]))
     };
     Ok(visitor.page("Insights", "Insights", content))
 }
 
-/// Makes bars, each of which links to its proposals unless its path is empty.
-fn linked(visitor: &Visitor) -> impl Fn(&str, u64, Tone, bool, &str) -> Bar {
-    move |label, count, tone, is_part, path| Bar {
-        label: html! { @if path.is_empty() { (label) } @else { a href=(visitor.site.to(path)) { (label) } } },
-        count,
-        tone,
-        is_part,
+/// Each count leads to the proposals that it counted, over the same days.
+struct Links<'a> {
+    visitor: &'a Visitor,
+    from: String,
+}
+
+impl Links<'_> {
+    fn to(&self, show: &str, filter: Option<(&str, &str)>) -> String {
+        let (path, show) = if show == "pending" { ("/", "") } else { ("/history", show) };
+        self.visitor.site.to(&with_query(path, [("show", show), ("from", &self.from)].into_iter().chain(filter)))
+    }
+
+    fn bar(&self, label: &str, count: u64, tone: Tone, is_part: bool, show: &str) -> Bar {
+        Bar { label: html! { a href=(self.to(show, None)) { (label) } }, count, tone, is_part }
     }
 }
 
-fn decisions(visitor: &Visitor, all: &Funnel) -> Markup {
-    let bar = linked(visitor);
+/// One row of a table.
+struct Group<'a> {
+    label: &'a str,
+    /// What finds its proposals in the history, if anything does.
+    filter: Option<&'a str>,
+    funnel: &'a Funnel,
+}
+
+fn decisions(links: &Links, all: &Funnel) -> Markup {
     let decisions = [
-        bar("Proposed", all.proposed, Tone::Neutral, false, ""),
-        bar("Allowed by policy", all.allowed, Tone::Good, false, ""),
-        bar("Blocked", all.blocked, Tone::Bad, false, "/history?show=blocked"),
-        bar("Sent to people", all.escalated, Tone::Info, false, "/history?show=escalated"),
-        bar("Approved", all.approved_unchanged(), Tone::Good, true, ""),
-        bar("Edited, approved", all.edited, Tone::Warn, true, "/history?show=edited"),
-        bar("Denied", all.denied, Tone::Bad, true, "/history?show=denied"),
-        bar("Never decided", all.lapsed, Tone::Neutral, true, ""),
-        bar("Still waiting", all.waiting(), Tone::Info, true, "/"),
+        links.bar("Proposed", all.proposed, Tone::Neutral, false, "proposed"),
+        links.bar("Allowed by policy", all.allowed, Tone::Good, false, "allowed"),
+        links.bar("Blocked", all.blocked, Tone::Bad, false, "blocked-at-once"),
+        links.bar("Sent to people", all.escalated, Tone::Info, false, "escalated"),
+        links.bar("Approved", all.approved_unchanged(), Tone::Good, true, "approved-unchanged"),
+        links.bar("Edited, approved", all.edited, Tone::Warn, true, "edited"),
+        links.bar("Denied", all.denied, Tone::Bad, true, "denied"),
+        links.bar("Never decided", all.lapsed, Tone::Neutral, true, "never-decided"),
+        links.bar("Still waiting", all.waiting(), Tone::Info, true, "pending"),
     ];
     charts::bars(decisions, all.proposed)
 }
 
-fn outcomes(visitor: &Visitor, all: &Funnel) -> Markup {
-    let bar = linked(visitor);
+fn outcomes(links: &Links, all: &Funnel) -> Markup {
     let outcomes = [
-        bar("Succeeded", all.succeeded, Tone::Good, false, "/history?show=succeeded"),
-        bar("Failed", all.failed, Tone::Bad, false, "/history?show=failed"),
-        bar("Unknown", all.unknown, Tone::Warn, false, "/history?show=unknown"),
-        bar("Incidents", all.incidents, Tone::Bad, false, "/history?show=incident"),
+        links.bar("Succeeded", all.succeeded, Tone::Good, false, "succeeded"),
+        links.bar("Failed", all.failed, Tone::Bad, false, "failed"),
+        links.bar("Unknown", all.unknown, Tone::Warn, false, "unknown"),
+        links.bar("Incidents", all.incidents, Tone::Bad, false, "incident"),
     ];
     charts::bars(outcomes, all.proposed)
 }
@@ -115,10 +137,14 @@ fn waits(stats: &Stats) -> Markup {
     charts::bars(bars, stats.funnel.decided())
 }
 
-fn breakdown(noun: &str, groups: &BTreeMap<String, Funnel>, habitual: &[String]) -> Markup {
-    let mut groups: Vec<_> = groups.iter().collect();
-    groups.sort_by_key(|(_, funnel)| std::cmp::Reverse((funnel.escalated, funnel.proposed)));
-    let title = format!("By {}", noun.to_lowercase());
+/// `rest` holds what belongs to none of `named`, so that each column adds up to its total.
+fn breakdown(links: &Links, noun: &str, named: &BTreeMap<String, Funnel>, rest: Group, habitual: &[String]) -> Markup {
+    let mut groups: Vec<_> =
+        named.iter().map(|(name, funnel)| Group { label: name, filter: Some(name), funnel }).collect();
+    groups.sort_by_key(|group| std::cmp::Reverse((group.funnel.escalated, group.funnel.proposed)));
+    groups.extend(Some(rest).filter(|rest| rest.funnel.proposed > 0));
+    let key = noun.to_lowercase();
+    let title = format!("By {key}");
     let table = html! {
         div.scrolls tabindex="0" role="group" aria-label=(title) {
             table {
@@ -128,10 +154,19 @@ fn breakdown(noun: &str, groups: &BTreeMap<String, Funnel>, habitual: &[String])
                     }
                 } }
                 tbody {
-                    @for (name, it) in &groups {
+                    @for Group { label, filter, funnel: it } in &groups {
+                        @let counts = [
+                            (it.proposed, "proposed"), (it.escalated, "escalated"), (it.edited, "edited"),
+                            (it.denied, "denied"), (it.incidents, "incident"),
+                        ];
                         tr {
-                            th { (inert(name)) @if habitual.contains(name) { " " (badge(Tone::Info, "nearly always approved")) } }
-                            @for count in [it.proposed, it.escalated, it.edited, it.denied, it.incidents] { td { (number(count)) } }
+                            th { (inert(label)) @if habitual.iter().any(|it| it == label) { " " (badge(Tone::Info, "nearly always approved")) } }
+                            @for (count, show) in counts {
+                                td { @match filter.filter(|_| count > 0) {
+                                    Some(name) => a href=(links.to(show, Some((&key, name)))) { (number(count)) },
+                                    None => (number(count)),
+                                } }
+                            }
                             td { div.share {
                                 @if it.decided() > 0 { (charts::meter(it.approved_unchanged(), it.decided(), Tone::Good)) }
                                 span { (percent(it.approved_unchanged(), it.decided())) }

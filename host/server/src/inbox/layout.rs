@@ -15,12 +15,13 @@ const QUEUE: &str = "Queue";
 const SECTIONS: [(&str, &str); 5] =
     [(QUEUE, "/"), ("History", "/history"), ("Actions", "/actions"), ("Agents", "/agents"), ("Insights", "/insights")];
 
-const KEYS: [(&str, &str); 8] = [
+const KEYS: [(&str, &str); 9] = [
     ("j", "Next in a list"),
     ("k", "Previous in a list"),
     ("/", "Search"),
     ("a", "Go to Approve; Enter confirms"),
     ("d", "Go to Deny; Enter confirms"),
+    ("c", "Write a note"),
     ("e", "Edit"),
     ("n", "Next proposal"),
     ("q", "Back to the queue"),
@@ -32,7 +33,7 @@ impl Visitor {
         let site = &self.site;
         let waiting = self.backlog.pending + self.backlog.unknown;
         let body = html! {
-            body data-changes=(site.to("/changes")) data-revision=(self.revision) {
+            body data-changes=(site.to("/changes")) data-person=(self.reviewer.name) {
                 a.skip href="#main" { "Skip to the content" }
                 header.top {
                     a.brand href=(site.to("/")) data-key="q" { (brand(site)) }
@@ -73,12 +74,15 @@ pub(super) fn alone(site: &Site, status: StatusCode, title: &str, content: Marku
     (status, document(site, title, body)).into_response()
 }
 
-pub(super) fn trouble(site: &Site, status: StatusCode, detail: &str) -> Response {
+/// `back` is the page whose form was refused.
+pub(super) fn trouble(site: &Site, status: StatusCode, detail: &str, back: Option<&str>) -> Response {
     let title = status.canonical_reason().unwrap_or("Error");
     let content = html! {
         h1 { (title) }
         p { (inert(&sentence(detail))) }
-        a.button href=(site.to("/")) { @if status == StatusCode::UNAUTHORIZED { "Log in" } @else { "Go to the queue" } }
+        a.button href=(site.to(back.unwrap_or("/"))) {
+            @if status == StatusCode::UNAUTHORIZED { "Log in" } @else if back.is_some() { "Go back" } @else { "Go to the queue" }
+        }
     };
     alone(site, status, title, content)
 }

@@ -4,7 +4,9 @@
 mod actions;
 mod agents;
 mod assets;
+mod changes;
 mod charts;
+mod filters;
 mod form;
 mod insights;
 mod layout;
@@ -14,6 +16,7 @@ mod notifications;
 mod pauses;
 mod permits;
 mod proposal;
+mod rows;
 mod site;
 mod sso;
 mod text;
@@ -27,11 +30,10 @@ use axum::extract::{Request, State};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{get, post};
-use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderValue, Method, StatusCode};
+use http::header::{ACCEPT, CONTENT_TYPE, REFERER};
+use http::{HeaderValue, Method, StatusCode, Uri};
 
 use self::site::Site;
-use self::visitor::Visitor;
 use crate::Server;
 use crate::problem::Problem;
 
@@ -66,7 +68,7 @@ pub(crate) fn routes() -> Router<Arc<Server>> {
         .route("/resume", post(pauses::resume))
         .route("/notifications/retry", post(notifications::retry))
         .route("/insights", get(insights::show))
-        .route("/changes", get(async |visitor: Visitor| visitor.revision.to_string()))
+        .route("/changes", get(changes::show))
         .route("/login", get(login::show).post(login::with_token))
         .route("/login/sso", get(sso::begin))
         .route("/login/callback", get(sso::finish))
@@ -89,6 +91,7 @@ async fn render_errors_as_pages(State(server): State<Arc<Server>>, mut request: 
     let uri = request.uri().clone();
     let accepts = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
     let wants_page = accepts.contains("text/html") && !["/v1/", "/metrics"].iter().any(|it| uri.path().starts_with(it));
+    let back = place_of_form(&uri, request.headers().get(REFERER).and_then(|it| it.to_str().ok()).unwrap_or_default());
     let mut response = next.run(request).await;
     if wants_page && response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/problem+json") {
         response = match response.status() {
@@ -97,7 +100,7 @@ async fn render_errors_as_pages(State(server): State<Arc<Server>>, mut request: 
             status => {
                 let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
                 let detail = serde_json::from_slice::<Problem>(&body).map(|it| it.detail).unwrap_or_default();
-                layout::trouble(&site, status, &detail)
+                layout::trouble(&site, status, &detail, back.as_deref().filter(|_| method == Method::POST))
             }
         };
     }
@@ -105,4 +108,11 @@ async fn render_errors_as_pages(State(server): State<Arc<Server>>, mut request: 
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     response
+}
+
+/// The page from which a form about a proposal was sent.
+fn place_of_form(uri: &Uri, referer: &str) -> Option<String> {
+    let id = uuid::Uuid::try_parse(uri.path().strip_prefix("/proposals/")?.split('/').next()?).ok()?;
+    let editor = format!("/proposals/{id}/edit");
+    Some(if referer.ends_with(&editor) { editor } else { format!("/proposals/{id}") })
 }

@@ -26,11 +26,6 @@ fn kind(c: char) -> Kind {
     }
 }
 
-/// Whether a form or a page would show this other than as it is.
-pub(super) fn has_hidden(text: &str) -> bool {
-    text.chars().any(|c| kind(c) != Kind::Plain)
-}
-
 /// Isolated, so that right-to-left text cannot reorder the gate's own words around it.
 pub(super) fn inert(text: &str) -> Markup {
     html! { bdi { (spelt_out(text)) } }
@@ -104,6 +99,10 @@ pub(super) fn json_text(value: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn has_hidden(text: &str) -> bool {
+        text.chars().any(|c| kind(c) != Kind::Plain)
+    }
 
     #[test]
     fn markup_is_escaped_and_invisible_characters_are_named() {

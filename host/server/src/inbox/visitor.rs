@@ -24,7 +24,7 @@ pub(super) struct Visitor {
     /// Goes in every form. Another site can make the browser send the cookie, but cannot read this.
     pub form_key: Digest,
     pub backlog: Backlog,
-    /// Moves whenever anything happens. Read before the page is, so that no change is missed.
+    /// Moves whenever anything happens.
     pub revision: i64,
     cookie: Digest,
 }

@@ -59,6 +59,12 @@ pub(super) fn heading(title: &str, subtitle: impl Render) -> Markup {
     html! { div.heading { h1 { (title) } p.quiet { (subtitle) } } }
 }
 
+/// A summary as a heading. A long one scrolls in its place, so that it cannot push the rest out of sight.
+pub(super) fn title(summary: &str) -> Markup {
+    let is_long = summary.chars().nth(160).is_some();
+    html! { h1.long[is_long] tabindex=[is_long.then_some("0")] { (inert(summary)) } }
+}
+
 pub(super) fn card(title: impl Render, content: Markup) -> Markup {
     html! { section.card { h2 { (title) } (content) } }
 }

@@ -57,7 +57,7 @@ impl Notification<'_> {
                 _ => ("Test", format!("route {} works; sent by {by}", self.notice.route)),
             };
             let note = self.notice.facts["note"].as_str();
-            let why = note.map(|note| Section { title: "Why", lines: vec![inert(note.to_owned())] });
+            let why = note.map(|note| Section { title: "Why", lines: vec![inert(note)] });
             return Message { headline: headline.into(), subject: inert(subject), sections: why.into_iter().collect() };
         };
         let headline = match self.topic() {
@@ -149,7 +149,7 @@ fn outline(detail: &ProposalDetail) -> Vec<String> {
         lines.extend(detail.approvals.iter().map(|progress| {
             let people = progress.escalation.approvers_in_words();
             let quorum = progress.escalation.quorum;
-            format!("Approvals: {} of {quorum} from {people}", progress.approved_by.len())
+            format!("Approvals: {} of {quorum} from {people}", progress.counted())
         }));
         lines.push(format!("Expires: {}", end.date_time().format("%Y-%m-%d %H:%M UTC")));
     }

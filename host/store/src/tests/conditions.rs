@@ -147,7 +147,7 @@ pub(super) async fn racing_proposals_fill_a_queue_exactly(stores: Stores) {
 
 pub(super) async fn a_decision_that_missed_a_pause_is_not_stored(stores: Stores) {
     let unless_paused =
-        |id: &str, agent: &str| Change { unless_paused: standing::scopes_over(agent, "pay").into(), ..new(id) };
+        |id: &str, agent: &str| Change { unless_paused: Some(standing::scopes_over(agent, "pay", None)), ..new(id) };
     let pause = |scope| {
         stores[1].pause(Pause { scope, by: "lead".into(), note: None, at: Timestamp(0), until: None }, Actor::Operator)
     };

@@ -166,7 +166,7 @@ impl<'a> World<'a> {
         let grant_id = self.store.rows[row].grant.as_ref().map(|grant| grant.id.clone()).unwrap_or_default();
         match self.rng.u8(..8) {
             0 => Command::Cancel,
-            1 => Command::Deny { reviewer: self.reviewer(), note: None },
+            1 => Command::Deny { reviewer: self.reviewer(), intent_hash: None, facts_hash: None, note: None },
             2 => {
                 Command::Resolve { reviewer: self.reviewer(), state: self.rng.choice(State::ALL).unwrap(), note: None }
             }

@@ -1,4 +1,4 @@
-// Live updates, local times and keys. Every page works without this script.
+// Live updates, local times, drafts and keys. Every page works without this script.
 
 const POLL_MS = 2000;
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -34,11 +34,18 @@ async function fetchPage(url) {
   return new DOMParser().parseFromString(await fetchText(url), "text/html");
 }
 
-/** Replaces a part of the page, and keeps the keyboard on the same link. */
+/** Replaces a part of the page. The keyboard stays on the same link, or goes to the row that takes its place. */
 function swap(old, fresh) {
-  const link = old.contains(document.activeElement) && document.activeElement.getAttribute("href");
+  const focused = old.contains(document.activeElement) ? document.activeElement : undefined;
+  const place = all("a.row", old).indexOf(focused);
+  const opened = all("details", old).map((it) => it.open);
   old.replaceWith(fresh);
-  if (link) all("a", fresh).find((it) => it.getAttribute("href") === link)?.focus({ preventScroll: true });
+  const details = all("details", fresh);
+  if (details.length === opened.length) details.forEach((it, at) => (it.open = opened[at]));
+  const link = focused?.getAttribute("href");
+  const rows = all("a.row", fresh);
+  const heir = link && (all("a", fresh).find((it) => it.getAttribute("href") === link) ?? rows[Math.min(place, rows.length - 1)]);
+  if (heir) heir.focus({ preventScroll: true });
 }
 
 async function refresh() {
@@ -47,9 +54,9 @@ async function refresh() {
     const fresh = page.getElementById(old.id);
     if (!fresh || (old.dataset.version && old.dataset.version === fresh.dataset.version)) continue;
     // Nothing is swapped under someone who is deciding or typing.
-    if ("hold" in old.dataset || all("textarea", old).some((box) => box.value)) {
-      document.getElementById("changed").hidden = false;
-    } else {
+    if ("hold" in old.dataset || (old.dataset.version && all("textarea", old).some((box) => box.value))) {
+      for (const banner of all(".changed")) banner.hidden = false;
+    } else if (!old.querySelector(":popover-open")) {
       swap(old, fresh);
     }
   }
@@ -59,20 +66,55 @@ async function refresh() {
 async function followChanges() {
   const { dataset } = document.body;
   const status = document.getElementById("connection");
-  const hasLiveContent = document.querySelector("main [data-live]");
+  const live = document.querySelector("main [data-live]")?.dataset.live;
+  let shown;
   for (;;) {
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
     if (document.hidden) continue;
     showTimes();
     try {
-      const revision = await fetchText(dataset.changes);
-      if (revision !== dataset.revision && hasLiveContent) await refresh();
-      dataset.revision = revision;
+      // The first part moves with every event, and the second with actions, pauses and notification routes.
+      const [events, health] = (await fetchText(dataset.changes)).split(" ");
+      const revision = live === "health" ? health : events + health;
+      if (live !== undefined && revision !== shown && !document.querySelector("main :popover-open")) {
+        await refresh();
+        shown = revision;
+      }
       status.textContent = "";
     } catch (error) {
       status.textContent = error instanceof TypeError ? "The gate cannot be reached, so this may be out of date." : error.message;
     }
   }
+}
+
+/** What is typed into a form outlives Back, a reload and a login that lapses. Logging out forgets it. */
+function keepDrafts() {
+  for (const mark of all("template[data-draft]")) {
+    const name = `draft ${document.body.dataset.person} ${mark.dataset.draft}`;
+    const form = mark.closest("form");
+    const boxes = all("textarea, select", form);
+    const draft = JSON.parse(sessionStorage.getItem(name)) ?? {};
+    if ("restores" in mark.dataset) boxes.forEach((box) => (box.value = draft[box.name] ?? box.value));
+    const save = () => {
+      for (const box of boxes) draft[box.name] = box.value;
+      sessionStorage.setItem(name, JSON.stringify(draft));
+    };
+    for (const event of ["input", "submit"]) form.addEventListener(event, save);
+  }
+  document.querySelector(".account form")?.addEventListener("submit", () => sessionStorage.clear());
+}
+
+/** A page that answered a form gets an address that Back and a reload can fetch again. */
+function takeAddress() {
+  const address = document.querySelector("[data-address]")?.dataset.address;
+  if (address) history.replaceState(null, "", address + location.hash);
+}
+
+/** The key that leads to the queue leads to it as it was last filtered. */
+function rememberQueue() {
+  if (document.getElementById("queue")) sessionStorage.setItem("queue", location.search);
+  const link = document.querySelector("a[data-key=q]");
+  if (link) link.search = sessionStorage.getItem("queue") ?? "";
 }
 
 /** The gate searches a stretch of history at a time. This goes on until there is a page of results. */
@@ -160,6 +202,9 @@ function takeTokenFromLink() {
 
 showTimes();
 takeTokenFromLink();
+takeAddress();
+keepDrafts();
+rememberQueue();
 // Keys that were pressed while this page loaded were not seen.
 rememberKeys(keys.isLeaving ? { isLeaving: false, at: Date.now() } : {});
 document.addEventListener("keydown", onKey);

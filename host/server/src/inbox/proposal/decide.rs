@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use actiond_core::proposal::Proposal;
-use actiond_gate::Refusal;
+use actiond_core::proposal::{Proposal, Review, ReviewKind, State as ProposalState};
 use actiond_gate::requests::{self, Approve, Deny, Resolve};
+use actiond_gate::{Code, Refusal};
 use axum::extract::State;
 
 use super::edit;
@@ -19,10 +19,15 @@ pub(in crate::inbox) async fn approve(State(server): State<Arc<Server>>, Id(id):
     let Submission(visitor, fields) = form;
     let nesting = server.gate.snapshot().settings.limits.nesting;
     let params = fields.get("params").map(|params| requests::parse(params.as_bytes(), nesting - 1)).transpose()?;
-    let facts_hash = fields.get("facts_hash").map(|_| fields.parse("facts_hash")).transpose()?;
-    let request =
-        Approve { intent_hash: fields.parse("intent_hash")?, facts_hash, note: fields.note(), params: params.clone() };
+    let facts_hash = fields.parse_if_given("facts_hash")?;
+    let intent_hash = fields.parse("intent_hash")?;
+    let request = Approve { intent_hash, facts_hash, note: fields.note(), params: params.clone() };
     let outcome = server.gate.approve(visitor.reviewer.clone(), id.clone(), request).await;
+    let outcome = unless_repeated(&server, &id, outcome, |proposal| {
+        let is_same = params.as_ref().map_or(proposal.intent_hash == intent_hash, |it| *it == proposal.intent.params);
+        is_same && has_reviewed(proposal, &visitor, ReviewKind::Approve, &fields)
+    })
+    .await;
     match (outcome, params) {
         (Err(refusal), Some(params)) if !refusal.is_fault() => {
             edit::after_refusal(&server, &visitor, &id, &fields, params, refusal).await
@@ -33,7 +38,11 @@ pub(in crate::inbox) async fn approve(State(server): State<Arc<Server>>, Id(id):
 
 pub(in crate::inbox) async fn deny(State(server): State<Arc<Server>>, Id(id): Id, form: Submission) -> Answer {
     let Submission(visitor, fields) = form;
-    let outcome = server.gate.deny(visitor.reviewer.clone(), id.clone(), Deny { note: fields.note() }).await;
+    let intent_hash = fields.parse_if_given("intent_hash")?;
+    let request = Deny { intent_hash, facts_hash: fields.parse_if_given("facts_hash")?, note: fields.note() };
+    let outcome = server.gate.deny(visitor.reviewer.clone(), id.clone(), request).await;
+    let outcome =
+        unless_repeated(&server, &id, outcome, |it| has_reviewed(it, &visitor, ReviewKind::Deny, &fields)).await;
     conclude(&server, &visitor, &id, &fields, outcome).await
 }
 
@@ -52,8 +61,11 @@ pub(in crate::inbox) async fn undo(State(server): State<Arc<Server>>, Id(id): Id
 
 pub(in crate::inbox) async fn resolve(State(server): State<Arc<Server>>, Id(id): Id, form: Submission) -> Answer {
     let Submission(visitor, fields) = form;
-    let request = Resolve { state: fields.parse("state")?, note: fields.note() };
-    let outcome = server.gate.resolve(visitor.reviewer.clone(), id.clone(), request).await;
+    let state = fields.parse("state")?;
+    let outcome =
+        server.gate.resolve(visitor.reviewer.clone(), id.clone(), Resolve { state, note: fields.note() }).await;
+    let is_done = |it: &Proposal| it.state == state && has_reviewed(it, &visitor, ReviewKind::Resolve, &fields);
+    let outcome = unless_repeated(&server, &id, outcome, is_done).await;
     conclude(&server, &visitor, &id, &fields, outcome).await
 }
 
@@ -62,6 +74,28 @@ pub(in crate::inbox) async fn incident(State(server): State<Arc<Server>>, Id(id)
     let note = fields.get("clear").is_none().then(|| fields.note().unwrap_or_default());
     let outcome = server.gate.mark_incident(visitor.reviewer.clone(), id.clone(), note).await;
     conclude(&server, &visitor, &id, &fields, outcome).await
+}
+
+/// A second tap on a slow link is refused because the first was recorded. To the person that is success.
+async fn unless_repeated(
+    server: &Server,
+    id: &str,
+    outcome: Result<Proposal, Refusal>,
+    is_recorded: impl FnOnce(&Proposal) -> bool,
+) -> Result<Proposal, Refusal> {
+    match outcome {
+        Err(refusal) if matches!(refusal.code, Code::AlreadyDecided | Code::IntentChanged) => {
+            Some(server.gate.find(id).await?).filter(is_recorded).ok_or(refusal)
+        }
+        outcome => outcome,
+    }
+}
+
+fn has_reviewed(proposal: &Proposal, visitor: &Visitor, verdict: ReviewKind, fields: &Fields) -> bool {
+    let is_theirs = |review: &Review| review.by == visitor.reviewer.name && review.note == fields.note();
+    // An approval that waited for a quorum must not hide that someone else then denied it.
+    let stands = proposal.state != ProposalState::Denied || verdict == ReviewKind::Deny;
+    stands && proposal.current_reviews().iter().any(|review| review.verdict == verdict && is_theirs(review))
 }
 
 /// Someone who lost a race is shown the proposal as it now stands, and keeps what they typed.

@@ -7,10 +7,14 @@ use maud::{Markup, html};
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
+use super::field::is_line;
 use crate::inbox::text::{inert, json_text, spelt_out};
 
 /// After this the difference is still right, but marks more than it must.
 const PATIENCE: Duration = Duration::from_millis(50);
+
+/// How many bytes of unchanged text stay in view beside a change.
+const CONTEXT: usize = 120;
 
 pub(super) fn table(before: &Value, after: &Value) -> Markup {
     let names: BTreeSet<_> =
@@ -25,23 +29,32 @@ pub(super) fn table(before: &Value, after: &Value) -> Markup {
 }
 
 pub(super) fn sides([earlier, later]: [&str; 2], before: Option<&Value>, after: Option<&Value>) -> Markup {
-    let both_text = [before, after].into_iter().flatten().all(Value::is_string);
+    let both = |test: fn(&Value) -> bool| [before, after].into_iter().flatten().all(test);
+    let are_lines = both(|it| it.as_array().is_some_and(|items| !items.is_empty() && items.iter().all(is_line)));
     let show = |value: Option<&Value>| match value {
-        Some(Value::String(text)) if both_text => text.clone(),
+        Some(Value::String(text)) if both(Value::is_string) => text.clone(),
+        Some(Value::Array(items)) if are_lines => items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n"),
         Some(value) => json_text(value),
         None => String::new(),
     };
     let old = show(before);
     let new = show(after);
     let diff = TextDiff::configure().timeout(PATIENCE).diff_words(&old, &new);
+    let mut runs: Vec<(ChangeTag, String)> = Vec::new();
+    for piece in diff.iter_all_changes() {
+        match runs.last_mut().filter(|(tag, _)| *tag == piece.tag()) {
+            Some((_, run)) => run.push_str(piece.value()),
+            None => runs.push((piece.tag(), piece.value().into())),
+        }
+    }
     let side = |own: ChangeTag| {
         html! {
-            @for piece in diff.iter_all_changes() {
-                @match piece.tag() {
-                    ChangeTag::Equal => (spelt_out(piece.value())),
+            @for (tag, run) in &runs {
+                @match *tag {
+                    ChangeTag::Equal => (folded(run)),
                     tag if tag != own => {},
-                    ChangeTag::Delete => del { (spelt_out(piece.value())) },
-                    ChangeTag::Insert => ins { (spelt_out(piece.value())) },
+                    ChangeTag::Delete => del { (spelt_out(run)) },
+                    ChangeTag::Insert => ins { (spelt_out(run)) },
                 }
             }
         }
@@ -49,5 +62,19 @@ pub(super) fn sides([earlier, later]: [&str; 2], before: Option<&Value>, after: 
     html! {
         @if before.is_some() { div.before { span.sign { (earlier) } bdi { (side(ChangeTag::Delete)) } } }
         div.after { span.sign { (later) } @if after.is_some() { bdi { (side(ChangeTag::Insert)) } } @else { em { "left out" } } }
+    }
+}
+
+/// Unchanged text, whose middle opens on request if it is long.
+fn folded(text: &str) -> Markup {
+    let start = text.floor_char_boundary(CONTEXT);
+    let end = text.floor_char_boundary(text.len().saturating_sub(CONTEXT));
+    if end < start + 2 * CONTEXT {
+        return spelt_out(text);
+    }
+    html! {
+        (spelt_out(&text[..start]))
+        details.unchanged { summary { (text[start..end].chars().count()) " unchanged characters" } (spelt_out(&text[start..end])) }
+        (spelt_out(&text[end..]))
     }
 }

@@ -8,40 +8,33 @@ use actiond_core::action::Action;
 use actiond_core::digest::Digest;
 use actiond_core::json;
 use actiond_core::lifecycle::editable;
-use actiond_core::params::FieldError;
 use actiond_core::proposal::Proposal;
+use actiond_core::text::excerpt;
 use actiond_gate::views::{Progress, ProposalDetail};
 use actiond_gate::{Code, Refusal};
 use axum::extract::State as Shared;
 use axum::response::{IntoResponse, Response};
-use maud::{Markup, html};
+use maud::html;
 use serde_json::{Map, Value};
 
+use super::field::Field;
 use super::page::{RefusedDecision, page, permits_title};
 use super::{diff, facts, panel};
 use crate::Server;
 use crate::extract::Id;
-use crate::inbox::form::{Fields, Submission, hidden, note_box};
+use crate::inbox::form::{Fields, Submission, draft, hidden, note_box};
 use crate::inbox::permits;
-use crate::inbox::text::{has_hidden, inert, json_text};
+use crate::inbox::text::inert;
 use crate::inbox::visitor::Visitor;
-use crate::inbox::widgets::{Tone, approvers, card, heading, notice, sentence};
+use crate::inbox::widgets::{Tone, approvers, card, notice, sentence, title};
 use crate::problem::{Answer, status_of};
+
+/// In bytes of markup.
+const LONGEST_OPEN_REQUESTS: usize = 6000;
 
 struct Editor {
     proposal: Proposal,
     action: Arc<Action>,
-}
-
-/// One parameter's place in the form.
-struct Field<'a> {
-    /// Its position, since a browser may not send back a parameter's name as it was given.
-    key: String,
-    name: &'a str,
-    schema: &'a Value,
-    original: Option<&'a Value>,
-    /// A new value would have to pass through the preview page in the open, so the form leaves it as it is.
-    is_sensitive: bool,
 }
 
 pub(in crate::inbox) async fn start(Shared(server): Shared<Arc<Server>>, visitor: Visitor, Id(id): Id) -> Answer {
@@ -115,13 +108,8 @@ impl Editor {
         let described = &self.action.manifest.params.as_json()["properties"];
         let names: BTreeSet<_> =
             [params, described].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
-        let fields = names.into_iter().enumerate().map(|(at, name)| Field {
-            key: format!("field-{at}"),
-            name,
-            schema: &described[name],
-            original: params.get(name),
-            is_sensitive: self.action.manifest.sensitive.touches(&[name]),
-        });
+        let fields =
+            names.into_iter().enumerate().map(|(at, name)| Field::new(at, name, &self.action.manifest, params));
         let mut fields: Vec<_> = fields.collect();
         fields.sort_by_key(|field| field.original.is_none());
         fields
@@ -134,7 +122,11 @@ impl Editor {
             let value = field.read(typed, snapshot.settings.limits.nesting).map_err(|it| Refusal::invalid(vec![it]))?;
             params.extend(value.map(|value| (field.name.to_owned(), value)));
         }
-        let edited = server.gate.preview_edit(visitor.reviewer.clone(), self.proposal.clone(), params.into()).await?;
+        let params = Value::Object(params);
+        for field in self.fields() {
+            field.check_scale(&self.action.manifest, &params).map_err(|it| Refusal::invalid(vec![it]))?;
+        }
+        let edited = server.gate.preview_edit(visitor.reviewer.clone(), self.proposal.clone(), params).await?;
         if edited.intent == self.proposal.intent {
             return Err(Refusal::new(Code::InvalidParams, "nothing is changed"));
         }
@@ -145,22 +137,32 @@ impl Editor {
         format!("/proposals/{}/{verb}", self.proposal.id)
     }
 
+    fn draft_name(&self) -> String {
+        format!("edit {} {}", self.proposal.id, self.proposal.intent_hash)
+    }
+
     fn form(&self, visitor: &Visitor, typed: &Fields, refusal: Option<&Refusal>) -> Response {
         let errors = refusal.map_or(&[][..], |refusal| &refusal.errors);
+        let is_explained_below =
+            !errors.is_empty() && errors.iter().all(|error| self.fields().iter().any(|it| it.owns(error)));
         let fields = html! {
             (hidden("intent_hash", self.proposal.intent_hash))
-            (hidden("note", typed.text("note")))
+            (draft(&self.draft_name(), typed.get("intent_hash").is_none()))
             @for field in self.fields() { (field.control(typed, errors)) }
+            (note_box("Note to the agent (optional)", typed.text("note")))
             div.choices {
                 a.button href=(visitor.site.proposal(&self.proposal.id)) { "Cancel" }
                 button.primary { "Review the change" }
             }
         };
         let content = html! {
-            div.narrow.stack {
-                (heading("Edit", inert(&self.proposal.summary)))
+            div.narrow.stack data-address=(visitor.site.to(&self.path("edit"))) {
+                div.heading { h1 { "Edit" } p.quiet { (inert(&excerpt(&self.proposal.summary, 400))) } }
                 @if let Some(refusal) = refusal {
-                    (notice(Tone::Bad, html! { strong { "This edit cannot be used: " } (inert(&sentence(&refusal.detail))) }))
+                    (notice(Tone::Bad, html! {
+                        strong { "This edit cannot be used: " }
+                        @if is_explained_below { "see what is marked below." } @else { (inert(&sentence(&refusal.detail))) }
+                    }))
                 }
                 div.card { (visitor.form(&self.path("edit"), fields)) }
             }
@@ -181,6 +183,7 @@ impl Editor {
             (hidden("intent_hash", self.proposal.intent_hash))
             (hidden("params", json::canonical(&edited.intent.params)))
             @for field in self.fields() { (hidden(&field.key, field.text(typed))) }
+            (draft(&self.draft_name(), false))
             (note_box("Note to the agent (optional)", typed.text("note")))
             button.approve data-key="a" { "Approve with this change" }
         };
@@ -191,7 +194,7 @@ impl Editor {
             button name="revise" value="1" { "Keep editing" }
         };
         let decision = html! {
-            p { strong { (inert(&edited.summary)) } }
+            p { strong { (inert(&excerpt(&edited.summary, 400))) } }
             @if detail.approvals.is_empty() { p { "Policy would allow this as it is, so your approval is enough." } }
             @for Progress { escalation, .. } in &detail.approvals {
                 (panel::ground(&escalation.reason, escalation.rule.as_deref(), None))
@@ -208,97 +211,25 @@ impl Editor {
             @if let Some(refusal) = refusal {
                 (notice(Tone::Bad, html! { strong { "Not recorded: " } (inert(&sentence(&refusal.detail))) " Your change is kept here." }))
             }
-            div.heading { h1 { (inert(&edited.summary)) } p.quiet { "In place of: " (inert(&self.proposal.summary)) } }
+            div.heading data-address=(visitor.site.to(&self.path("edit"))) {
+                (title(&edited.summary))
+                @if edited.summary != self.proposal.summary { p.quiet { "In place of: " (inert(&excerpt(&self.proposal.summary, 400))) } }
+            }
             div.columns {
                 div.stack {
                     (card("Your change", diff::table(&self.proposal.intent.params, &edited.intent.params)))
                     (facts::cards(detail, html! {}))
-                    (card(permits_title(true), permits::list(&detail.permits)))
+                    @let requests = permits::list(&detail.permits);
+                    // A long body has been read already, and would bury the change.
+                    @if requests.0.len() > LONGEST_OPEN_REQUESTS {
+                        (card(permits_title(true), html! { details { summary { "Show them in full" } div.stack { (requests) } } }))
+                    } @else {
+                        (card(permits_title(true), requests))
+                    }
                 }
                 div.stack.side { section.card.decision { h2 { "Your decision" } (decision) } }
             }
         };
         visitor.page("Queue", "Review the change", content)
-    }
-}
-
-impl Field<'_> {
-    /// Whether it is edited as it reads. Everything else is edited as JSON.
-    fn is_text(&self) -> bool {
-        match self.original {
-            Some(original) => original.as_str().is_some_and(|text| !has_hidden(text)),
-            None => self.schema["type"] == "string" || self.schema["enum"][0].is_string(),
-        }
-    }
-
-    fn spell(&self, value: &Value) -> String {
-        value.as_str().filter(|_| self.is_text()).map_or_else(|| json_text(value), String::from)
-    }
-
-    fn original_text(&self) -> String {
-        self.original.map(|original| self.spell(original)).unwrap_or_default()
-    }
-
-    fn text(&self, typed: &Fields) -> String {
-        typed.get(&self.key).filter(|_| !self.is_sensitive).map_or_else(|| self.original_text(), String::from)
-    }
-
-    /// A field that was left alone keeps its exact value, and one that was emptied is left out.
-    fn read(&self, typed: &Fields, nesting: usize) -> Result<Option<Value>, FieldError> {
-        match self.text(typed) {
-            text if text == self.original_text() => Ok(self.original.cloned()),
-            text if text.is_empty() => Ok(None),
-            text if self.is_text() => Ok(Some(text.into())),
-            // Whoever types 120.00 into a field of cents does not mean 120 of them.
-            text if self.schema["type"] == "integer" && text.contains(['.', ',']) => {
-                Err(FieldError::new(&format!("params.{}", self.name), "write a whole number, with no point or comma"))
-            }
-            text => json::parse(text.as_bytes(), nesting).map(Some).map_err(|why| {
-                FieldError::new(&format!("params.{}", self.name), format!("write {} ({why})", self.kind()))
-            }),
-        }
-    }
-
-    fn kind(&self) -> &'static str {
-        match self.schema["type"].as_str() {
-            _ if self.is_text() => "text",
-            Some("integer") => "a whole number",
-            Some("number") => "a number",
-            Some("boolean") => "true or false",
-            _ => "JSON",
-        }
-    }
-
-    fn control(&self, typed: &Fields, errors: &[FieldError]) -> Markup {
-        let text = self.text(typed);
-        let path = format!("params.{}", self.name);
-        let within = |error: &&FieldError| {
-            error.field.strip_prefix(&path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-        };
-        let error = errors.iter().find(within);
-        let invalid = error.map(|_| "true");
-        let options: Vec<_> = self.schema["enum"].as_array().into_iter().flatten().map(|it| self.spell(it)).collect();
-        // A phone's keypad has no minus sign.
-        let is_count = self.schema["type"] == "integer" && self.schema["minimum"].as_f64().is_some_and(|it| it >= 0.0);
-        let keypad = is_count.then_some("numeric");
-        let lines: usize = text.split('\n').map(|line| 1 + line.len() / 80).sum();
-        html! {
-            label.field {
-                span { code { (inert(self.name)) } " " span.quiet { (self.kind()) } }
-                @if self.is_sensitive {
-                    span.quiet.small { "This is sensitive, and stays as it is." }
-                } @else if !options.is_empty() && (text.is_empty() || options.contains(&text)) {
-                    select name=(self.key) aria-invalid=[invalid] {
-                        option value="" { "(left out)" }
-                        @for option in &options { option value=(option) selected[*option == text] { (option) } }
-                    }
-                } @else {
-                    // A browser drops one line break from the start, so it is given one to drop.
-                    textarea.mono name=(self.key) rows=(lines.min(24)) spellcheck="false" inputmode=[keypad] aria-invalid=[invalid] { "\n" (text) }
-                }
-                @if let Some(error) = error { span.error { (inert(&error.message)) } }
-                @if let Some(help) = self.schema["description"].as_str() { span.quiet.small { (inert(help)) } }
-            }
-        }
     }
 }

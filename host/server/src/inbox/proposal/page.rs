@@ -11,17 +11,20 @@ use axum::extract::State as Shared;
 use axum::response::IntoResponse;
 use maud::{Markup, html};
 
-use super::{diff, facts, panel, params, timeline};
+use super::{context, diff, facts, obstacles, panel, params, timeline};
 use crate::Server;
 use crate::extract::Id;
 use crate::inbox::text::{self, inert, marked};
 use crate::inbox::visitor::Visitor;
 use crate::inbox::widgets::{
-    Tone, badge, card, distance, effect_badge, moment, notice, sentence, state_badge, time_left, untrusted,
+    Tone, badge, card, distance, effect_badge, moment, notice, sentence, state_badge, time_left, title, untrusted,
 };
 use crate::inbox::{pauses, permits};
 use crate::problem::{Answer, status_of};
 use actiond_gate::views::ONLY_ADVISES;
+
+/// How many of the queue are tried for one that this person can decide.
+const LOOK_AHEAD: usize = 50;
 
 /// A decision that the gate would not take, and the note that came with it.
 pub(super) struct RefusedDecision<'a> {
@@ -41,8 +44,12 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
     let snapshot = server.gate.snapshot();
     let is_pending = proposal.state == State::Pending;
     let section = if is_pending || proposal.state == State::Unknown { "Queue" } else { "History" };
-    let mut pauses = if proposal.state.has_ended() { Vec::new() } else { server.gate.pauses().await? };
+    // A denial can trip the breaker, and whoever gave it should hear so.
+    let is_settled = proposal.state.has_ended() && proposal.state != State::Denied;
+    let mut pauses = if is_settled { Vec::new() } else { server.gate.pauses().await? };
     pauses.retain(|pause| pause.scope.covers(&proposal.intent));
+    let obstacle = obstacles::first(server, &proposal, &pauses);
+    let context = context::card(server, visitor, &proposal).await?;
     let undo = if detail.undo.is_some() { server.gate.standing_undo(&proposal).await? } else { None };
     let may_refresh = is_pending && detail.facts_hash.is_some() && visitor.reviewer.check_may_deny(&proposal).is_ok();
     let refresh = html! {
@@ -56,12 +63,10 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
                 @if !note.is_empty() && !is_pending { p { "Your note was: " (inert(note)) } }
             }))
         }
-        // What a person is deciding on never changes under them: the script only says that it has.
-        div #changed .notice.warn role="status" hidden {
-            "This proposal has changed since you opened it. " a href=(visitor.site.proposal(&proposal.id)) { "Load it again" }
-        }
-        article #proposal .stack data-live data-hold[is_pending] data-version={ (proposal.state.as_str()) (proposal.updated_at.0) }
-            data-source=(visitor.site.proposal(&proposal.id)) {
+        (panel::changed(visitor, &proposal))
+        article #proposal .stack data-live data-hold[is_pending]
+            data-version={ (proposal.state.as_str()) (proposal.updated_at.0) (obstacle.is_some()) }
+            data-source=(visitor.site.proposal(&proposal.id)) data-address=(visitor.site.proposal(&proposal.id)) {
             (header(visitor, &proposal, next.as_deref()))
             (pauses::notices(visitor, &pauses))
             @if let Some(undoes) = &proposal.origin.undoes {
@@ -72,9 +77,7 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
             }
             @if detail.advisory { (notice(Tone::Warn, ONLY_ADVISES)) }
             (warnings(&proposal, &detail))
-            @if is_pending && snapshot.action_of(&proposal).is_none() {
-                (notice(Tone::Warn, "The action has changed since this was proposed, so it can no longer run."))
-            }
+            @if let Some(why) = obstacle.as_ref().filter(|_| pauses.is_empty()) { (notice(Tone::Warn, inert(why))) }
             div.columns {
                 div.stack {
                     (outcome(&detail, proposal.remarks.unfinished.as_deref()))
@@ -86,12 +89,13 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
                     @if (is_pending && !detail.advisory) || !detail.permits.is_empty() {
                         (card(permits_title(is_pending), permits::list(&detail.permits)))
                     }
+                    (context)
                     @if proposal.origin.undoes.is_none() { (agents_word(&detail)) }
                     (timeline::card(&proposal, &entries))
                 }
                 div.stack.side {
                     section.card.about { h2 { "Details" } (details(&proposal)) }
-                    (panel::card(visitor, &proposal, &detail, &snapshot, note))
+                    (panel::card(visitor, &proposal, &detail, &snapshot, obstacle.as_deref(), note))
                     (panel::undo(visitor, &proposal, &detail, undo))
                 }
             }
@@ -110,18 +114,30 @@ pub(super) fn permits_title(is_pending: bool) -> Markup {
 
 /// The next that this person may decide, wrapping round to the first.
 async fn next_in_queue(server: &Server, visitor: &Visitor, id: &str) -> Result<Option<String>, Refusal> {
-    let first =
-        Search { state: Some(State::Pending), decider: visitor.reviewer.known_as(), limit: 1, ..Search::default() };
-    let later = server.gate.search(Search { after: Some(id.into()), ..first.clone() }).await?.proposals.pop();
-    let next = if later.is_some() { later } else { server.gate.search(first).await?.proposals.pop() };
-    Ok(next.map(|next| next.id).filter(|next| next != id))
+    let first = Search {
+        state: Some(State::Pending),
+        decider: visitor.reviewer.known_as(),
+        limit: LOOK_AHEAD,
+        ..Search::default()
+    };
+    let needs_them = |next: &Proposal| {
+        let progress = server.gate.progress(next);
+        let has_approved = progress.iter().any(|it| it.includes(&visitor.reviewer.name));
+        next.id != id && !has_approved && visitor.reviewer.check_may_approve(next).is_ok()
+    };
+    for search in [Search { after: Some(id.into()), ..first.clone() }, first] {
+        if let Some(next) = server.gate.search(search).await?.proposals.into_iter().find(needs_them) {
+            return Ok(Some(next.id));
+        }
+    }
+    Ok(None)
 }
 
 fn header(visitor: &Visitor, proposal: &Proposal, next: Option<&str>) -> Markup {
     html! {
         header.heading.split {
             div {
-                h1 { (inert(&proposal.summary)) }
+                (title(&proposal.summary))
                 p.badges {
                     (state_badge(proposal.state))
                     @if let Some(action) = &proposal.action { (effect_badge(action.effect)) }
@@ -185,7 +201,8 @@ fn outcome(detail: &ProposalDetail, unfinished: Option<&str>) -> Markup {
         @if let Some(review) = resolution {
             p { strong { (inert(&review.by)) " looked, and settled it as " (view.state.as_str()) "." } " The gate itself saw this:" }
         }
-        @if let Some(error) = &view.error {
+        // A proposal that was resolved as done has no error, but its last attempt keeps the cause of the doubt.
+        @if let Some(error) = view.error.as_ref().or(resolution.and(detail.attempts.last()).and_then(|it| it.error.as_ref())) {
             (notice(Tone::of(view.state), html! {
                 code { (error.code.to_string()) } " " (inert(&error.message))
                 @if let Some(cause) = &error.detail { p { (inert(cause)) } }

@@ -6,7 +6,7 @@ use actiond_core::refusal::Refused;
 use actiond_gate::views::{Progress, ProposalDetail, success};
 use maud::{Markup, html};
 
-use crate::inbox::form::{hidden, note_box};
+use crate::inbox::form::{draft, hidden, note_box};
 use crate::inbox::text::{inert, value};
 use crate::inbox::visitor::Visitor;
 use crate::inbox::widgets::{Tone, approvers, names, notice, sentence, state_badge};
@@ -16,6 +16,7 @@ pub(super) fn card(
     proposal: &Proposal,
     detail: &ProposalDetail,
     snapshot: &Snapshot,
+    obstacle: Option<&str>,
     note: &str,
 ) -> Markup {
     let is_pending = proposal.state == State::Pending;
@@ -34,11 +35,20 @@ pub(super) fn card(
             }
             @if let Some(advice) = &detail.advice { (crate::inbox::widgets::untrusted("The advisor says (untrusted)", inert(advice))) }
             @match proposal.state {
-                State::Pending => (decide(visitor, proposal, detail, note)),
-                State::Unknown => (resolve(visitor, proposal, note)),
+                State::Pending => { (changed(visitor, proposal)) (decide(visitor, proposal, detail, obstacle, note)) },
+                State::Unknown => (resolve(visitor, proposal, detail, snapshot, note)),
                 state => (notice(Tone::of(state), verdict(proposal))),
             }
             @if proposal.state.has_ended() && !visitor.reviewer.read_only { (incident(visitor, proposal)) }
+        }
+    }
+}
+
+/// What a person is deciding on never changes under them: the script only shows this.
+pub(super) fn changed(visitor: &Visitor, proposal: &Proposal) -> Markup {
+    html! {
+        div.changed.notice.warn role="status" hidden {
+            "This proposal has changed since you opened it. " a href=(visitor.site.proposal(&proposal.id)) { "Load it again" }
         }
     }
 }
@@ -57,12 +67,13 @@ pub(super) fn ground(reason: &str, rule: Option<&str>, condition: Option<&str>) 
     }
 }
 
-fn quorum(Progress { escalation, approved_by }: &Progress) -> Markup {
+fn quorum(progress: &Progress) -> Markup {
+    let Progress { escalation, approved_by } = progress;
     html! {
         div.quorum {
-            progress value=(approved_by.len()) max=(escalation.quorum) aria-label="Approvals" {}
+            progress value=(progress.counted()) max=(escalation.quorum) aria-label="Approvals" {}
             p.small {
-                strong { (approved_by.len()) " of " (escalation.quorum) } " from "
+                strong { (progress.counted()) " of " (escalation.quorum) } " from "
                 (approvers(escalation))
                 @if !approved_by.is_empty() { ": " (names(approved_by, ", ")) }
             }
@@ -88,7 +99,13 @@ fn barred(refusal: &Refused) -> Markup {
     notice(Tone::Neutral, html! { "Not for you: " (inert(&sentence(&refusal.to_string()))) })
 }
 
-fn decide(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDetail, note: &str) -> Markup {
+fn decide(
+    visitor: &Visitor,
+    proposal: &Proposal,
+    detail: &ProposalDetail,
+    obstacle: Option<&str>,
+    note: &str,
+) -> Markup {
     let reviewer = &visitor.reviewer;
     let path = format!("/proposals/{}", proposal.id);
     if let Err(refusal) = reviewer.check_may_deny(proposal) {
@@ -98,36 +115,47 @@ fn decide(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDetail, note:
     // If the settings have since lowered the bar, an approval that is repeated completes it.
     let is_short = !detail.approvals.iter().all(|it| it.is_met());
     let has_approved = is_short && detail.approvals.iter().any(|it| it.includes(&reviewer.name));
+    let may_approve = bar.is_none() && obstacle.is_none();
     let fields = html! {
         @if let Some(refusal) = &bar { (barred(refusal)) }
+        @if let Some(why) = obstacle { (notice(Tone::Warn, html! { strong { "It cannot be approved now. " } (inert(why)) })) }
         @if has_approved { (notice(Tone::Good, "You have approved this. It waits for someone else.")) }
         (hidden("intent_hash", proposal.intent_hash))
         @if let Some(hash) = detail.facts_hash { (hidden("facts_hash", hash)) }
+        (draft(&format!("note {} {}", proposal.id, proposal.intent_hash), note.is_empty()))
         (note_box("Note to the agent (optional)", note))
         div.choices {
             button.deny data-key="d" { "Deny" }
-            @if bar.is_none() && !has_approved {
+            @if may_approve && !has_approved {
                 button.approve data-key="a" formaction=(visitor.site.to(&format!("{path}/approve"))) { "Approve" }
             }
         }
         // It is a button rather than a link, so that the note goes along.
-        @if bar.is_none() {
+        @if may_approve {
             button name="revise" value="1" data-key="e" formaction=(visitor.site.to(&format!("{path}/edit"))) { "Edit, then approve" }
         }
     };
     visitor.form(&format!("{path}/deny"), fields)
 }
 
-fn resolve(visitor: &Visitor, proposal: &Proposal, note: &str) -> Markup {
+fn resolve(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDetail, snapshot: &Snapshot, note: &str) -> Markup {
+    let findings = [
+        ("succeeded", "It happened", "The agent is told that it is done."),
+        ("failed", "It did not happen", "The agent may propose it again."),
+    ];
+    // Choosing and recording are two steps, since neither finding can be taken back.
     let fields = html! {
-        (note_box("What you found (optional)", note))
-        div.choices {
-            button name="state" value="failed" { "It did not happen" }
-            button name="state" value="succeeded" { "It happened" }
+        @for (state, finding, effect) in findings {
+            label.finding { input type="radio" name="state" value=(state) required; span { strong { (finding) } ". " (effect) } }
         }
+        (draft(&format!("finding {}", proposal.id), note.is_empty()))
+        (note_box("What you found (optional)", note))
+        button.primary { "Record this finding" }
     };
+    let advice = snapshot.action(&proposal.intent.action).and_then(|action| action.manifest.how_to_check.as_deref());
     html! {
-        p { "Look in the service's own records, then say what you found." }
+        p { (inert(advice.unwrap_or("Look in the service's own records, then say what you found."))) }
+        @if let Some(link) = &detail.link { a href=(link) target="_blank" rel="noopener noreferrer" { "Look at the target" } }
         @match visitor.reviewer.check_may_approve(proposal) {
             Ok(()) => (visitor.form(&format!("/proposals/{}/resolve", proposal.id), fields)),
             Err(refusal) => (barred(&refusal)),

@@ -30,7 +30,8 @@ use crate::inbox::site::Site;
 use crate::problem::Answer;
 use crate::sign_on_error::SsoError;
 
-const COOKIE: &str = "sso";
+/// Each tab that is signing on has one. They are few, so that another site cannot fill the browser with them.
+const COOKIES: [&str; 6] = ["sso", "sso2", "sso3", "sso4", "sso5", "sso6"];
 /// How long a person may take at the provider.
 const TIME_TO_LOG_IN: Duration = Duration::from_mins(10);
 
@@ -41,7 +42,11 @@ pub(super) struct Callback {
     error: Option<String>,
 }
 
-pub(super) async fn begin(State(server): State<Arc<Server>>, Query(Onward { next }): Query<Onward>) -> Answer {
+pub(super) async fn begin(
+    State(server): State<Arc<Server>>,
+    headers: HeaderMap,
+    Query(Onward { next }): Query<Onward>,
+) -> Answer {
     let provider = match Provider::discover(&server, &configured(&server)?).await {
         Ok(provider) => provider,
         Err(why) => return Ok(turn_away(&server, &next, &why)),
@@ -54,7 +59,9 @@ pub(super) async fn begin(State(server): State<Arc<Server>>, Query(Onward { next
         .set_pkce_challenge(PkceCodeChallenge::from_code_verifier_sha256(&attempt.verifier()))
         .url();
     let mut response = Redirect::to(url.as_str()).into_response();
-    Site::of(&server).set_cookie(&mut response, COOKIE, &attempt.to_cookie(), TIME_TO_LOG_IN);
+    let site = Site::of(&server);
+    let free = COOKIES.into_iter().find(|name| site.cookie(&headers, name).is_none_or(|it| it.is_empty()));
+    site.set_cookie(&mut response, free.unwrap_or(COOKIES[0]), &attempt.to_cookie(), TIME_TO_LOG_IN);
     Ok(response)
 }
 
@@ -65,9 +72,10 @@ pub(super) async fn finish(
 ) -> Answer {
     let sso = configured(&server)?;
     let site = Site::of(&server);
-    let attempt = site.cookie(&headers, COOKIE).and_then(|cookie| Attempt::from_cookie(&cookie));
-    let Some(attempt) =
-        attempt.filter(|it| back.state.as_ref().map(Digest::of) == Some(Digest::of(it.derive("state"))))
+    let mut attempts =
+        COOKIES.into_iter().filter_map(|name| Some((name, Attempt::from_cookie(&site.cookie(&headers, name)?)?)));
+    let Some((cookie, attempt)) =
+        attempts.find(|(_, it)| back.state.as_ref().map(Digest::of) == Some(Digest::of(it.derive("state"))))
     else {
         let why = SsoError::NotBegunHere(site.absolute("/"));
         return Ok(turn_away(&server, "/", &why));
@@ -82,7 +90,7 @@ pub(super) async fn finish(
         Ok(person) => log_in(&server, person, &attempt.next).await?,
         Err(why) => turn_away(&server, &attempt.next, &why),
     };
-    site.set_cookie(&mut response, COOKIE, "", Duration::ZERO);
+    site.set_cookie(&mut response, cookie, "", Duration::ZERO);
     Ok(response)
 }
 

@@ -74,12 +74,13 @@ impl Server {
                 "this message is not the gate's card for it; decide on its page",
             ));
         }
-        if !click.approves {
-            return self.gate.deny(reviewer, id, Deny { note: None }).await.map(drop);
-        }
         let parse = |hash: &str| hash.parse().map_err(|why| Refusal::new(Code::InvalidRequest, why));
         let intent_hash = parse(click.intent_hash)?;
         let facts_hash = click.facts_hash.map(parse).transpose()?;
+        if !click.approves {
+            let denial = Deny { intent_hash: Some(intent_hash), facts_hash, note: None };
+            return self.gate.deny(reviewer, id, denial).await.map(drop);
+        }
         self.gate.approve(reviewer, id, Approve { intent_hash, facts_hash, note: None, params: None }).await.map(drop)
     }
 
