@@ -164,13 +164,13 @@ def serve_into_pipe(site: Installation) -> tuple[Gate, int]:
 
 def unread_log(site: Installation, token: str) -> Running:
     gate, pipe = serve_into_pipe(site)
-    approver = Client(gate.review, site.approver_token, timeout=10)
 
     def is_full() -> bool:
         return not select.select([], [pipe], [], 0)[1]
 
     def dropped() -> int:
-        return int(approver.metric("log_lines_dropped_total"))
+        # The gate would close a connection that was kept while the samples are taken.
+        return int(Client(gate.review, site.approver_token, timeout=10).metric("log_lines_dropped_total"))
 
     # Another agent fills the pipe. A full run goes on until the gate's own queue of lines is full too.
     proposal = request("POST /v1/proposals?wait=30", token, compact(refund(payment="pi_noisy@")))
