@@ -115,8 +115,10 @@ impl Filters {
 
     fn dates(&self) -> Markup {
         html! {
-            label.check { "From" input type="date" name="from" value=(self.from); }
-            label.check { "To" input type="date" name="to" value=(self.to); }
+            div.badges {
+                label.check { "From" input type="date" name="from" value=(self.from); }
+                label.check { "To" input type="date" name="to" value=(self.to); }
+            }
         }
     }
 
