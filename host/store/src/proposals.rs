@@ -58,6 +58,14 @@ impl Store {
         if !outline.basis.is_outline() {
             return Ok(Unparsed { outline, values: Vec::new() });
         }
-        Ok(Unparsed { values: self.database.scan(values_of(&outline.proposal.id)).await?, outline })
+        let id = outline.proposal.id.clone();
+        let values = self.database.scan(values_of(&id)).await?;
+        let is_there = |digest: String| values.iter().any(|row| row.optional_text(0) == Some(&digest));
+        if outline.basis.large.values().map(ToString::to_string).all(is_there) {
+            return Ok(Unparsed { outline, values });
+        }
+        // Retention may have removed them since the outline was read, and has then written a newer one.
+        let outline = self.proposal(&id).await?.unwrap_or(outline);
+        Ok(Unparsed { outline, values: self.database.scan(values_of(&id)).await? })
     }
 }
