@@ -1,12 +1,10 @@
 //! Over random policies: what is meant to tighten a decision never loosens it.
 
 use fastrand::Rng;
-use serde_json::json;
 
-use super::tests::{manifest, policy, rule};
+use super::tests::{manifest, payout, policy, rule};
 use super::*;
 use crate::canary;
-use crate::intent::Intent;
 use crate::proposal::Evidence;
 use crate::units::Timestamp;
 
@@ -74,17 +72,9 @@ fn random_words(rng: &mut Rng) -> Words {
 
 /// For each set of people, whether their approvals would let the proposal run.
 fn lets_through(text: &str, case: &Case, words: &Words) -> Vec<bool> {
-    let params = json!({ "amount": case.amount });
+    let intent = payout(case.amount);
     let evidence = [Evidence { source: "ticket".into(), text: words.evidence.into() }];
-    let flags = canary::flags(Some(words.reason), &evidence, &params, &Default::default());
-    let intent = Intent {
-        agent: "bot".into(),
-        user: None,
-        action: "pay.out".into(),
-        target: "t".into(),
-        params,
-        ..Intent::default()
-    };
+    let flags = canary::flags(Some(words.reason), &evidence, &intent.params, &Default::default());
     let history = History { labels: Vec::new(), session_age: std::time::Duration::from_secs(words.session_seconds) };
     let facts = Default::default();
     let question = Question {

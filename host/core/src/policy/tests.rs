@@ -25,16 +25,13 @@ pub(super) fn policy(text: &str) -> Policy {
     policy
 }
 
-fn evaluate(text: &str, effect: &str, amount: i64) -> Evaluation {
+pub(super) fn payout(amount: i64) -> Intent {
     let params = json!({ "amount": amount });
-    let intent = Intent {
-        agent: "bot".into(),
-        user: None,
-        action: "pay.out".into(),
-        target: "t".into(),
-        params,
-        ..Intent::default()
-    };
+    Intent { agent: "bot".into(), action: "pay.out".into(), target: "t".into(), params, ..Intent::default() }
+}
+
+fn evaluate(text: &str, effect: &str, amount: i64) -> Evaluation {
+    let intent = payout(amount);
     policy(text).evaluate(&Question {
         facts: Some(&Default::default()),
         intent: &intent,
