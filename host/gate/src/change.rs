@@ -10,7 +10,7 @@ use actiond_core::proposal::{Proposal, State};
 use actiond_core::refusal::Refused;
 use actiond_core::units::Timestamp;
 use actiond_core::weight::Weight;
-use actiond_store::{Basis, Change, Inquiry, Revision, Standing, StoreError, Stored};
+use actiond_store::{Basis, Change, Inquiry, Revision, Situation, StoreError, Stored};
 use futures_util::future::BoxFuture;
 
 use crate::computing::Payer;
@@ -38,7 +38,7 @@ impl Changed {
 pub(crate) struct Case {
     pub proposal: Arc<Proposal>,
     pub basis: Basis,
-    pub standing: Option<Standing>,
+    pub situation: Option<Situation>,
     pub command: Arc<Command>,
     pub snapshot: Arc<Snapshot>,
     /// Whether it has enough in it to hold up other agents.
@@ -77,7 +77,7 @@ pub(crate) fn detached_apart_if<T: Send + 'static>(
     Box::pin(async { task.await.map_err(|error| StoreError::InDoubt(error.to_string()))? })
 }
 
-/// Whether the lifecycle asks policy, and so needs the proposal's large values and its agent's standing.
+/// Whether the lifecycle asks policy, and so needs the proposal's large values and its agent's situation.
 fn asks_policy(command: &Command) -> bool {
     use Command::*;
     match command {
@@ -121,12 +121,12 @@ pub(crate) fn inquiry<'a>(proposal: &'a Proposal, snapshot: &Snapshot) -> Inquir
 
 impl Gate {
     /// Gives a stored proposal a command. Call it only from a task that runs to its end. The proposal that comes
-    /// back lacks its large values, unless policy was asked. `standing` may spare a read.
+    /// back lacks its large values, unless policy was asked. `situation` may spare a read.
     pub(crate) async fn apply(
         self: &Arc<Self>,
         mut stored: Stored,
         command: Command,
-        mut standing: Option<Standing>,
+        mut situation: Option<Situation>,
     ) -> Result<Changed, Refusal> {
         let brings_much = match &command {
             Command::Report { run, .. } => run.ending.as_ref().is_ok_and(|result| Weight::of(result).is_large()),
@@ -141,16 +141,16 @@ impl Gate {
             if asks_policy(&command) {
                 let agent = stored.proposal.intent.agent.clone();
                 stored = self.complete(payer(&command, &agent), stored).await?;
-                if standing.is_none() {
-                    standing = Some(self.store.standing(inquiry(&stored.proposal, &snapshot)).await?);
+                if situation.is_none() {
+                    situation = Some(self.store.situation(inquiry(&stored.proposal, &snapshot)).await?);
                 }
             }
             let Stored { proposal, basis } = stored;
             let id = proposal.id.clone();
             let is_large = brings_much || (basis.has_large_values() && !basis.is_outline());
-            let standing = standing.take();
+            let situation = situation.take();
             let case =
-                Case { proposal: proposal.into(), basis, standing, command: command.clone(), snapshot, is_large };
+                Case { proposal: proposal.into(), basis, situation, command: command.clone(), snapshot, is_large };
             match Box::pin(self.try_case(case)).await? {
                 Some(changed) => return Ok(changed),
                 None => stored = self.outline(&id).await?,
@@ -163,9 +163,9 @@ impl Gate {
     pub(crate) async fn try_case(self: &Arc<Self>, mut case: Case) -> Result<Option<Changed>, Refusal> {
         let since = Instant::now();
         let Prepared { change, running, changed, start } = loop {
-            match (self.prepare(&case).await?, &mut case.standing) {
-                (Err(StoreError::TotalNotRead(account)), Some(standing)) => {
-                    self.store.read_total(standing, account).await?;
+            match (self.prepare(&case).await?, &mut case.situation) {
+                (Err(StoreError::TotalNotRead(account)), Some(situation)) => {
+                    self.store.read_total(situation, account).await?;
                 }
                 (prepared, _) => break prepared?,
             }
@@ -194,9 +194,9 @@ impl Gate {
 
     async fn prepare(self: &Arc<Self>, case: &Case) -> Result<Result<Prepared, StoreError>, Refusal> {
         let gate = self.clone();
-        let Case { proposal, basis, standing, command, snapshot, .. } = case.clone();
+        let Case { proposal, basis, situation, command, snapshot, .. } = case.clone();
         let decide = move || {
-            let mut revision = Revision::new(&proposal, basis, standing);
+            let mut revision = Revision::new(&proposal, basis, situation);
             let decided = gate.decide(&snapshot, &mut revision, Proposal::clone(&proposal), Command::clone(&command));
             decided.map(|transition| (revision, transition))
         };

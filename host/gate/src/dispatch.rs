@@ -7,7 +7,7 @@ use actiond_core::action::Action;
 use actiond_core::lifecycle::{Command, Reply};
 use actiond_core::units::Timestamp;
 use actiond_core::work::{Claim, Offer, Offers, Readiness, Work};
-use actiond_store::{Inquiry, Queue, Standing, Stored};
+use actiond_store::{Inquiry, Queue, Situation, Stored};
 use futures_util::future::join_all;
 
 use crate::change::detached_apart_if;
@@ -40,7 +40,7 @@ impl Gate {
             Some(Command::Claim { executor: executor.into(), abilities, is_at_once: false })
         });
         let claims =
-            self.take(served).await?.into_iter().map(|(stored, standing, claim)| self.apply(stored, claim, standing));
+            self.take(served).await?.into_iter().map(|(stored, situation, claim)| self.apply(stored, claim, situation));
         // The store has logged any fault, and what was claimed beside it must still be handed over.
         let work = join_all(claims).await.into_iter().filter_map(|changed| match changed.ok()?.outcome {
             Ok(Reply::Work(work)) => Some(*work),
@@ -68,14 +68,14 @@ impl Gate {
     async fn dispatch(self: &Arc<Self>) -> Result<(), Refusal> {
         let mut served = self.served_by(&self.local.offers()).await?;
         self.local.seat_backlog(|take_seat| ((), self.share_out(&mut served, take_seat)));
-        for (stored, standing, seat) in self.take(served).await? {
+        for (stored, situation, seat) in self.take(served).await? {
             let gate = self.clone();
             let is_costly = self.turns.has_been_costly(&stored.proposal.intent.agent);
             // Each has its own task, so that one which is costly to judge delays no other.
             drop(detached_apart_if(stored.basis.has_large_values(), async move {
                 let since = Instant::now();
                 if let Ok(Ok(Reply::Work(work))) =
-                    gate.apply(stored, seat.claim(false), standing).await.map(|it| it.outcome)
+                    gate.apply(stored, seat.claim(false), situation).await.map(|it| it.outcome)
                 {
                     seat.start(*work, since);
                 }
@@ -171,23 +171,23 @@ impl Gate {
     }
 
     /// A proposal for each seat, as far as other gates have left any.
-    async fn take<Seat>(&self, served: Vec<Served<Seat>>) -> Result<Vec<(Stored, Option<Standing>, Seat)>, Refusal> {
-        // Unless policy reads the history of each session, one standing serves a whole queue.
+    async fn take<Seat>(&self, served: Vec<Served<Seat>>) -> Result<Vec<(Stored, Option<Situation>, Seat)>, Refusal> {
+        // Unless policy reads the history of each session, one situation serves a whole queue.
         // It knows of no user's pause, but the commit checks for that, and the claim is then decided again.
         let is_shared = !self.snapshot().policy.reads_history();
         let take = async |Served { queue, ready_by, seats, .. }: Served<Seat>| {
-            let standing = async {
+            let situation = async {
                 if !is_shared {
                     return Ok(None);
                 }
-                self.store.standing(Inquiry::about(&queue.agent, None, &queue.action)).await.map(Some)
+                self.store.situation(Inquiry::about(&queue.agent, None, &queue.action)).await.map(Some)
             };
-            let (taken, standing) = tokio::try_join!(self.store.take(&queue, ready_by, seats.len()), standing)?;
+            let (taken, situation) = tokio::try_join!(self.store.take(&queue, ready_by, seats.len()), situation)?;
             // An edited row can stand in a queue that is not its own.
             let is_in_queue =
                 |it: &Stored| it.proposal.intent.agent == queue.agent && it.proposal.intent.action == queue.action;
             let taken = taken.into_iter().filter(is_in_queue).zip(seats);
-            Ok::<Vec<_>, Refusal>(taken.map(|(stored, seat)| (stored, standing.clone(), seat)).collect())
+            Ok::<Vec<_>, Refusal>(taken.map(|(stored, seat)| (stored, situation.clone(), seat)).collect())
         };
         let taken = futures_util::future::try_join_all(served.into_iter().filter(|it| !it.seats.is_empty()).map(take));
         Ok(taken.await?.into_iter().flatten().collect())

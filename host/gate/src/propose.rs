@@ -11,7 +11,7 @@ use actiond_core::proposal::{Proposal, State};
 use actiond_core::refusal::Refused;
 use actiond_core::text::excerpt;
 use actiond_core::weight::Weight;
-use actiond_store::{Basis, Change, Inquiry, Repeat, Standing, StoreError};
+use actiond_store::{Basis, Change, Inquiry, Repeat, Situation, StoreError};
 
 use crate::change::{Case, MOST_TRIES, detached, detached_apart_if, inquiry, new_id};
 use crate::computing::Payer;
@@ -124,8 +124,8 @@ impl Gate {
         let mut reading: Option<Reading> = None;
         for _ in 0..MOST_TRIES {
             let snapshot = self.recorded_snapshot().await?;
-            let standing = self.standing_of(asked, &snapshot).await?;
-            if let Some(id) = &standing.earlier {
+            let situation = self.situation_of(asked, &snapshot).await?;
+            if let Some(id) = &situation.earlier {
                 match self.earlier(asked, id).await? {
                     Some(earlier) => return Ok(earlier),
                     None => continue,
@@ -143,7 +143,7 @@ impl Gate {
             let case = Case {
                 proposal,
                 basis: Basis::default(),
-                standing: Some(standing),
+                situation: Some(situation),
                 command: command.into(),
                 snapshot,
                 is_large,
@@ -159,7 +159,7 @@ impl Gate {
     }
 
     /// Even an invalid request is looked for by its key, since the action may have changed after the first.
-    async fn standing_of(&self, asked: &Asked, snapshot: &actiond_config::Snapshot) -> Result<Standing, Refusal> {
+    async fn situation_of(&self, asked: &Asked, snapshot: &actiond_config::Snapshot) -> Result<Situation, Refusal> {
         let by_key = asked.key.as_ref().map(|(key, _)| Repeat::Key(key));
         let inquiry = match &asked.draft {
             Ok(draft) => {
@@ -170,15 +170,15 @@ impl Gate {
                 ..Inquiry::about(&asked.caller.agent, asked.caller.user.as_deref(), &asked.action)
             },
         };
-        let mut standing = self.store.standing(inquiry).await?;
+        let mut situation = self.store.situation(inquiry).await?;
         for hash in &asked.other_hashes {
-            if standing.earlier.is_none() && asked.key.is_none() {
+            if situation.earlier.is_none() && asked.key.is_none() {
                 let about = Inquiry::about(&asked.caller.agent, asked.caller.user.as_deref(), &asked.action);
-                standing.earlier =
-                    self.store.standing(Inquiry { repeat: Some(Repeat::Intent(*hash)), ..about }).await?.earlier;
+                situation.earlier =
+                    self.store.situation(Inquiry { repeat: Some(Repeat::Intent(*hash)), ..about }).await?.earlier;
             }
         }
-        Ok(standing)
+        Ok(situation)
     }
 
     /// `None` if it turns out to have ended, and so stands in the way of nothing.

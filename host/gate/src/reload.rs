@@ -6,7 +6,7 @@ use actiond_config::Snapshot;
 use actiond_core::audit::{Actor, Event, Record};
 use actiond_core::authority::{Ineligible, eligibility};
 use actiond_core::proposal::Proposal;
-use actiond_store::{Change, Standing};
+use actiond_store::{Change, Situation};
 
 use crate::computing::Payer;
 use crate::configurations::Pending;
@@ -79,8 +79,8 @@ impl Gate {
     async fn voided_by(&self, snapshot: &Arc<Snapshot>) -> Result<Vec<Voided>, Refusal> {
         let now = self.now();
         let key = self.key.clone();
-        let judge = move |proposal: &Proposal, snapshot: &Snapshot, standing: &mut Standing| {
-            let why = match eligibility(proposal, snapshot.rules(), &key, standing, now)? {
+        let judge = move |proposal: &Proposal, snapshot: &Snapshot, situation: &mut Situation| {
+            let why = match eligibility(proposal, snapshot.rules(), &key, situation, now)? {
                 Err(Ineligible::ActionChanged) => "its action is changed or removed".into(),
                 Err(Ineligible::Blocked(decision)) => decision.reason,
                 Ok(_) => return Ok(None),

@@ -9,7 +9,7 @@ use actiond_core::lifecycle::{self, Approval, Command, Edit, Edited, Reply};
 use actiond_core::lookup::Reading;
 use actiond_core::policy::Explanation;
 use actiond_core::proposal::Proposal;
-use actiond_store::{Change, Standing, StoreError};
+use actiond_store::{Change, Situation, StoreError};
 use serde_json::Value;
 
 use crate::change::{MOST_TRIES, detached, inquiry, new_id};
@@ -128,8 +128,8 @@ impl Gate {
     async fn try_edit(&self, proposal: &Proposal, edit: Edit) -> Result<Edited, Refusal> {
         let now = self.now();
         let key = self.key.clone();
-        let preview = move |proposal: &Proposal, snapshot: &Snapshot, standing: &mut Standing| {
-            lifecycle::preview_edit(proposal, edit.clone(), snapshot.rules(), &key, standing, now)
+        let preview = move |proposal: &Proposal, snapshot: &Snapshot, situation: &mut Situation| {
+            lifecycle::preview_edit(proposal, edit.clone(), snapshot.rules(), &key, situation, now)
         };
         Ok(self.ask_policy(proposal.clone(), self.snapshot(), preview).await??)
     }
@@ -142,8 +142,8 @@ impl Gate {
         permission: LookupPermission,
     ) -> Result<Reading, Refusal> {
         reviewer.check_may_approve(proposal)?;
-        let standing = self.store.standing(inquiry(proposal, &self.snapshot())).await?;
-        if standing.is_paused() {
+        let situation = self.store.situation(inquiry(proposal, &self.snapshot())).await?;
+        if situation.is_paused() {
             return Err(Refusal::new(Code::Paused, "nothing is looked up while its agent, user or action is paused"));
         }
         let work = self.key.issue_lookup(permission, new_id());
@@ -163,26 +163,26 @@ impl Gate {
             return Err(Refusal::new(Code::WrongState, "its action is not installed, so no rule is asked"));
         };
         let key = self.key.clone();
-        let explain = move |proposal: &Proposal, snapshot: &Snapshot, standing: &mut Standing| {
-            authority::explain(proposal, &action, snapshot.rules(), &key, standing, now)
+        let explain = move |proposal: &Proposal, snapshot: &Snapshot, situation: &mut Situation| {
+            authority::explain(proposal, &action, snapshot.rules(), &key, situation, now)
         };
         self.ask_policy(proposal, snapshot, explain).await
     }
 
-    /// Runs `ask` with the agent's standing, and again for each budget total that it finds missing.
+    /// Runs `ask` with the agent's situation, and again for each budget total that it finds missing.
     pub(crate) async fn ask_policy<T: Send + 'static>(
         &self,
         proposal: Proposal,
         snapshot: Arc<Snapshot>,
-        ask: impl Fn(&Proposal, &Snapshot, &mut Standing) -> Result<T, RecordsError> + Send + Sync + 'static,
+        ask: impl Fn(&Proposal, &Snapshot, &mut Situation) -> Result<T, RecordsError> + Send + Sync + 'static,
     ) -> Result<T, Refusal> {
-        let mut standing = self.store.standing(inquiry(&proposal, &snapshot)).await?;
-        let ask = Arc::new(move |mut standing: Standing| ask(&proposal, &snapshot, &mut standing));
+        let mut situation = self.store.situation(inquiry(&proposal, &snapshot)).await?;
+        let ask = Arc::new(move |mut situation: Situation| ask(&proposal, &snapshot, &mut situation));
         loop {
             let ask = ask.clone();
-            let known = standing.clone();
+            let known = situation.clone();
             match self.turns.compute(Payer::People, true, move || ask(known)).await?.map_err(StoreError::from) {
-                Err(StoreError::TotalNotRead(account)) => self.store.read_total(&mut standing, account).await?,
+                Err(StoreError::TotalNotRead(account)) => self.store.read_total(&mut situation, account).await?,
                 answer => return Ok(answer?),
             }
         }

@@ -19,7 +19,7 @@ impl Gate {
     }
 
     /// The id and state of the proposal's undo, unless every one has come to nothing.
-    pub async fn standing_undo(&self, proposal: &Proposal) -> Result<Option<(String, State)>, Refusal> {
+    pub async fn open_or_done_undo(&self, proposal: &Proposal) -> Result<Option<(String, State)>, Refusal> {
         Ok(self.store.undos_of(proposal).await?.newest.filter(stands))
     }
 

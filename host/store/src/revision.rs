@@ -16,8 +16,8 @@ use actiond_core::units::Timestamp;
 
 use crate::change::{Change, Charge};
 use crate::pauses::{counted_as, end_run_of_refusals};
+use crate::situation::{Situation, scopes_over};
 use crate::sql::statement;
-use crate::standing::{Standing, scopes_over};
 use crate::stored::Basis;
 use crate::{Result, corrupt};
 
@@ -36,7 +36,7 @@ pub struct Revision {
     basis: Basis,
     /// The id and expiry of the grant whose token is in `basis`.
     grant: Option<(String, Timestamp)>,
-    standing: Option<Standing>,
+    situation: Option<Situation>,
     /// Since when policy looked for labels, and how many it found.
     labels_seen: Option<(Timestamp, usize)>,
     change: Change,
@@ -45,12 +45,12 @@ pub struct Revision {
 }
 
 impl Revision {
-    /// `standing` is needed only if policy is to be asked.
-    pub fn new(proposal: &Proposal, basis: Basis, standing: Option<Standing>) -> Self {
+    /// `situation` is needed only if policy is to be asked.
+    pub fn new(proposal: &Proposal, basis: Basis, situation: Option<Situation>) -> Self {
         Self {
             basis,
             grant: proposal.grant.as_ref().map(|grant| (grant.id.clone(), grant.expires_at)),
-            standing,
+            situation,
             labels_seen: None,
             change: Change { agent: proposal.intent.agent.clone(), ..Change::default() },
             effects: Vec::new(),
@@ -121,7 +121,7 @@ impl Revision {
             Effect::Insert | Effect::Update | Effect::IssueGrant(_) | Effect::SpendGrant(_) => {}
             Effect::Reserve(charges) => {
                 for charge in charges {
-                    let was_within = charge.excess_over(self.standing()?.known_total(charge.account)?).is_none();
+                    let was_within = charge.excess_over(self.situation()?.known_total(charge.account)?).is_none();
                     self.change.charges.push(Charge {
                         proposal_id: proposal.id.clone(),
                         account: charge.account.into(),
@@ -149,7 +149,7 @@ impl Revision {
             }
             Effect::EndRunOfRefusals => {
                 if let Some(scope) = breaker.map(|breaker| breaker.scope_of(&proposal.intent))
-                    && self.standing()?.strikes(&scope)?.in_a_row > 0
+                    && self.situation()?.strikes(&scope)?.in_a_row > 0
                 {
                     self.change.statements.push(end_run_of_refusals(&scope));
                 }
@@ -170,10 +170,10 @@ impl Revision {
     fn count_refusal(&mut self, proposal: &Proposal, breaker: &Breaker, now: Timestamp) -> Result<()> {
         let scope = breaker.scope_of(&proposal.intent);
         let key = counted_as(&scope);
-        let standing = self.standing()?;
-        let strikes = standing.strikes(&scope)?;
+        let situation = self.situation()?;
+        let strikes = situation.strikes(&scope)?;
         let account = Digest::of(format!("refusals {} {key}", strikes.generation));
-        let today = standing.known_total(account)?.whole() as usize;
+        let today = situation.known_total(account)?.whole() as usize;
         let cause = breaker.trips(strikes.in_a_row + 1, today + 1);
         let is_paused = strikes.pause.as_ref().is_some_and(|pause| pause.scope == scope);
         let per_day = breaker.per_day.filter(|_| cause.is_none());
@@ -198,30 +198,32 @@ impl Revision {
         Ok(())
     }
 
-    fn standing(&mut self) -> Result<&mut Standing> {
-        self.standing.as_mut().ok_or_else(|| corrupt("the lifecycle asked about an agent whose standing was not read"))
+    fn situation(&mut self) -> Result<&mut Situation> {
+        self.situation
+            .as_mut()
+            .ok_or_else(|| corrupt("the lifecycle asked about an agent whose situation was not read"))
     }
 }
 
 impl Memory for Revision {
     fn labels_since(&mut self, agent: &str, since: Timestamp) -> Result<Vec<String>, RecordsError> {
-        let labels = self.standing()?.labels_since(agent, since)?;
+        let labels = self.situation()?.labels_since(agent, since)?;
         self.labels_seen = Some((since, labels.len()));
         Ok(labels)
     }
 
     fn session_start(&mut self, intent: &Intent, session: &str) -> Result<Option<Timestamp>, RecordsError> {
-        self.standing()?.session_start(intent, session)
+        self.situation()?.session_start(intent, session)
     }
 
     fn total(&mut self, account: Digest) -> Result<Amount, RecordsError> {
-        self.standing()?.total(account)
+        self.situation()?.total(account)
     }
 }
 
 impl Records for Revision {
     fn pause_over(&mut self, intent: &Intent) -> Result<Option<Pause>, RecordsError> {
-        let pause = self.standing()?.pause().cloned();
+        let pause = self.situation()?.pause().cloned();
         if pause.is_none() {
             self.change.unless_paused = Some(scopes_over(&intent.agent, &intent.action, intent.user.as_deref()));
         }
@@ -238,10 +240,10 @@ impl Records for Revision {
     }
 
     fn pending_count(&mut self, _: &str) -> Result<usize, RecordsError> {
-        Ok(self.standing()?.pending)
+        Ok(self.situation()?.pending)
     }
 
     fn approved_count(&mut self, _: &str) -> Result<usize, RecordsError> {
-        Ok(self.standing()?.approved)
+        Ok(self.situation()?.approved)
     }
 }

@@ -123,7 +123,7 @@ pub(super) async fn racing_charges_fill_a_budget_exactly_and_a_released_one_make
     };
     let total = async || {
         let inquiry = Inquiry { accounts: vec![account], ..Inquiry::about("bot", None, "pay") };
-        stores[1].standing(inquiry).await.unwrap().total(account).unwrap().0 / share
+        stores[1].situation(inquiry).await.unwrap().total(account).unwrap().0 / share
     };
     assert_eq!((race(&stores, (0..60).map(charged)).await, total().await), (25, 25));
     assert_holds(store, 25, 25).await;
@@ -147,7 +147,7 @@ pub(super) async fn racing_proposals_fill_a_queue_exactly(stores: Stores) {
 
 pub(super) async fn a_decision_that_missed_a_pause_is_not_stored(stores: Stores) {
     let unless_paused =
-        |id: &str, agent: &str| Change { unless_paused: Some(standing::scopes_over(agent, "pay", None)), ..new(id) };
+        |id: &str, agent: &str| Change { unless_paused: Some(situation::scopes_over(agent, "pay", None)), ..new(id) };
     let pause = |scope| {
         stores[1].pause(Pause { scope, by: "lead".into(), note: None, at: Timestamp(0), until: None }, Actor::Operator)
     };
@@ -204,7 +204,7 @@ pub(super) async fn any_text_comes_back_whole_and_in_byte_order([writer, reader]
     writer.commit(Change { statements: statements.collect(), ..Change::default() }).await.unwrap();
     let labels_of = async |agent| {
         let inquiry = Inquiry { reads_history: true, ..Inquiry::about(agent, None, "pay") };
-        reader.standing(inquiry).await.unwrap().labels_since(agent, Timestamp(0)).unwrap()
+        reader.situation(inquiry).await.unwrap().labels_since(agent, Timestamp(0)).unwrap()
     };
     assert_eq!(labels_of("a\0").await, labels);
     assert!(labels_of("a").await.is_empty());

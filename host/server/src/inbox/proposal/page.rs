@@ -50,7 +50,7 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
     pauses.retain(|pause| pause.scope.covers(&proposal.intent));
     let obstacle = obstacles::first(server, &proposal, &pauses);
     let context = context::card(server, visitor, &proposal).await?;
-    let undo = if detail.undo.is_some() { server.gate.standing_undo(&proposal).await? } else { None };
+    let undo = if detail.undo.is_some() { server.gate.open_or_done_undo(&proposal).await? } else { None };
     let may_refresh = is_pending && detail.facts_hash.is_some() && visitor.reviewer.check_may_deny(&proposal).is_ok();
     let refresh = html! {
         @if may_refresh { (visitor.form(&format!("/proposals/{}/refresh", proposal.id), html! { button.slim { "Read again" } })) }

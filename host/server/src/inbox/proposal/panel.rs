@@ -163,14 +163,14 @@ fn resolve(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDetail, snap
     }
 }
 
-/// `standing` is the id and state of an undo that is open or has succeeded.
+/// `existing` is the id and state of an undo that is open or has succeeded.
 pub(super) fn undo(
     visitor: &Visitor,
     proposal: &Proposal,
     detail: &ProposalDetail,
-    standing: Option<(String, State)>,
+    existing: Option<(String, State)>,
 ) -> Markup {
-    let content = match (standing, &detail.undo, &proposal.remarks.on_undo) {
+    let content = match (existing, &detail.undo, &proposal.remarks.on_undo) {
         (Some((id, state)), ..) => {
             html! { p { a href=(visitor.site.proposal(&id)) { "Its undo" } " " (state_badge(state)) } }
         }

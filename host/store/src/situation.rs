@@ -14,7 +14,7 @@ use crate::sql::{Row, Statement, statement};
 use crate::{Result, Store, StoreError, corrupt, pauses};
 
 /// The agent's own pause comes first, since the breaker must know of it.
-const STANDING: &str = "SELECT pauses.scope, pauses.paused_by, pauses.note, pauses.paused_at, pauses.ends_at,
+const SITUATION: &str = "SELECT pauses.scope, pauses.paused_by, pauses.note, pauses.paused_at, pauses.ends_at,
         refusals.in_a_row, refusals.generation,
         (SELECT count(*) FROM open_proposals WHERE state = 'pending' AND agent = $1),
         (SELECT count(*) FROM open_proposals WHERE state = 'approved' AND agent = $1),
@@ -28,7 +28,7 @@ const STANDING: &str = "SELECT pauses.scope, pauses.paused_by, pauses.note, paus
         (SELECT scope FROM pauses WHERE scope = $3),
         (SELECT scope FROM pauses WHERE scope = 'everything' OR scope = $4 LIMIT 1))";
 
-/// Its columns are the first of [`STANDING`].
+/// Its columns are the first of [`SITUATION`].
 const OF_USER: &str = "SELECT pauses.scope, pauses.paused_by, pauses.note, pauses.paused_at, pauses.ends_at,
         refusals.in_a_row, refusals.generation
     FROM (SELECT 1) one LEFT JOIN refusals ON refusals.agent = $1 LEFT JOIN pauses ON pauses.scope = $1";
@@ -70,7 +70,7 @@ pub enum Repeat<'a> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Standing {
+pub struct Situation {
     /// The id of the proposal that this one repeats.
     pub earlier: Option<String>,
     of_agent: Strikes,
@@ -109,7 +109,7 @@ struct History {
 }
 
 impl Store {
-    pub async fn standing(&self, inquiry: Inquiry<'_>) -> Result<Standing> {
+    pub async fn situation(&self, inquiry: Inquiry<'_>) -> Result<Situation> {
         let Inquiry { agent, user, action, session, repeat, reads_history, accounts, apart_from } = inquiry;
         let [of_agent, of_action, of_user] = scopes_over(agent, action, user);
         let user_query = user.map(|_| statement!(OF_USER, of_user));
@@ -119,7 +119,7 @@ impl Store {
             Some(Repeat::Intent(hash)) => (None, Some(hash)),
             None => (None, None),
         };
-        let mut queries = vec![statement!(STANDING, agent, user, of_agent, of_action, key, hash)];
+        let mut queries = vec![statement!(SITUATION, agent, user, of_agent, of_action, key, hash)];
         let now = self.now();
         queries.extend(accounts.iter().map(|account| total(*account, now, apart_from)));
         if reads_history {
@@ -131,7 +131,7 @@ impl Store {
         let user_row = answers.last().and_then(|rows| rows.first()).filter(|_| has_user);
         let row = answers[0].first().ok_or_else(|| corrupt("a count has no row"))?;
         let (totals, history) = answers[1..].split_at(accounts.len());
-        Ok(Standing {
+        Ok(Situation {
             earlier: row.optional_text(9).map(Into::into),
             of_agent: Strikes::read(row)?,
             of_user: user_row.map(Strikes::read).transpose()?,
@@ -144,9 +144,9 @@ impl Store {
     }
 
     /// For after [`StoreError::TotalNotRead`].
-    pub async fn read_total(&self, standing: &mut Standing, account: Digest) -> Result<()> {
-        let rows = self.look_up(total(account, self.now(), standing.apart_from.as_deref())).await?;
-        standing.totals.insert(account, sum(&rows)?);
+    pub async fn read_total(&self, situation: &mut Situation, account: Digest) -> Result<()> {
+        let rows = self.look_up(total(account, self.now(), situation.apart_from.as_deref())).await?;
+        situation.totals.insert(account, sum(&rows)?);
         Ok(())
     }
 
@@ -188,7 +188,7 @@ impl History {
     }
 }
 
-impl Standing {
+impl Situation {
     pub fn is_paused(&self) -> bool {
         self.pause().is_some()
     }
@@ -215,7 +215,7 @@ impl Standing {
     }
 }
 
-impl Memory for Standing {
+impl Memory for Situation {
     fn labels_since(&mut self, _: &str, since: Timestamp) -> Result<Vec<String>, RecordsError> {
         Ok(self.history()?.labels.iter().filter(|(_, at)| *at > since).map(|(label, _)| label.clone()).collect())
     }
