@@ -80,6 +80,10 @@ impl Settings {
                 return Err(source.fault(&[table, name, "token_sha256"], why));
             }
         }
+        if let Some((name, _)) = self.approvers.iter().find(|(_, it)| it.own_only && !it.groups.is_empty()) {
+            let why = "someone with `own_only` counts toward no group's demand; remove one of the two keys";
+            return Err(source.fault(&["approvers", name, "groups"], why));
+        }
         match self.agents.iter().find(|(_, agent)| agent.user.as_deref().is_some_and(|user| !is_person(user))) {
             Some((name, _)) => Err(source.fault(&["agents", name, "user"], PERSON_RULE)),
             None => Ok(()),
@@ -112,7 +116,7 @@ impl Settings {
     pub(crate) fn unmatched_names(&self, source: &Source) -> Option<Fault> {
         let oauth = self.oauth.as_ref()?;
         let user_claim = oauth.user_claim();
-        let has_deciding_entry = self.approvers.values().any(|approver| !approver.read_only);
+        let has_deciding_entry = self.approvers.values().any(|approver| !approver.read_only && !approver.own_only);
         let why = match &self.sso {
             // Two issuers give one person two subjects.
             Some(sso) if sso.name_claim == user_claim && (user_claim != "sub" || sso.issuer == oauth.issuer) => return None,

@@ -17,5 +17,6 @@ pub mod secret_names;
 pub mod settings;
 pub mod sso;
 mod store;
+mod users;
 
 pub use crate::loader::{Faults, Installation, Snapshot};

@@ -228,7 +228,7 @@ pub fn read_settings(file: &Path) -> Result<(Settings, Source), Fault> {
 
 fn load(file: &Path, has_policy: bool, scanner: &mut Scanner) -> Result<Snapshot, Faults> {
     let root = root_of(file);
-    let (settings, source) = read_settings(file)?;
+    let (mut settings, source) = read_settings(file)?;
     let mut policy = Policy::default();
     let mut configuration = Configuration::default();
     configuration.add_file(&source)?;
@@ -236,6 +236,9 @@ fn load(file: &Path, has_policy: bool, scanner: &mut Scanner) -> Result<Snapshot
         let source = files::read_source(&root.join(path))?;
         policy.add(&source)?;
         configuration.add_file(&source)?;
+    }
+    if has_policy {
+        settings.admit_users(&policy, &source)?;
     }
     let folder = root.join("handlers");
     scanner.scan(&folder, settings.limits.component, false)?;
@@ -246,6 +249,7 @@ fn load(file: &Path, has_policy: bool, scanner: &mut Scanner) -> Result<Snapshot
     warnings.extend(catalog.actions.values().filter_map(|action| action.undo_warning(&catalog.actions)));
     warnings.extend(crate::notify_checks::warnings(&settings, &source));
     warnings.extend(settings.unmatched_names(&source));
+    warnings.extend(settings.unreachable_users(&policy, &source));
     for (name, agent) in &settings.agents {
         let names = catalog.actions.keys().map(String::as_str);
         let unmatched = agent.actions.iter().flatten().filter(|it| !names.clone().any(|name| glob::matches(it, name)));
@@ -267,7 +271,7 @@ fn load(file: &Path, has_policy: bool, scanner: &mut Scanner) -> Result<Snapshot
 
 /// Holds a policy to an installation's actions and people, and returns its warnings.
 pub fn check_policy(policy: &Policy, settings: &Settings, catalog: &Catalog) -> Result<Vec<Fault>, Faults> {
-    let deciders = settings.approvers.iter().filter(|(_, approver)| !approver.read_only);
+    let deciders = settings.approvers.iter().filter(|(_, approver)| !approver.read_only && !approver.own_only);
     let installed = Installed {
         manifests: catalog.actions.values().map(|action| &*action.manifest).collect(),
         refused_actions: catalog.refused.iter().filter_map(Refused::name).collect(),

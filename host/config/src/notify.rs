@@ -146,7 +146,10 @@ impl Route {
 
     /// What was sent to nobody in particular concerns every route.
     pub fn covers(&self, escalations: &[Escalation]) -> bool {
-        let admits = |groups: &Vec<String>| escalations.iter().any(|escalation| escalation.admits("", groups));
+        let is_among = |escalation: &Escalation, groups: &[String]| {
+            escalation.approvers.is_empty() || escalation.approvers.iter().any(|wanted| groups.contains(wanted))
+        };
+        let admits = |groups: &Vec<String>| escalations.iter().any(|escalation| is_among(escalation, groups));
         escalations.is_empty() || self.groups.as_ref().is_none_or(admits)
     }
 

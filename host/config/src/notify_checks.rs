@@ -35,7 +35,8 @@ pub(crate) fn prepare(settings: &mut Settings, source: &Source, root: &Path) -> 
 pub(crate) fn warnings(settings: &Settings, source: &Source) -> Vec<Fault> {
     let mut warnings = Vec::new();
     let people = settings.approvers.iter().flat_map(|(name, approver)| approver.groups.iter().chain([name]));
-    let known: Vec<_> = people.chain(settings.sso.iter().flat_map(|sso| &sso.groups)).map(String::as_str).collect();
+    let named = people.chain(settings.sso.iter().flat_map(|sso| &sso.groups)).map(String::as_str);
+    let known: Vec<_> = named.chain([actiond_core::policy::THE_USER]).collect();
     let has_slack_users = settings.approvers.values().any(|approver| approver.slack_user.is_some());
     for (at, route) in settings.notify.iter().enumerate() {
         let mut warn = |key, why: String| warnings.push(source.fault(&["notify", &at.to_string(), key], why));

@@ -261,6 +261,9 @@ pub struct Approver {
     /// Sees everything and decides nothing.
     #[serde(default)]
     pub read_only: bool,
+    /// Sees only what agents propose for them, and can only confirm or deny it where policy asks `$user`.
+    #[serde(default)]
+    pub own_only: bool,
     /// The Slack member id whose clicks are this approver's.
     pub slack_user: Option<String>,
 }
@@ -285,6 +288,7 @@ impl Settings {
             token_sha256: it.token_sha256,
             groups: it.groups.clone(),
             read_only: it.read_only,
+            own_only: it.own_only,
         };
         // A login keeps the name that agents' tokens give its person, so it rests on that claim too.
         let user_claim = self.oauth.as_ref().map(|oauth| oauth.user_claim().to_owned());
@@ -292,6 +296,7 @@ impl Settings {
             provider: [sso.issuer.clone(), sso.client_id.clone()].into_iter().chain(user_claim).collect(),
             groups: sso.groups.clone(),
             read_only_groups: sso.read_only_groups.clone(),
+            admits_users: false,
         });
         People {
             agents: self.agents.iter().map(|(name, agent)| (name.clone(), agent.actions.clone())).collect(),

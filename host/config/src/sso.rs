@@ -56,10 +56,6 @@ impl Sso {
         if self.secret.as_deref().is_some_and(|name| !is_name(name)) {
             return Err(fault("secret", &format!("write the name of a secret, not its value; {NAME_RULE}")));
         }
-        // Otherwise an account at the provider would be enough to approve.
-        if self.groups.is_empty() && self.read_only_groups.is_empty() {
-            return Err(source.fault(&["sso"], "nobody could log in; list `groups` or `read_only_groups`"));
-        }
         Ok(())
     }
 }

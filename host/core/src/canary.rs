@@ -65,6 +65,12 @@ pub struct Flag {
     pub field: String,
 }
 
+impl Flag {
+    pub fn is_in_a_fact(&self) -> bool {
+        self.field.starts_with("facts")
+    }
+}
+
 pub fn kinds() -> impl Iterator<Item = &'static str> {
     PATTERNS.iter().map(|(kind, _)| *kind).chain([HIDDEN_TEXT])
 }

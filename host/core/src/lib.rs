@@ -32,6 +32,7 @@ pub mod pause;
 pub mod people;
 pub mod percent;
 pub mod policy;
+mod powers;
 pub mod proposal;
 mod prune;
 pub mod refusal;

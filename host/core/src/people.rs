@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::digest::Digest;
 use crate::glob;
+use crate::policy::THE_USER;
 
 /// The one spelling by which people's names are compared.
 pub fn folded(name: &str) -> String {
@@ -29,6 +30,7 @@ pub struct NamedApprover {
     pub token_sha256: Digest,
     pub groups: Vec<String>,
     pub read_only: bool,
+    pub own_only: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +39,8 @@ pub struct SignOn {
     pub provider: Vec<String>,
     pub groups: Vec<String>,
     pub read_only_groups: Vec<String>,
+    /// Whether someone in none of those groups is let in, for their own proposals.
+    pub admits_users: bool,
 }
 
 /// An authenticated agent.
@@ -84,6 +88,8 @@ pub struct Reviewer {
     pub aliases: Vec<String>,
     pub groups: Vec<String>,
     pub read_only: bool,
+    /// They see only what agents propose for them, and can only confirm or deny that.
+    pub own_only: bool,
     /// They came through single sign-on, rather than with a token.
     pub sso: bool,
 }
@@ -91,8 +97,13 @@ pub struct Reviewer {
 impl Reviewer {
     /// All that a policy's `approvers` could call this person.
     pub fn known_as(&self) -> Vec<String> {
-        self.groups.iter().chain([&self.name]).cloned().collect()
+        self.groups.iter().cloned().chain([self.name.clone(), as_user(&self.name)]).collect()
     }
+}
+
+/// How a list of those who may decide names the user whom `$user` stands for.
+pub fn as_user(name: &str) -> String {
+    format!("{THE_USER} {}", folded(name))
 }
 
 impl People {
@@ -109,20 +120,23 @@ impl People {
         if self.is_shut_out(&person.name) {
             return None;
         }
-        let (groups, read_only) = match &person.sso_groups {
-            None => self.approvers.get(&person.name).map(|entry| (entry.groups.clone(), entry.read_only))?,
+        let (groups, read_only, own_only) = match &person.sso_groups {
+            None => self.approvers.get(&person.name).map(|it| (it.groups.clone(), it.read_only, it.own_only))?,
             Some(claimed) => {
                 let sign_on = self.sign_on.as_ref()?;
                 let deciding: Vec<_> = claimed.iter().filter(|group| sign_on.groups.contains(group)).cloned().collect();
-                if deciding.is_empty() && !claimed.iter().any(|group| sign_on.read_only_groups.contains(group)) {
+                let only_reads = deciding.is_empty() && claimed.iter().any(|it| sign_on.read_only_groups.contains(it));
+                let has_no_group = deciding.is_empty() && !only_reads;
+                if has_no_group && !sign_on.admits_users {
                     return None;
                 }
-                let read_only = deciding.is_empty() || self.entries_of(&person.name).any(|entry| entry.read_only);
-                (deciding, read_only)
+                let read_only = only_reads || self.entries_of(&person.name).any(|entry| entry.read_only);
+                let own_only = has_no_group || self.entries_of(&person.name).any(|entry| entry.own_only);
+                (deciding, read_only, own_only)
             }
         };
         let sso = person.sso_groups.is_some();
-        Some(Reviewer { name: person.name.clone(), aliases: person.aliases.clone(), groups, read_only, sso })
+        Some(Reviewer { name: person.name.clone(), aliases: person.aliases.clone(), groups, read_only, own_only, sso })
     }
 
     /// What lets this person in: their entry's token, or the provider and any entry that they have.

@@ -58,6 +58,8 @@ pub enum Refused {
 
     #[error("`{0}` is read-only")]
     ReadOnly(String),
+    #[error("`{0}` can only confirm or deny what policy asks them about their own agents")]
+    OwnOnly(String),
     #[error("the settings no longer let `{0}` decide; log in again")]
     NotAnApprover(String),
     #[error("this is for {} to decide, not `{name}`", wanted.join(", "))]
@@ -107,9 +109,13 @@ impl Refused {
             HasBegun | HasEnded(_) | WrongState { .. } | NotEditable(_) | ActionChanged | NotEnded(_) => {
                 Code::WrongState
             }
-            ReadOnly(_) | NotAnApprover(_) | NotAsked { .. } | OwnProposal | EditBlocked(_) | NotTheClaimant => {
-                Code::Forbidden
-            }
+            ReadOnly(_)
+            | OwnOnly(_)
+            | NotAnApprover(_)
+            | NotAsked { .. }
+            | OwnProposal
+            | EditBlocked(_)
+            | NotTheClaimant => Code::Forbidden,
             AlreadyDecided { .. } | AlreadyApproved { .. } => Code::AlreadyDecided,
             IntentChanged => Code::IntentChanged,
             FactsChanged | EditHasOtherFacts => Code::FactsChanged,

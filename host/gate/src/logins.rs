@@ -14,8 +14,6 @@ use crate::{Code, Gate, Refusal, Reviewer};
 pub struct LoggedIn {
     pub reviewer: Reviewer,
     pub backlog: Backlog,
-    /// Moves whenever anything happens.
-    pub revision: i64,
 }
 
 impl Gate {
@@ -40,8 +38,14 @@ impl Gate {
         let Ok(login) = serde_json::from_str::<Login>(&login) else { return Ok(None) };
         let reviewer = login.verify(cookie, &self.snapshot().settings.people, &self.verifying_key(), self.now());
         let Some(reviewer) = reviewer else { return Ok(None) };
-        let revision = self.store.audit_head().await?.map_or(0, |head| head.seq);
-        Ok(Some(LoggedIn { reviewer, backlog: self.store.backlog().await?, revision }))
+        // How much waits for others is no business of a user's.
+        let backlog = if reviewer.own_only { Backlog::default() } else { self.store.backlog().await? };
+        Ok(Some(LoggedIn { reviewer, backlog }))
+    }
+
+    /// A number that moves whenever anything happens.
+    pub async fn revision(&self) -> Result<i64, Refusal> {
+        Ok(self.store.audit_head().await?.map_or(0, |head| head.seq))
     }
 
     pub async fn log_out(&self, reviewer: &Reviewer, cookie: Digest) -> Result<(), Refusal> {

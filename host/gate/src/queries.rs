@@ -13,21 +13,33 @@ pub use actiond_store::{Backlog, Filter, Found, Measure, Search};
 
 use crate::computing::Payer;
 use crate::views::{ActionStatusList, ProposalDetail};
-use crate::{Gate, Refusal};
+use crate::{Gate, Refusal, Reviewer};
 
 impl Gate {
     pub async fn find(&self, id: &str) -> Result<Proposal, Refusal> {
         Ok(self.complete(Payer::People, self.outline(id).await?).await?.proposal)
     }
 
+    /// One that this person may not see is refused as though it did not exist.
+    pub async fn find_for(&self, reviewer: &Reviewer, id: &str) -> Result<Proposal, Refusal> {
+        Ok(self.complete_for_person(reviewer, id).await?.proposal)
+    }
+
+    pub(crate) async fn complete_for_person(&self, reviewer: &Reviewer, id: &str) -> Result<Stored, Refusal> {
+        let outline = Some(self.outline(id).await?).filter(|it| reviewer.may_see(&it.proposal.intent));
+        self.complete(Payer::People, outline.ok_or_else(Refusal::no_such_proposal)?).await
+    }
+
     /// A [`crate::views::ProposalPage`], as JSON. It is written one proposal at a time, since a parsed value takes
     /// many times the memory of its text. With `brief`, large values are left unread, and stand-ins are shown.
-    pub async fn list(self: &Arc<Self>, filter: Filter, brief: bool) -> Result<Vec<u8>, Refusal> {
+    pub async fn list(self: &Arc<Self>, reviewer: &Reviewer, filter: Filter, brief: bool) -> Result<Vec<u8>, Refusal> {
         let limit = filter.limit;
-        let mut outlines = self.store.proposals(&Filter { limit: limit + 1, ..filter }).await?;
+        let user = reviewer.own_only.then(|| reviewer.name.clone());
+        let mut outlines = self.store.proposals(&Filter { limit: limit + 1, user, ..filter }).await?;
         let has_more = outlines.len() > limit;
         outlines.truncate(limit);
         let next = outlines.last().filter(|_| has_more).map(|last| last.proposal.id.clone());
+        outlines.retain(|outline| reviewer.may_see(&outline.proposal.intent));
         let mut page = br#"{"proposals":["#.to_vec();
         for (at, mut stored) in outlines.into_iter().enumerate() {
             if !brief {
@@ -38,7 +50,9 @@ impl Gate {
             }
             let gate = self.clone();
             let is_large = stored.basis.has_large_values() && !brief;
-            let write = move || serde_json::to_writer(&mut page, &gate.detail(stored.proposal)).map(|()| page);
+            let reviewer = reviewer.clone();
+            let write =
+                move || serde_json::to_writer(&mut page, &gate.detail_for(&reviewer, stored.proposal)).map(|()| page);
             page = self.turns.compute(Payer::People, is_large, write).await?.map_err(Refusal::internal)?;
         }
         page.extend(format!(r#"],"next":{}}}"#, serde_json::json!(next)).bytes());
@@ -64,6 +78,11 @@ impl Gate {
 
     pub fn detail(&self, proposal: Proposal) -> ProposalDetail {
         ProposalDetail::of(proposal, &self.snapshot(), &self.key)
+    }
+
+    /// With no more than this person may see.
+    pub fn detail_for(&self, reviewer: &Reviewer, proposal: Proposal) -> ProposalDetail {
+        ProposalDetail::for_person(proposal, reviewer, &self.snapshot(), &self.key)
     }
 
     pub fn progress(&self, proposal: &Proposal) -> Vec<Progress> {

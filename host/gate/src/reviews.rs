@@ -26,22 +26,23 @@ impl Gate {
         request: Approve,
     ) -> Result<Proposal, Refusal> {
         let Approve { intent_hash, facts_hash, note, params } = request;
-        let command = move |reading| {
+        let command = move |reviewer, reading| {
             let edit = params.clone().map(|params| Edit { params, reading });
             let approval = Approval { intent_hash, facts_hash, note: note.clone(), edit };
-            Command::Approve { reviewer: reviewer.clone(), approval: approval.into() }
+            Command::Approve { reviewer, approval: approval.into() }
         };
-        self.review_with_facts(id, command).await
+        self.review(reviewer, id, command).await
     }
 
     /// Has the facts of a pending proposal read again.
     pub async fn refresh(self: &Arc<Self>, reviewer: Reviewer, id: String) -> Result<Proposal, Refusal> {
-        self.review_with_facts(id, move |reading| Command::Refresh { reviewer: reviewer.clone(), reading }).await
+        self.review(reviewer, id, |reviewer, reading| Command::Refresh { reviewer, reading }).await
     }
 
     pub async fn deny(self: &Arc<Self>, reviewer: Reviewer, id: String, request: Deny) -> Result<Proposal, Refusal> {
         let Deny { intent_hash, facts_hash, note } = request;
-        self.review(id, Command::Deny { reviewer, intent_hash, facts_hash, note }).await
+        let command = move |reviewer, _| Command::Deny { reviewer, intent_hash, facts_hash, note: note.clone() };
+        self.review(reviewer, id, command).await
     }
 
     pub async fn resolve(
@@ -50,7 +51,8 @@ impl Gate {
         id: String,
         request: Resolve,
     ) -> Result<Proposal, Refusal> {
-        self.review(id, Command::Resolve { reviewer, state: request.state, note: request.note }).await
+        let Resolve { state, note } = request;
+        self.review(reviewer, id, move |reviewer, _| Command::Resolve { reviewer, state, note: note.clone() }).await
     }
 
     /// Marks an ended proposal as an incident, or with no note takes the mark off.
@@ -60,14 +62,15 @@ impl Gate {
         id: String,
         note: Option<String>,
     ) -> Result<Proposal, Refusal> {
-        self.review(id, Command::MarkIncident { reviewer, note }).await
+        self.review(reviewer, id, move |reviewer, _| Command::MarkIncident { reviewer, note: note.clone() }).await
     }
 
     /// The proposal's sensitive parameters and facts, once it is on record who asked for them.
     pub async fn reveal(self: &Arc<Self>, reviewer: Reviewer, id: String) -> Result<Revealed, Refusal> {
         let gate = self.clone();
         detached(async move {
-            match gate.apply(gate.outline(&id).await?, Command::Reveal { reviewer }, None).await?.or_refusal()? {
+            let stored = gate.complete_for_person(&reviewer, &id).await?;
+            match gate.apply(stored, Command::Reveal { reviewer }, None).await?.or_refusal()? {
                 (_, Reply::Revealed(values)) => Ok(Revealed { sensitive: values }),
                 _ => Err(Refusal::internal("a reveal gave no values")),
             }
@@ -75,22 +78,19 @@ impl Gate {
         .await
     }
 
-    async fn review(self: &Arc<Self>, id: String, command: Command) -> Result<Proposal, Refusal> {
-        self.review_with_facts(id, move |_| command.clone()).await
-    }
-
     /// `command` is given again with a reading, if the lifecycle asks for one.
-    async fn review_with_facts(
+    async fn review(
         self: &Arc<Self>,
+        reviewer: Reviewer,
         id: String,
-        command: impl Fn(Option<Reading>) -> Command + Send + 'static,
+        command: impl Fn(Reviewer, Option<Reading>) -> Command + Send + 'static,
     ) -> Result<Proposal, Refusal> {
         let gate = self.clone();
         detached(async move {
             let mut reading = None;
             for _ in 0..MOST_TRIES {
-                let stored = gate.complete(Payer::People, gate.outline(&id).await?).await?;
-                let command = command(reading.take());
+                let stored = gate.complete_for_person(&reviewer, &id).await?;
+                let command = command(reviewer.clone(), reading.take());
                 match gate.apply(stored, command, None).await?.or_refusal()? {
                     (_, Reply::NeedsFacts(work)) => reading = Some(gate.look_up(*work).await),
                     (proposal, _) => return Ok(Arc::unwrap_or_clone(proposal)),
@@ -141,7 +141,7 @@ impl Gate {
         proposal: &Proposal,
         permission: LookupPermission,
     ) -> Result<Reading, Refusal> {
-        reviewer.check_may_approve(proposal)?;
+        reviewer.check_may_edit(proposal)?;
         let situation = self.store.situation(inquiry(proposal, &self.snapshot())).await?;
         if situation.is_paused() {
             return Err(Refusal::new(Code::Paused, "nothing is looked up while its agent, user or action is paused"));

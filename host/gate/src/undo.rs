@@ -8,7 +8,6 @@ use actiond_core::refusal::Refused;
 use actiond_core::undo::Undoes;
 
 use crate::change::detached;
-use crate::computing::Payer;
 use crate::{Caller, Gate, Refusal, Reviewer};
 
 impl Gate {
@@ -24,7 +23,8 @@ impl Gate {
     }
 
     async fn propose_undo(self: &Arc<Self>, reviewer: Reviewer, id: &str) -> Result<Proposal, Refusal> {
-        let stored = self.complete(Payer::People, self.outline(id).await?).await?;
+        reviewer.check_may_act()?;
+        let stored = self.complete_for_person(&reviewer, id).await?;
         let undos = self.store.undos_of(&stored.proposal).await?;
         if let Some((undo, state)) = undos.newest.filter(stands) {
             let why = format!("it already has an undo, {undo}, which is {state}");

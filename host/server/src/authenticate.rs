@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use actiond_core::refusal::Refused;
 use actiond_gate::{Caller, Code, Refusal, Reviewer};
 use axum::extract::FromRequestParts;
 use axum::response::{IntoResponse, Response};
@@ -14,7 +15,15 @@ use crate::problem::{Answer, Rejection};
 
 pub(crate) struct Agent(pub Caller);
 
+/// Someone who may see everything.
 pub(crate) struct Approver(pub Reviewer);
+
+/// An approver, or someone who is let in only for their own proposals.
+pub(crate) struct ApproverOrUser(pub Reviewer);
+
+pub(crate) fn check_sees_everything(reviewer: &Reviewer) -> Result<(), Refusal> {
+    if reviewer.own_only { Err(Refused::OwnOnly(reviewer.name.clone()).into()) } else { Ok(()) }
+}
 
 pub(crate) fn bearer(headers: &HeaderMap) -> Result<&str, Refusal> {
     let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
@@ -51,6 +60,16 @@ impl FromRequestParts<Arc<Server>> for Agent {
 }
 
 impl FromRequestParts<Arc<Server>> for Approver {
+    type Rejection = Rejection;
+
+    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Answer<Self> {
+        let ApproverOrUser(reviewer) = ApproverOrUser::from_request_parts(parts, server).await?;
+        check_sees_everything(&reviewer)?;
+        Ok(Self(reviewer))
+    }
+}
+
+impl FromRequestParts<Arc<Server>> for ApproverOrUser {
     type Rejection = Rejection;
 
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Answer<Self> {

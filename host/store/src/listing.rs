@@ -1,5 +1,7 @@
 //! The columns by which people find a proposal.
 
+use actiond_core::people::as_user;
+use actiond_core::policy::THE_USER;
 use actiond_core::proposal::Proposal;
 use actiond_core::text::excerpt;
 use serde_json::Value;
@@ -38,5 +40,6 @@ pub(crate) fn deciders(proposal: &Proposal) -> String {
         return String::new();
     }
     let names = proposal.escalations.iter().flat_map(|escalation| &escalation.approvers);
-    names.flat_map(|name| ["\n", name, "\n"]).collect()
+    let user = as_user(proposal.intent.user.as_deref().unwrap_or_default());
+    names.flat_map(|name| ["\n", if name == THE_USER { &user } else { name }, "\n"]).collect()
 }

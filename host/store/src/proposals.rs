@@ -1,9 +1,11 @@
 //! Reading proposals.
 
+use actiond_core::people::folded;
 use actiond_core::proposal::State;
 use actiond_core::units::Timestamp;
 
 use crate::large_values::values_of;
+use crate::search::is_for_user;
 use crate::sql::{Statement, statement, values};
 use crate::stored::{COLUMNS, Stored, Unparsed, select};
 use crate::{Result, Store};
@@ -15,6 +17,8 @@ pub struct Filter {
     pub states: Vec<State>,
     pub agent: Option<String>,
     pub action: Option<String>,
+    /// The person for whom the agent acted.
+    pub user: Option<String>,
     /// The id of the last proposal of the page before.
     pub after: Option<String>,
     pub newest_first: bool,
@@ -44,6 +48,10 @@ impl Store {
                 values.push(value.into());
                 conditions.push(format!("{test} ${}", values.len()));
             }
+        }
+        if let Some(user) = &filter.user {
+            values.push(folded(user).into());
+            conditions.push(is_for_user(values.len()));
         }
         if !filter.states.is_empty() {
             let states: Vec<_> = filter.states.iter().map(|state| format!("'{state}'")).collect();

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use actiond_core::people::folded;
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 
@@ -23,6 +24,8 @@ pub struct Search {
     pub state: Option<State>,
     pub agent: Option<String>,
     pub action: Option<String>,
+    /// The person for whom the agent acted.
+    pub user: Option<String>,
     /// The rule that first decided. Empty text finds those that no rule decided.
     pub rule: Option<String>,
     pub measure: Option<Measure>,
@@ -78,7 +81,9 @@ impl Store {
         // The dates narrow the window itself, so that an old day is found at once.
         let range = format!("{range} AND {}", made_within(search.since, search.before));
         let start = search.after.as_deref().unwrap_or(start);
-        self.page_of_window(range, order, start, search.limit, |conditions| conditions.narrow_to(search)).await
+        let mut found = self.page_of_window(range, order, start, search.limit, |it| it.narrow_to(search)).await?;
+        found.proposals.retain(|proposal| search.user.as_ref().is_none_or(|user| proposal.intent.is_for(user)));
+        Ok(found)
     }
 
     /// Newest first.
@@ -147,6 +152,14 @@ impl Store {
     }
 }
 
+/// Both databases fold only ASCII, so any other name is looked for among the words, which are folded already.
+pub(crate) fn is_for_user(parameter: usize) -> String {
+    format!(
+        "(lower(acting_for) = ${parameter} OR (length(acting_for) < octet_length(acting_for) \
+         AND length(acting_for) = length(${parameter}) AND replace(words, ${parameter}, '') <> words))"
+    )
+}
+
 /// An id is a UUID of version 7, which begins with the time at which it was made.
 fn made_within(since: Option<Timestamp>, before: Option<Timestamp>) -> String {
     let first_id = |time: Timestamp| format!("{:08x}-{:04x}", time.0.max(0) >> 16, time.0.max(0) & 0xffff);
@@ -174,6 +187,10 @@ impl Conditions {
         }
         if let Some(action) = &search.action {
             self.compare("action =", action);
+        }
+        if let Some(user) = &search.user {
+            self.values.push(folded(user).into());
+            self.sql.push(is_for_user(self.values.len()));
         }
         if !search.decider.is_empty() {
             let named: Vec<_> = search.decider.iter().map(|it| self.holds("deciders", &format!("\n{it}\n"))).collect();

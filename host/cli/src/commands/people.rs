@@ -44,6 +44,9 @@ pub enum ApproverCommand {
         /// Sees everything and decides nothing
         #[arg(long)]
         read_only: bool,
+        /// Sees only what agents propose for them, and can only confirm or deny that
+        #[arg(long, conflicts_with_all = ["groups", "read_only"])]
+        own_only: bool,
     },
     /// Remove an approver, or shut out someone who signs on. They are logged out, and their approvals stop counting
     Remove { name: String },
@@ -89,8 +92,9 @@ pub fn agent(global: &Global, command: AgentCommand) -> anyhow::Result<()> {
 
 pub fn approver(global: &Global, command: ApproverCommand) -> anyhow::Result<()> {
     match command {
-        ApproverCommand::Add { name, groups, read_only } => {
-            let keys = [("groups", list(groups)), ("read_only", read_only.then(|| value(true)))];
+        ApproverCommand::Add { name, groups, read_only, own_only } => {
+            let flag = |is_set: bool| is_set.then(|| value(true));
+            let keys = [("groups", list(groups)), ("read_only", flag(read_only)), ("own_only", flag(own_only))];
             announce(global, "approver", &name, &add(&global.config, "approver", &name, keys)?);
             Ok(())
         }

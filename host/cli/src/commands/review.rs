@@ -130,7 +130,8 @@ pub async fn list(global: &Global, args: ListArgs) -> anyhow::Result<()> {
     let client = Client::from_env(global, Listener::Review)?;
     let page: ProposalPage = client.get(&format!("/v1/proposals?{query}")).await?;
     // A paused agent needs a person too, and leaves nothing pending to show it.
-    for pause in client.get::<PauseList>("/v1/pauses").await?.pauses {
+    // Someone who sees only their own proposals is refused this.
+    for pause in client.get::<PauseList>("/v1/pauses").await.map_or(Vec::new(), |list| list.pauses) {
         note!("{} is paused by {}; `actiond resume` lifts a pause.", pause.scope.in_words(), Inert(&pause.by));
     }
     if global.json {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::eligibility::Rules;
+use crate::intent::Intent;
 use crate::keys::{SigningKey, VerifyingKey};
 use crate::people::{People, Person, folded};
 use crate::policy::Escalation;
@@ -25,8 +26,8 @@ pub struct Progress {
 pub(super) type Approvers = BTreeMap<String, Vec<String>>;
 
 impl Progress {
-    pub(super) fn of(escalation: &Escalation, approvers: &Approvers) -> Self {
-        let admitted = approvers.iter().filter(|(name, groups)| escalation.admits(name, groups));
+    pub(super) fn of(escalation: &Escalation, approvers: &Approvers, intent: &Intent) -> Self {
+        let admitted = approvers.iter().filter(|(name, groups)| counts(escalation, name, groups, intent));
         Self { escalation: escalation.clone(), approved_by: admitted.map(|(name, _)| name.clone()).collect() }
     }
 
@@ -44,6 +45,10 @@ impl Progress {
     }
 }
 
+pub(super) fn counts(escalation: &Escalation, name: &str, groups: &[String], intent: &Intent) -> bool {
+    if intent.is_for(name) { escalation.asks_the_user() } else { escalation.admits(name, groups) }
+}
+
 /// Each of the proposal's escalations, with the people who have met it.
 pub fn progress(proposal: &Proposal, rules: Rules, key: &VerifyingKey) -> Vec<Progress> {
     let approvers = match proposal.state {
@@ -54,7 +59,7 @@ pub fn progress(proposal: &Proposal, rules: Rules, key: &VerifyingKey) -> Vec<Pr
             approvals.map(|review| (review.by.clone(), review.groups.clone())).collect()
         }
     };
-    proposal.escalations.iter().map(|escalation| Progress::of(escalation, &approvers)).collect()
+    proposal.escalations.iter().map(|escalation| Progress::of(escalation, &approvers, &proposal.intent)).collect()
 }
 
 pub(super) fn verified_approvers(proposal: &Proposal, rules: Rules, key: &VerifyingKey) -> Approvers {
@@ -63,17 +68,19 @@ pub(super) fn verified_approvers(proposal: &Proposal, rules: Rules, key: &Verify
             && review.signature.as_ref().is_some_and(|it| key.has_signed(&statement(proposal, review, rules), it))
     };
     let genuine = proposal.reviews.iter().filter(is_genuine);
-    let counted = genuine.filter_map(|review| Some((review.by.clone(), present_groups(review, rules.people)?)));
+    let counted = genuine.filter_map(|review| {
+        let person = Person { sso_groups: review.sso.then(|| review.groups.clone()), ..Person::named(&review.by) };
+        Some((review.by.clone(), present_groups(&person, rules.people, &proposal.intent)?))
+    });
     // One person under two spellings must not fill two places.
     let mut seen = BTreeSet::new();
     counted.filter(|(name, _)| seen.insert(folded(name))).collect()
 }
 
-/// The reviewer's groups, if they may still decide.
-fn present_groups(review: &Review, people: &People) -> Option<Vec<String>> {
-    let person = Person { sso_groups: review.sso.then(|| review.groups.clone()), ..Person::named(&review.by) };
-    let reviewer = people.reviewer(&person).filter(|reviewer| !reviewer.read_only)?;
-    (!review.sso || reviewer.groups == review.groups).then_some(reviewer.groups)
+/// The person's groups, if they may still decide on this intent.
+pub(super) fn present_groups(person: &Person, people: &People, intent: &Intent) -> Option<Vec<String>> {
+    let reviewer = people.reviewer(person).filter(|reviewer| !reviewer.read_only && reviewer.may_see(intent))?;
+    person.sso_groups.as_ref().is_none_or(|groups| *groups == reviewer.groups).then_some(reviewer.groups)
 }
 
 pub(crate) fn sign_approval(proposal: &Proposal, review: &Review, rules: Rules, key: &SigningKey) -> String {

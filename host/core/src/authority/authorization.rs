@@ -37,7 +37,8 @@ impl Authorization {
     ) -> Option<(Self, BTreeSet<String>)> {
         let approvers = verified_approvers(proposal, rules, key);
         let escalations = policy.evaluation().escalations.iter().chain(&proposal.escalations);
-        let progress: Vec<_> = escalations.map(|escalation| Progress::of(escalation, &approvers)).collect();
+        let progress: Vec<_> =
+            escalations.map(|escalation| Progress::of(escalation, &approvers, &proposal.intent)).collect();
         if approvers.is_empty()
             || !progress.iter().all(Progress::is_met)
             || policy.intent_hash() != proposal.intent_hash

@@ -45,6 +45,16 @@ impl<'a> Rules<'a> {
         let proposed = proposal.action.as_ref()?;
         self.actions.get(&proposal.intent.action).filter(|action| action.is_version(proposed.digest, proposed.accounts))
     }
+
+    /// The proposal's action, if its agent may still use that version of it.
+    pub fn usable_action(&self, proposal: &Proposal) -> Result<&'a Arc<Action>, Ineligible> {
+        let action = self.action_of(proposal).ok_or(Ineligible::ActionChanged)?;
+        if !self.people.agent_may_use(&proposal.intent.agent, &proposal.intent.action) {
+            let why = "The agent has been removed, or may no longer use this action";
+            return Err(Ineligible::Blocked(Decision::block(why)));
+        }
+        Ok(action)
+    }
 }
 
 /// Why the records could not be read. Whoever keeps them knows its real type.
@@ -137,14 +147,7 @@ pub(super) fn may_act<'a, 'p>(
     rules: Rules<'a>,
     key: &SigningKey,
 ) -> Result<(&'a Arc<Action>, Cow<'p, Intent>), Ineligible> {
-    let action = rules.action_of(proposal).ok_or(Ineligible::ActionChanged)?;
-    let intent = proposal.unmasked_intent(key).ok_or_else(sealed_with_a_lost_key)?;
-    if !rules.people.agent_may_use(&intent.agent, &intent.action) {
-        return Err(Ineligible::Blocked(Decision::block(
-            "The agent has been removed, or may no longer use this action",
-        )));
-    }
-    Ok((action, intent))
+    Ok((rules.usable_action(proposal)?, proposal.unmasked_intent(key).ok_or_else(sealed_with_a_lost_key)?))
 }
 
 fn sealed_with_a_lost_key() -> Ineligible {

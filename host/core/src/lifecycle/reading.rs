@@ -97,6 +97,7 @@ impl Step<'_> {
     /// It never starts a run: whoever asked only wanted to look.
     pub fn refresh(&mut self, reviewer: &Reviewer, reading: Option<Reading>) -> Stepped {
         self.check_pending()?;
+        reviewer.check_may_act()?;
         reviewer.check_may_deny(&self.proposal)?;
         if let Some(pause) = self.paused()? {
             return Err(Refused::Paused(pause.reason).into());

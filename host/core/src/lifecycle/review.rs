@@ -3,42 +3,14 @@
 use super::command::{Approval, Reply};
 use super::edit::{Edited, edited};
 use super::step::{Step, Stepped, Stop, why};
-use crate::audit::{Actor, Content, Event, Record};
+use crate::audit::{Content, Event, Record};
 use crate::authority::{Authorization, NotBlocked, Progress, progress, sign_approval};
 use crate::digest::Digest;
 use crate::outcome::{ErrorCode, Failure};
-use crate::people::{Person, Reviewer, folded};
+use crate::people::{Person, Reviewer};
 use crate::policy::RefusalKind;
 use crate::proposal::{Incident, Proposal, Review, ReviewKind, State};
 use crate::refusal::Refused;
-
-impl Reviewer {
-    pub fn actor(&self) -> Actor {
-        Actor::Approver(self.name.clone())
-    }
-
-    pub fn check_may_act(&self) -> Result<(), Refused> {
-        if self.read_only { Err(Refused::ReadOnly(self.name.clone())) } else { Ok(()) }
-    }
-
-    /// Whether this person is among those whom the proposal waits, or waited, for.
-    pub fn check_may_deny(&self, proposal: &Proposal) -> Result<(), Refused> {
-        self.check_may_act()?;
-        let escalations = &proposal.escalations;
-        if escalations.is_empty() || escalations.iter().any(|escalation| escalation.admits(&self.name, &self.groups)) {
-            return Ok(());
-        }
-        let wanted = escalations.iter().flat_map(|escalation| escalation.approvers.clone()).collect();
-        Err(Refused::NotAsked { name: self.name.clone(), wanted })
-    }
-
-    pub fn check_may_approve(&self, proposal: &Proposal) -> Result<(), Refused> {
-        self.check_may_deny(proposal)?;
-        let own_names: Vec<_> = self.aliases.iter().chain([&self.name]).map(|name| folded(name)).collect();
-        let mut user_names = proposal.intent.user.iter().chain(&proposal.origin.user_aliases);
-        if user_names.any(|name| own_names.contains(&folded(name))) { Err(Refused::OwnProposal) } else { Ok(()) }
-    }
-}
 
 impl Step<'_> {
     /// Runs what a person asked for, after any deadline that has passed, and records a refusal.
@@ -54,11 +26,13 @@ impl Step<'_> {
 
     /// The settings may have been reloaded while the request waited for its turn.
     fn check_still_admitted(&self, reviewer: &Reviewer) -> Stepped<()> {
-        reviewer.check_may_act()?;
+        reviewer.check_not_read_only()?;
         let person =
             Person { sso_groups: reviewer.sso.then(|| reviewer.groups.clone()), ..Person::named(&reviewer.name) };
         match self.context.rules.people.reviewer(&person) {
-            Some(present) if present.groups == reviewer.groups => Ok(present.check_may_act()?),
+            Some(present) if present.groups == reviewer.groups && present.own_only == reviewer.own_only => {
+                Ok(present.check_not_read_only()?)
+            }
             _ => Err(Refused::NotAnApprover(reviewer.name.clone()).into()),
         }
     }
@@ -77,11 +51,13 @@ impl Step<'_> {
         if let Some(pause) = self.paused()? {
             return Err(Refused::Paused(pause.reason).into());
         }
+        let rules = self.context.rules;
         let were_seen = |proposal: &Proposal| match facts_hash {
-            Some(_) => facts_hash == proposal.facts_hash(),
+            Some(_) => facts_hash == proposal.facts_hash_for(reviewer, rules),
             None => proposal.facts.as_ref().is_none_or(|facts| facts.changes() == 0),
         };
         if let Some(edit) = edit {
+            reviewer.check_may_edit(&self.proposal)?;
             let context = &mut self.context;
             match edited(&self.proposal, edit, context.rules, context.key, context.records, context.now)?? {
                 Edited::Unchanged => {}
@@ -150,7 +126,7 @@ impl Step<'_> {
         if intent_hash.is_some_and(|seen| seen != self.proposal.intent_hash) {
             return Err(Refused::IntentChanged.into());
         }
-        if facts_hash.is_some() && facts_hash != self.proposal.facts_hash() {
+        if facts_hash.is_some() && facts_hash != self.proposal.facts_hash_for(reviewer, self.context.rules) {
             return Err(Refused::FactsChanged.into());
         }
         if let Ok(policy) = self.eligibility()? {
@@ -167,7 +143,7 @@ impl Step<'_> {
         if !State::Unknown.may_become(state) {
             return Err(Refused::NotAResolution.into());
         }
-        reviewer.check_may_approve(&self.proposal)?;
+        reviewer.check_may_settle(&self.proposal)?;
         if self.proposal.state != State::Unknown {
             return Err(self.too_late(self.proposal.resolution(), "only an unknown outcome can be resolved"));
         }
@@ -189,7 +165,8 @@ impl Step<'_> {
         let key = self.context.key;
         reviewer.check_may_deny(proposal)?;
         let mut values = proposal.sensitive_values(key).map(|values| values.by_name()).unwrap_or_default();
-        let facts = proposal.facts.as_ref().and_then(|facts| facts.sensitive_values(&proposal.id, key));
+        let facts = proposal.facts.as_ref().filter(|_| proposal.shows_facts_to(reviewer, self.context.rules));
+        let facts = facts.and_then(|facts| facts.sensitive_values(&proposal.id, key));
         values.extend(facts.into_iter().flat_map(|it| it.by_name).map(|(name, it)| (format!("facts.{name}"), it)));
         if values.is_empty() {
             let why = "it has no sensitive parameters or facts, or they were erased when it ended".into();
@@ -202,7 +179,7 @@ impl Step<'_> {
     /// It grants nothing: the undo is a proposal like any other.
     pub fn request_undo(&mut self, reviewer: &Reviewer) -> Stepped {
         let proposal = &self.proposal;
-        reviewer.check_may_approve(proposal)?;
+        reviewer.check_may_settle(proposal)?;
         let why = match proposal.verified_undo(&self.context.key.verifying_key()).cloned() {
             _ if proposal.state != State::Succeeded => "only one that has succeeded can be undone".into(),
             Some(offer) => {
@@ -220,6 +197,7 @@ impl Step<'_> {
     }
 
     pub fn mark_incident(&mut self, reviewer: &Reviewer, note: Option<String>) -> Stepped {
+        reviewer.check_may_act()?;
         if note.as_ref().is_some_and(|note| note.trim().is_empty()) {
             return Err(Refused::NoNote.into());
         }

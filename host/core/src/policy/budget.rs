@@ -101,7 +101,7 @@ impl Budget {
             amount,
             window: self.window,
             max: self.max,
-            excess: self.consequence.evaluation(Some(&self.selector.name)),
+            excess: self.consequence.evaluation(Some(&self.selector.name)).for_user(question.intent.user.as_deref()),
         }))
     }
 

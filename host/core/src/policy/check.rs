@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rule::{Consequence, Rule, Selector};
-use super::{DecisionKind, Policy};
+use super::{DecisionKind, Policy, THE_USER};
 use crate::expr::{Expr, Findings, Types};
 use crate::facts::Usage;
 use crate::glob;
@@ -187,13 +187,15 @@ impl Faults {
         }
         let known = (installed.approvers.iter())
             .flat_map(|(name, groups)| std::iter::once(*name).chain(groups.iter().map(String::as_str)))
-            .chain(installed.open_groups.iter().copied());
+            .chain(installed.open_groups.iter().copied())
+            .chain([THE_USER]);
         for wanted in consequence.approvers.iter().filter(|wanted| !known.clone().any(|name| name == *wanted)) {
             let why = format!("no approver or group is called `{wanted}`{}", suggestion(wanted, known.clone()));
             self.errors.push(consequence.place.fault(why));
         }
         let escalation = consequence.evaluation(None).escalations.remove(0);
         let able = installed.approvers.iter().filter(|(name, groups)| escalation.admits(name, groups)).count();
+        let able = able + usize::from(escalation.asks_the_user());
         let open = installed.open_groups.iter().any(|group| escalation.admits(group, &[]));
         if consequence.quorum > able.max(1) && !open {
             let why = format!("a quorum of {} cannot be met by {able} approver(s)", consequence.quorum);

@@ -3,6 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// In `approvers`, it stands for the person for whom the agent acts.
+pub const THE_USER: &str = "$user";
+
 /// Ordered by strictness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -39,20 +42,38 @@ impl Decision {
 pub struct Escalation {
     pub rule: Option<String>,
     pub reason: String,
-    /// Groups or names. Empty means any approver.
+    /// Groups, names, or `$user`. Empty means any approver.
     pub approvers: Vec<String>,
     /// How many distinct people must approve.
     pub quorum: usize,
 }
 
 impl Escalation {
+    /// Whether it asks this approver. No name or group passes for `$user`.
     pub fn admits(&self, name: &str, groups: &[String]) -> bool {
-        self.approvers.is_empty() || self.approvers.iter().any(|wanted| wanted == name || groups.contains(wanted))
+        let mut named = self.approvers.iter().filter(|wanted| *wanted != THE_USER);
+        self.approvers.is_empty() || named.any(|wanted| wanted == name || groups.contains(wanted))
+    }
+
+    pub fn asks_the_user(&self) -> bool {
+        self.approvers.iter().any(|wanted| wanted == THE_USER)
+    }
+
+    pub fn asks_only_the_user(&self) -> bool {
+        self.asks_the_user() && self.approvers.iter().all(|wanted| wanted == THE_USER)
+    }
+
+    pub(super) fn always_needs_an_approver(&self) -> bool {
+        !self.asks_the_user()
     }
 
     /// Such as "finance or legal".
     pub fn approvers_in_words(&self) -> String {
-        if self.approvers.is_empty() { "any approver".into() } else { self.approvers.join(" or ") }
+        if self.approvers.is_empty() {
+            return "any approver".into();
+        }
+        let names = self.approvers.iter().map(|name| if name == THE_USER { "the agent's user" } else { name });
+        names.collect::<Vec<_>>().join(" or ")
     }
 }
 
@@ -75,6 +96,15 @@ impl Evaluation {
             quorum: 1,
         });
         Self { decision: Decision { outcome, rule, reason }, escalations: escalation.into_iter().collect() }
+    }
+
+    /// A demand that only the agent's user could meet is a block if it has none.
+    pub(super) fn for_user(self, user: Option<&str>) -> Self {
+        if user.is_some() || !self.escalations.iter().any(Escalation::asks_only_the_user) {
+            return self;
+        }
+        let reason = "This needs its user's confirmation, and the agent acts for nobody".into();
+        Self::plain(DecisionKind::Block, self.decision.rule.as_deref(), reason)
     }
 
     /// The stricter of the two; between equals the first is named, and all escalations stand.

@@ -49,7 +49,10 @@ impl Policy {
                     result(selector, None, "a glob cannot allow an irreversible action".into())
                 }
                 Some(Err(_)) if question.facts.is_none() && selector.reads_facts() => without_facts(selector),
-                Some(Ok(holds)) => result(selector, holds.then_some(rule.consequence.kind), condition(selector, holds)),
+                Some(Ok(holds)) => {
+                    let evaluation = rule.consequence.evaluation(None).for_user(question.intent.user.as_deref());
+                    result(selector, holds.then_some(evaluation.decision.outcome), condition(selector, holds))
+                }
                 Some(Err(why)) => result(selector, Some(DecisionKind::Block), why.to_string()),
             });
         }

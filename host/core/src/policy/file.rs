@@ -60,7 +60,7 @@ struct RuleFile {
     decision: DecisionKind,
     /// Shown to the agent and the approver.
     reason: Option<String>,
-    /// With `escalate`: the groups or names that may approve. The default is anyone.
+    /// With `escalate`: the groups or names that may approve, or `$user` for the agent's own user. The default is any approver.
     approvers: Option<Names>,
     /// With `escalate`: how many distinct people must approve.
     quorum: Option<usize>,

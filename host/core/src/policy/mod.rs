@@ -24,7 +24,7 @@ pub use self::breaker::{Breaker, RefusalKind};
 use self::budget::Budget;
 pub use self::budget::{Amount, Charge};
 pub use self::check::Installed;
-pub use self::decision::{Decision, DecisionKind, Escalation, Evaluation};
+pub use self::decision::{Decision, DecisionKind, Escalation, Evaluation, THE_USER};
 pub use self::explain::{Explanation, RuleResult};
 pub use self::file::PolicyFile;
 use self::index::Index;
@@ -98,10 +98,11 @@ impl Policy {
         let rules: Vec<_> = self.rule_index.covering(&manifest.action).into_iter().map(|at| &self.rules[at]).collect();
         let mut matched = Vec::new();
         let mut replaces_default = false;
+        let user = question.intent.user.as_deref();
         for rule in rules.iter().filter(|rule| !rule.is_too_vague_for(manifest)) {
             matched.push(match rule.selector.holds(vars) {
                 Ok(false) => continue,
-                Ok(true) => rule.consequence.evaluation(Some(&rule.selector.name)),
+                Ok(true) => rule.consequence.evaluation(Some(&rule.selector.name)).for_user(user),
                 // Until the facts are known, a rule that turns on them is taken to come out as mildly as it can.
                 Err(_) if question.facts.is_none() && rule.selector.reads_facts() => {
                     if rule.consequence.kind == DecisionKind::Block {
@@ -113,15 +114,16 @@ impl Policy {
             });
             replaces_default |= !rule.tightens;
         }
-        // Any escalation already needs one approver, so a default that asks no more adds nothing to it.
+        // An escalation that needs an approver each time gains nothing from a default that asks no more.
+        let needs_an_approver = |it: &Evaluation| it.escalations.iter().any(Escalation::always_needs_an_approver);
         let asks_one_of_anyone = |default: &Evaluation| matches!(&default.escalations[..], [only] if only.quorum == 1 && only.approvers.is_empty());
         match matched.into_iter().reduce(Evaluation::and) {
             Some(evaluation) if replaces_default => evaluation,
-            Some(tightening) => match self.default_for(manifest, &rules) {
-                default if asks_one_of_anyone(&default) => tightening,
+            Some(tightening) => match self.default_for(manifest, &rules).for_user(user) {
+                default if asks_one_of_anyone(&default) && needs_an_approver(&tightening) => tightening,
                 default => tightening.and(default),
             },
-            None => self.default_for(manifest, &rules),
+            None => self.default_for(manifest, &rules).for_user(user),
         }
     }
 
@@ -151,6 +153,13 @@ impl Policy {
         let rules = self.rules.iter().map(|rule| (&rule.selector, &rule.consequence));
         let mut all = rules.chain(self.budgets.iter().map(|budget| (&budget.selector, &budget.consequence)));
         all.any(|(selector, consequence)| selector.name == name && consequence.kind == DecisionKind::Escalate)
+    }
+
+    /// Whether it can ask anyone to confirm what their own agent proposes.
+    pub fn asks_users(&self) -> bool {
+        let of_rules = self.rules.iter().map(|rule| &rule.consequence);
+        let mut all = of_rules.chain(self.budgets.iter().map(|budget| &budget.consequence)).chain(&self.default);
+        all.any(Consequence::asks_the_user)
     }
 
     /// Whether the rule or budget of this name reads facts.

@@ -1,6 +1,6 @@
 //! One rule: which proposals it is about, and what it says of them.
 
-use super::decision::{DecisionKind, Evaluation};
+use super::decision::{DecisionKind, Evaluation, THE_USER};
 use crate::expr::{Expr, ExprError, Vars};
 use crate::glob;
 use crate::manifest::{Effect, Manifest};
@@ -76,7 +76,12 @@ impl Consequence {
     pub fn is_milder_than(&self, other: &Self) -> bool {
         let admits_others = !other.approvers.is_empty()
             && (self.approvers.is_empty() || self.approvers.iter().any(|name| !other.approvers.contains(name)));
-        other.kind == DecisionKind::Block || self.quorum < other.quorum || admits_others
+        let adds_the_user = self.asks_the_user() && !other.asks_the_user();
+        other.kind == DecisionKind::Block || self.quorum < other.quorum || admits_others || adds_the_user
+    }
+
+    pub fn asks_the_user(&self) -> bool {
+        self.approvers.iter().any(|wanted| wanted == THE_USER)
     }
 
     pub fn evaluation(&self, rule: Option<&str>) -> Evaluation {

@@ -2,6 +2,7 @@
 
 use actiond_core::manifest::Effect;
 use actiond_core::outcome::{Attempt, ErrorCode};
+use actiond_core::policy::Escalation;
 use actiond_core::proposal::{Proposal, State};
 
 pub(super) fn message(proposal: &Proposal) -> String {
@@ -33,6 +34,9 @@ fn outcome(proposal: &Proposal) -> String {
     match proposal.state {
         State::Pending if proposal.facts.as_ref().is_some_and(|facts| facts.changes() > 0) => {
             "The target has changed, so this is waiting for approval; nothing has happened yet".into()
+        }
+        State::Pending if proposal.escalations.iter().any(Escalation::asks_only_the_user) => {
+            "Waiting for the user to confirm it in actiond's inbox; nothing has happened yet".into()
         }
         State::Pending => "Waiting for approval; nothing has happened yet".into(),
         State::Approved if proposal.attempts.last().is_none_or(Attempt::met_new_facts) => {

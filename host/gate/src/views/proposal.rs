@@ -13,6 +13,7 @@ use actiond_core::intent::Intent;
 use actiond_core::keys::SigningKey;
 use actiond_core::manifest::{Effect, Manifest};
 use actiond_core::outcome::{Attempt, Call, Failure, Writes};
+use actiond_core::people::Reviewer;
 use actiond_core::policy::Decision;
 use actiond_core::proposal::{Evidence, Incident, Proposal, ReviewKind, State};
 use actiond_core::scope::Permit;
@@ -199,6 +200,34 @@ impl ProposalDetail {
             None => format!("{name} = {value}"),
         };
         params.as_object().map_or_else(|| vec![params.to_string()], |params| params.iter().map(line).collect())
+    }
+
+    pub(crate) fn for_person(proposal: Proposal, reviewer: &Reviewer, snapshot: &Snapshot, key: &SigningKey) -> Self {
+        if !reviewer.own_only {
+            return Self::of(proposal, snapshot, key);
+        }
+        let agents_view = ProposalView::of(&proposal);
+        let shows_facts = proposal.shows_facts_to(reviewer, snapshot.rules());
+        let facts_hash = proposal.facts_hash_for(reviewer, snapshot.rules());
+        let mut whole = Self::of(proposal, snapshot, key);
+        let all_facts = std::mem::take(&mut whole.proposal.facts);
+        // What a run logged and sent is for operators, and so are an advisor's words and an incident.
+        let own = Self {
+            proposal: agents_view,
+            undo: None,
+            advice: None,
+            calls: Vec::new(),
+            logs: String::new(),
+            attempts: Vec::new(),
+            incident: None,
+            ..whole
+        };
+        if shows_facts {
+            return Self { proposal: ProposalView { facts: all_facts, ..own.proposal }, ..own };
+        }
+        // A link, a request and a flag can each be made from a fact.
+        let flags = own.flags.iter().filter(|flag| !flag.is_in_a_fact()).cloned().collect();
+        Self { facts_hash, link: None, first_facts: None, permits: Vec::new(), flags, ..own }
     }
 
     pub(crate) fn of(proposal: Proposal, snapshot: &Snapshot, key: &SigningKey) -> Self {

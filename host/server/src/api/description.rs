@@ -15,7 +15,7 @@ use schemars::{JsonSchema, json_schema};
 use serde_json::{Value, json};
 
 use crate::Server;
-use crate::authenticate::{Agent, Approver};
+use crate::authenticate::{Agent, Approver, ApproverOrUser};
 use crate::extract::{Id, Query, Strict};
 use crate::problem::{Problem, Rejection};
 
@@ -68,6 +68,8 @@ pub(super) fn text_parameter(name: &str, description: &str, required: bool) -> P
 impl OperationInput for Agent {}
 
 impl OperationInput for Approver {}
+
+impl OperationInput for ApproverOrUser {}
 
 impl OperationInput for Id {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {

@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use super::description::{Routes, document, named};
 use crate::Server;
-use crate::authenticate::Approver;
+use crate::authenticate::{Approver, ApproverOrUser};
 use crate::extract::{Id, Query, Strict};
 use crate::problem::Answer;
 
@@ -128,28 +128,39 @@ pub(super) fn page_size(limit: Option<usize>) -> usize {
     limit.unwrap_or(USUAL_PAGE).clamp(1, LARGEST_PAGE)
 }
 
-async fn list(State(server): State<Arc<Server>>, _: Approver, Query(listing): Query<Listing>) -> Answer {
+async fn list(
+    State(server): State<Arc<Server>>,
+    ApproverOrUser(reviewer): ApproverOrUser,
+    Query(listing): Query<Listing>,
+) -> Answer {
     let Listing { state, agent, action, after, newest_first, limit, brief } = listing;
     for (key, label) in [("agent", &agent), ("action", &action), ("after", &after)] {
         check_label(key, label.as_deref())?;
     }
     let states = read_states(state.as_deref())?;
     let limit = page_size(limit);
-    let page = server.gate.list(Filter { states, agent, action, after, newest_first, limit }, brief).await?;
+    let page = server
+        .gate
+        .list(&reviewer, Filter { states, agent, action, user: None, after, newest_first, limit }, brief)
+        .await?;
     Ok(([(CONTENT_TYPE, "application/json")], page).into_response())
 }
 
-async fn show(State(server): State<Arc<Server>>, _: Approver, Id(id): Id) -> Answer<Json<ProposalDetail>> {
-    Ok(Json(server.gate.detail(server.gate.find(&id).await?)))
+async fn show(
+    State(server): State<Arc<Server>>,
+    ApproverOrUser(reviewer): ApproverOrUser,
+    Id(id): Id,
+) -> Answer<Json<ProposalDetail>> {
+    Ok(Json(server.gate.detail_for(&reviewer, server.gate.find_for(&reviewer, &id).await?)))
 }
 
 async fn approve(
     State(server): State<Arc<Server>>,
-    Approver(reviewer): Approver,
+    ApproverOrUser(reviewer): ApproverOrUser,
     Id(id): Id,
     Strict(body): Strict<Approve>,
 ) -> Answer<Json<ProposalDetail>> {
-    Ok(Json(server.gate.detail(server.gate.approve(reviewer, id, body).await?)))
+    Ok(Json(server.gate.detail_for(&reviewer, server.gate.approve(reviewer.clone(), id, body).await?)))
 }
 
 async fn preview(
@@ -180,11 +191,11 @@ async fn undo(
 
 async fn deny(
     State(server): State<Arc<Server>>,
-    Approver(reviewer): Approver,
+    ApproverOrUser(reviewer): ApproverOrUser,
     Id(id): Id,
     Strict(body): Strict<Deny>,
 ) -> Answer<Json<ProposalDetail>> {
-    Ok(Json(server.gate.detail(server.gate.deny(reviewer, id, body).await?)))
+    Ok(Json(server.gate.detail_for(&reviewer, server.gate.deny(reviewer.clone(), id, body).await?)))
 }
 
 async fn resolve(
@@ -196,7 +207,11 @@ async fn resolve(
     Ok(Json(server.gate.detail(server.gate.resolve(reviewer, id, body).await?)))
 }
 
-async fn reveal(State(server): State<Arc<Server>>, Approver(reviewer): Approver, Id(id): Id) -> Answer<Json<Revealed>> {
+async fn reveal(
+    State(server): State<Arc<Server>>,
+    ApproverOrUser(reviewer): ApproverOrUser,
+    Id(id): Id,
+) -> Answer<Json<Revealed>> {
     Ok(Json(server.gate.reveal(reviewer, id).await?))
 }
 

@@ -6,12 +6,16 @@ use actiond_core::digest::Digest;
 use actiond_gate::Refusal;
 use axum::extract::State;
 
-use super::visitor::Visitor;
+use super::visitor::AnyVisitor;
 use crate::Server;
 use crate::problem::Answer;
 
-pub(super) async fn show(visitor: Visitor, State(server): State<Arc<Server>>) -> Answer<String> {
-    Ok(format!("{} {}", visitor.revision, health(&server).await?))
+pub(super) async fn show(AnyVisitor(visitor): AnyVisitor, State(server): State<Arc<Server>>) -> Answer<String> {
+    // A user is not told when other people's agents act, so their page is simply fetched again each time.
+    if visitor.reviewer.own_only {
+        return Ok(format!("{} 0", server.gate.now().0));
+    }
+    Ok(format!("{} {}", server.gate.revision().await?, health(&server).await?))
 }
 
 /// It differs whenever an action, a pause or a notification route does. Not all of that reaches the audit chain.

@@ -86,6 +86,7 @@ impl Filters {
             state: state.map_err(|why| Refusal::new(Code::InvalidRequest, why))?,
             agent: given(&self.agent),
             action: given(&self.action),
+            user: visitor.reviewer.own_only.then(|| visitor.reviewer.name.clone()),
             rule: given(&self.rule).map(|rule| if rule == NO_RULE { String::new() } else { rule }),
             measure,
             unedited: self.show == APPROVED_UNCHANGED,
@@ -123,6 +124,10 @@ impl Filters {
     }
 
     fn form(&self, server: &Server, visitor: &Visitor, path: &str, more_agents: &[String], rest: Markup) -> Markup {
+        // The choices would name every agent and action.
+        if visitor.reviewer.own_only {
+            return html! {};
+        }
         let snapshot = server.gate.snapshot();
         let agents: BTreeSet<_> = snapshot.settings.agents.keys().chain(more_agents).map(String::as_str).collect();
         html! {

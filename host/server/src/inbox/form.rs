@@ -9,7 +9,7 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use maud::{Markup, html};
 
 use super::site::Site;
-use super::visitor::Visitor;
+use super::visitor::{AnyVisitor, Visitor};
 use crate::Server;
 use crate::extract::read_body_within;
 use crate::problem::{Answer, Rejection};
@@ -23,7 +23,7 @@ const LARGEST_BEFORE_LOGIN: usize = 16 << 10;
 #[derive(Default)]
 pub(super) struct Fields(HashMap<String, String>);
 
-/// A form that the inbox gave to this very visitor.
+/// A form that the inbox gave to this very visitor. The gate itself checks what they may do.
 pub(super) struct Submission(pub Visitor, pub Fields);
 
 impl Fields {
@@ -70,7 +70,7 @@ impl FromRequest<Arc<Server>> for Submission {
 
     async fn from_request(request: Request, server: &Arc<Server>) -> Answer<Self> {
         let (mut head, body) = request.into_parts();
-        let visitor = Visitor::from_request_parts(&mut head, server).await?;
+        let AnyVisitor(visitor) = AnyVisitor::from_request_parts(&mut head, server).await?;
         let largest = server.gate.snapshot().settings.limits.proposal.0.saturating_mul(ENCODING_ROOM);
         let fields = Fields::read(Request::from_parts(head, body), server, largest).await?;
         // Hashes are compared, so timing tells nothing about the key.

@@ -14,6 +14,8 @@ use super::widgets::{number, sentence};
 const QUEUE: &str = "Queue";
 const SECTIONS: [(&str, &str); 5] =
     [(QUEUE, "/"), ("History", "/history"), ("Actions", "/actions"), ("Agents", "/agents"), ("Insights", "/insights")];
+/// How many of those are shown to someone who sees only their own proposals.
+const FOR_USERS: usize = 2;
 
 const KEYS: [(&str, &str); 9] = [
     ("j", "Next in a list"),
@@ -32,13 +34,14 @@ impl Visitor {
     pub fn page(&self, section: &str, title: &str, content: Markup) -> Response {
         let site = &self.site;
         let waiting = self.backlog.pending + self.backlog.unknown;
+        let sections = if self.reviewer.own_only { &SECTIONS[..FOR_USERS] } else { &SECTIONS };
         let body = html! {
             body data-changes=(site.to("/changes")) data-person=(self.reviewer.name) {
                 a.skip href="#main" { "Skip to the content" }
                 header.top {
                     a.brand href=(site.to("/")) data-key="q" { (brand(site)) }
                     nav aria-label="Sections" {
-                        @for (name, path) in SECTIONS {
+                        @for &(name, path) in sections {
                             a href=(site.to(path)) aria-current=[(name == section).then_some("page")] {
                                 (name)
                                 @if name == QUEUE {

@@ -8,7 +8,7 @@ use axum::extract::State as Shared;
 use maud::html;
 
 use super::filters::Filters;
-use super::visitor::Visitor;
+use super::visitor::{AnyVisitor, Visitor};
 use super::widgets::{empty, heading, number};
 use super::{notifications, pauses, rows};
 use crate::Server;
@@ -25,10 +25,13 @@ fn by_id(visitor: &Visitor, filters: &Filters) -> Option<Answer> {
 
 pub(super) async fn queue(
     Shared(server): Shared<Arc<Server>>,
-    visitor: Visitor,
+    AnyVisitor(visitor): AnyVisitor,
     Query(filters): Query<Filters>,
 ) -> Answer {
     let search = Search { state: Some(State::Pending), ..filters.search(&visitor)? };
+    if visitor.reviewer.own_only {
+        return own_queue(&server, &visitor, &filters, search).await;
+    }
     let unknown = Search { state: Some(State::Unknown), limit: UNKNOWN_SHOWN, after: None, ..search.clone() };
     let pending = server.gate.search(search).await?;
     let unknown = server.gate.search(unknown).await?;
@@ -70,9 +73,25 @@ pub(super) async fn queue(
     Ok(visitor.page("Queue", "Queue", content))
 }
 
+async fn own_queue(server: &Server, visitor: &Visitor, filters: &Filters, search: Search) -> Answer {
+    let pending = server.gate.search(search).await?;
+    let content = html! {
+        (heading("Queue", "What agents have proposed for you."))
+        div #queue .stack data-live {
+            section.card.list {
+                h2 { "Waiting for a decision" span.quiet { "Oldest first" } }
+                (rows::by_session(server, visitor, &pending.proposals))
+                @if pending.proposals.is_empty() { (empty("Nothing is waiting here", "New proposals appear as they arrive.")) }
+            }
+            (filters.paging(visitor, "/", &pending))
+        }
+    };
+    Ok(visitor.page("Queue", "Queue", content))
+}
+
 pub(super) async fn history(
     Shared(server): Shared<Arc<Server>>,
-    visitor: Visitor,
+    AnyVisitor(visitor): AnyVisitor,
     Query(filters): Query<Filters>,
 ) -> Answer {
     let search = filters.search(&visitor)?;

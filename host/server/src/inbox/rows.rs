@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::text::inert;
 use super::visitor::Visitor;
-use super::widgets::{Tone, badge, distance, effect_badge, names, state_badge, time_left};
+use super::widgets::{Tone, approvers, badge, distance, effect_badge, names, state_badge, time_left};
 use crate::Server;
 
 /// Nothing is decided from a row, and the proposal's page has the whole summary.
@@ -52,6 +52,7 @@ fn row(server: &Server, visitor: &Visitor, proposal: &Proposal) -> Markup {
     let intent = &proposal.intent;
     let is_pending = proposal.state == State::Pending;
     let deciders = proposal.deciders();
+    let is_flagged = proposal.flags.iter().any(|flag| !visitor.reviewer.own_only || !flag.is_in_a_fact());
     html! {
         a.row href=(visitor.site.proposal(&proposal.id)) {
             span.what {
@@ -65,8 +66,8 @@ fn row(server: &Server, visitor: &Visitor, proposal: &Proposal) -> Markup {
                 }
             }
             span.badges {
-                @if !proposal.flags.is_empty() { (badge(Tone::Bad, "suspicious text")) }
-                @if proposal.incident.is_some() { (badge(Tone::Bad, "incident")) }
+                @if is_flagged { (badge(Tone::Bad, "suspicious text")) }
+                @if proposal.incident.is_some() && !visitor.reviewer.own_only { (badge(Tone::Bad, "incident")) }
                 @if proposal.was_edited() { (badge(Tone::Neutral, "edited")) }
                 @if is_pending { (escalation_badges(server, visitor, proposal)) } @else { (state_badge(proposal.state)) }
             }
@@ -83,8 +84,8 @@ fn escalation_badges(server: &Server, visitor: &Visitor, proposal: &Proposal) ->
     html! {
         @for progress in server.gate.progress(proposal) {
             @let (escalation, so_far) = (&progress.escalation, progress.counted());
-            @if !escalation.admits(&reviewer.name, &reviewer.groups) {
-                (badge(Tone::Neutral, html! { "for " (names(&escalation.approvers, " or ")) }))
+            @if !reviewer.counts_toward(escalation, proposal) {
+                (badge(Tone::Neutral, html! { "for " (approvers(escalation)) }))
             }
             @if escalation.quorum > 1 || so_far > 0 {
                 @let yours = if progress.includes(&reviewer.name) { ", one yours" } else { "" };

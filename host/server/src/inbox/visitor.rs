@@ -13,21 +13,23 @@ use serde_json::json;
 
 use super::site::Site;
 use crate::Server;
+use crate::authenticate::check_sees_everything;
 use crate::problem::{Answer, Rejection};
 
 const COOKIE: &str = "login";
 
-/// A person who is logged in, with what every page shows.
+/// A person who is logged in, with what every page shows. As an extractor it takes only those who see everything.
 pub(super) struct Visitor {
     pub reviewer: Reviewer,
     pub site: Site,
     /// Goes in every form. Another site can make the browser send the cookie, but cannot read this.
     pub form_key: Digest,
     pub backlog: Backlog,
-    /// Moves whenever anything happens.
-    pub revision: i64,
     cookie: Digest,
 }
+
+/// For a page that also serves someone who is let in only for their own proposals.
+pub(super) struct AnyVisitor(pub Visitor);
 
 /// Logs them in, and sends them on to `next`.
 pub(super) async fn log_in(server: &Server, person: Person, next: &str) -> Answer {
@@ -55,11 +57,21 @@ impl FromRequestParts<Arc<Server>> for Visitor {
     type Rejection = Rejection;
 
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Answer<Self> {
+        let AnyVisitor(visitor) = AnyVisitor::from_request_parts(parts, server).await?;
+        check_sees_everything(&visitor.reviewer)?;
+        Ok(visitor)
+    }
+}
+
+impl FromRequestParts<Arc<Server>> for AnyVisitor {
+    type Rejection = Rejection;
+
+    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Answer<Self> {
         let site = Site::of(server);
         let secret = site.cookie(&parts.headers, COOKIE).ok_or_else(logged_out)?;
         let cookie = Digest::of(&secret);
-        let LoggedIn { reviewer, backlog, revision } = server.gate.logged_in(cookie).await?.ok_or_else(logged_out)?;
+        let LoggedIn { reviewer, backlog } = server.gate.logged_in(cookie).await?.ok_or_else(logged_out)?;
         let form_key = Digest::of_json(&json!(["actiond.form.1", secret]));
-        Ok(Self { reviewer, site, form_key, backlog, revision, cookie })
+        Ok(Self(Visitor { reviewer, site, form_key, backlog, cookie }))
     }
 }

@@ -1,7 +1,7 @@
 //! Small pieces that several pages share.
 
 use actiond_core::manifest::Effect;
-use actiond_core::policy::Escalation;
+use actiond_core::policy::{Escalation, THE_USER};
 use actiond_core::proposal::State;
 use actiond_core::units::{Span, Timestamp};
 use maud::{Markup, Render, html};
@@ -121,11 +121,11 @@ pub(super) fn figure(label: &str, value: impl Render) -> Markup {
 }
 
 pub(super) fn approvers(escalation: &Escalation) -> Markup {
-    if escalation.approvers.is_empty() {
-        inert(&escalation.approvers_in_words())
-    } else {
-        names(&escalation.approvers, " or ")
+    if escalation.approvers.is_empty() || escalation.asks_only_the_user() {
+        return inert(&escalation.approvers_in_words());
     }
+    let named: Vec<_> = escalation.approvers.iter().filter(|name| *name != THE_USER).cloned().collect();
+    html! { (names(&named, " or ")) @if escalation.asks_the_user() { " or the agent's user" } }
 }
 
 pub(super) fn untrusted(caption: impl maud::Render, content: Markup) -> Markup {

@@ -52,7 +52,10 @@ impl Configuration {
         let mut policy = Policy::default();
         policy.add(&Source::new("policy.toml", &text).unwrap()).unwrap();
         let approver = |name: &&str| {
-            (name.to_string(), NamedApprover { token_sha256: Digest::of(name), groups: Vec::new(), read_only: false })
+            (
+                name.to_string(),
+                NamedApprover { token_sha256: Digest::of(name), groups: Vec::new(), read_only: false, own_only: false },
+            )
         };
         let people = People {
             agents: [("bot".into(), None)].into(),

@@ -93,8 +93,8 @@ pub(super) async fn after_refusal(
 
 impl Editor {
     async fn open(server: &Server, visitor: &Visitor, id: &str, seen: Option<Digest>) -> Result<Self, Refusal> {
-        let proposal = server.gate.find(id).await?;
-        visitor.reviewer.check_may_approve(&proposal)?;
+        let proposal = server.gate.find_for(&visitor.reviewer, id).await?;
+        visitor.reviewer.check_may_edit(&proposal)?;
         let action = editable(&proposal, server.gate.snapshot().rules())?.clone();
         if seen.is_some_and(|seen| seen != proposal.intent_hash) {
             return Err(Refusal::new(Code::IntentChanged, "someone else edited it first; read it again"));

@@ -15,7 +15,7 @@ use super::{context, diff, facts, obstacles, panel, params, timeline};
 use crate::Server;
 use crate::extract::Id;
 use crate::inbox::text::{self, inert, marked};
-use crate::inbox::visitor::Visitor;
+use crate::inbox::visitor::{AnyVisitor, Visitor};
 use crate::inbox::widgets::{
     Tone, badge, card, distance, effect_badge, moment, notice, sentence, state_badge, time_left, title, untrusted,
 };
@@ -32,15 +32,19 @@ pub(super) struct RefusedDecision<'a> {
     pub note: &'a str,
 }
 
-pub(in crate::inbox) async fn show(Shared(server): Shared<Arc<Server>>, visitor: Visitor, Id(id): Id) -> Answer {
+pub(in crate::inbox) async fn show(
+    Shared(server): Shared<Arc<Server>>,
+    AnyVisitor(visitor): AnyVisitor,
+    Id(id): Id,
+) -> Answer {
     page(&server, &visitor, &id, None).await
 }
 
 pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: Option<RefusedDecision<'_>>) -> Answer {
-    let proposal = server.gate.find(id).await?;
-    let entries = server.gate.timeline(proposal.id.clone()).await?;
+    let reviewer = &visitor.reviewer;
+    let proposal = server.gate.find_for(reviewer, id).await?;
     let next = next_in_queue(server, visitor, &proposal.id).await?;
-    let detail = server.gate.detail(proposal.clone());
+    let detail = server.gate.detail_for(reviewer, proposal.clone());
     let snapshot = server.gate.snapshot();
     let is_pending = proposal.state == State::Pending;
     let section = if is_pending || proposal.state == State::Unknown { "Queue" } else { "History" };
@@ -48,10 +52,17 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
     let is_settled = proposal.state.has_ended() && proposal.state != State::Denied;
     let mut pauses = if is_settled { Vec::new() } else { server.gate.pauses().await? };
     pauses.retain(|pause| pause.scope.covers(&proposal.intent));
-    let obstacle = obstacles::first(server, &proposal, &pauses);
-    let context = context::card(server, visitor, &proposal).await?;
+    let obstacle = obstacles::first(server, reviewer, &proposal, &pauses);
+    let (mut context, mut timeline) = (html! {}, html! {});
+    if reviewer.own_only {
+        pauses.clear();
+    } else {
+        context = context::card(server, visitor, &proposal).await?;
+        timeline = timeline::card(&proposal, &server.gate.timeline(proposal.id.clone()).await?);
+    }
     let undo = if detail.undo.is_some() { server.gate.open_or_done_undo(&proposal).await? } else { None };
-    let may_refresh = is_pending && detail.facts_hash.is_some() && visitor.reviewer.check_may_deny(&proposal).is_ok();
+    let may_refresh =
+        is_pending && detail.facts_hash.is_some() && !reviewer.own_only && reviewer.check_may_deny(&proposal).is_ok();
     let refresh = html! {
         @if may_refresh { (visitor.form(&format!("/proposals/{}/refresh", proposal.id), html! { button.slim { "Read again" } })) }
     };
@@ -76,7 +87,7 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
                 }))
             }
             @if detail.advisory { (notice(Tone::Warn, ONLY_ADVISES)) }
-            (warnings(&proposal, &detail))
+            (warnings(&detail))
             @if let Some(why) = obstacle.as_ref().filter(|_| pauses.is_empty()) { (notice(Tone::Warn, inert(why))) }
             div.columns {
                 div.stack {
@@ -86,17 +97,17 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
                     @if let Some(original) = &proposal.proposed_params {
                         (card("Changed by an approver", diff::table(original, &proposal.intent.params)))
                     }
-                    @if (is_pending && !detail.advisory) || !detail.permits.is_empty() {
+                    @if (is_pending && !detail.advisory && !reviewer.own_only) || !detail.permits.is_empty() {
                         (card(permits_title(is_pending), permits::list(&detail.permits)))
                     }
                     (context)
                     @if proposal.origin.undoes.is_none() { (agents_word(&detail)) }
-                    (timeline::card(&proposal, &entries))
+                    (timeline)
                 }
                 div.stack.side {
                     section.card.about { h2 { "Details" } (details(&proposal)) }
                     (panel::card(visitor, &proposal, &detail, &snapshot, obstacle.as_deref(), note))
-                    (panel::undo(visitor, &proposal, &detail, undo))
+                    @if !reviewer.own_only { (panel::undo(visitor, &proposal, &detail, undo)) }
                 }
             }
         }
@@ -117,6 +128,7 @@ async fn next_in_queue(server: &Server, visitor: &Visitor, id: &str) -> Result<O
     let first = Search {
         state: Some(State::Pending),
         decider: visitor.reviewer.known_as(),
+        user: visitor.reviewer.own_only.then(|| visitor.reviewer.name.clone()),
         limit: LOOK_AHEAD,
         ..Search::default()
     };
@@ -157,9 +169,9 @@ fn header(visitor: &Visitor, proposal: &Proposal, next: Option<&str>) -> Markup 
     }
 }
 
-fn warnings(proposal: &Proposal, detail: &ProposalDetail) -> Markup {
+fn warnings(detail: &ProposalDetail) -> Markup {
     html! {
-        @if let Some(incident) = &proposal.incident {
+        @if let Some(incident) = &detail.incident {
             (notice(Tone::Bad, html! { strong { (inert(&incident.by)) " marked this as an incident: " } (inert(&incident.note)) }))
         }
         @if !detail.flags.is_empty() {

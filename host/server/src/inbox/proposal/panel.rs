@@ -21,7 +21,8 @@ pub(super) fn card(
 ) -> Markup {
     let is_pending = proposal.state == State::Pending;
     // The policy may have changed since a proposal ended, so its conditions are shown only before.
-    let condition = |rule: Option<&str>| snapshot.policy.condition_of(rule.filter(|_| is_pending)?);
+    let condition =
+        |rule: Option<&str>| snapshot.policy.condition_of(rule.filter(|_| is_pending && !visitor.reviewer.own_only)?);
     html! {
         section.card.decision {
             h2 { @if is_pending { "Your decision" } @else { "Decision" } }
@@ -39,7 +40,7 @@ pub(super) fn card(
                 State::Unknown => (resolve(visitor, proposal, detail, snapshot, note)),
                 state => (notice(Tone::of(state), verdict(proposal))),
             }
-            @if proposal.state.has_ended() && !visitor.reviewer.read_only { (incident(visitor, proposal)) }
+            @if proposal.state.has_ended() && visitor.reviewer.check_may_act().is_ok() { (incident(visitor, proposal)) }
         }
     }
 }
@@ -131,7 +132,7 @@ fn decide(
             }
         }
         // It is a button rather than a link, so that the note goes along.
-        @if may_approve {
+        @if may_approve && reviewer.check_may_edit(proposal).is_ok() {
             button name="revise" value="1" data-key="e" formaction=(visitor.site.to(&format!("{path}/edit"))) { "Edit, then approve" }
         }
     };
@@ -156,7 +157,7 @@ fn resolve(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDetail, snap
     html! {
         p { (inert(advice.unwrap_or("Look in the service's own records, then say what you found."))) }
         @if let Some(link) = &detail.link { a href=(link) target="_blank" rel="noopener noreferrer" { "Look at the target" } }
-        @match visitor.reviewer.check_may_approve(proposal) {
+        @match visitor.reviewer.check_may_settle(proposal) {
             Ok(()) => (visitor.form(&format!("/proposals/{}/resolve", proposal.id), fields)),
             Err(refusal) => (barred(&refusal)),
         }
@@ -177,7 +178,7 @@ pub(super) fn undo(
         (None, Some(offer), _) => html! {
             p { "This proposes " code { (inert(&offer.action)) } " for the same agent. If policy allows that, it runs at once." }
             (value(&offer.params))
-            @match visitor.reviewer.check_may_approve(proposal) {
+            @match visitor.reviewer.check_may_settle(proposal) {
                 Ok(()) => (visitor.form(&format!("/proposals/{}/undo", proposal.id), html! { button { "Propose the undo" } })),
                 Err(refusal) => (barred(&refusal)),
             }

@@ -35,7 +35,11 @@ pub(super) fn card(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDeta
         return widgets::card("Parameters", html! { (value(params)) (reveal_button(visitor, proposal)) });
     };
     let action = snapshot.action_of(proposal);
-    let rules = proposal.escalations.iter().filter_map(|escalation| escalation.rule.as_deref());
+    let rules = proposal
+        .escalations
+        .iter()
+        .filter(|_| !visitor.reviewer.own_only)
+        .filter_map(|escalation| escalation.rule.as_deref());
     let conditions: Vec<_> = rules.filter_map(|rule| snapshot.policy.condition_of(rule)).collect();
     let summary = action.map(|action| action.manifest.summary.to_string()).unwrap_or_default();
     let weigh = |name: &str, field: &Value| match field {

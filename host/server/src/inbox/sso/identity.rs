@@ -14,6 +14,10 @@ pub(super) fn person(settings: &Settings, sso: &Sso, claims: &Value) -> Result<P
     if sso.name_claim == "email" && claims["email_verified"] != true && claims["email_verified"] != "true" {
         return Err(SsoError::Unverified(name.into()));
     }
+    // The Kelvin sign folds to a plain `k`, so such a name would pass for someone else's.
+    if !name.is_ascii() && folded(name).is_ascii() {
+        return Err(SsoError::NoName(sso.name_claim.clone()));
+    }
     // Each person has one spelling, or else one person could fill two places in a quorum.
     let name = folded(name);
     let name = settings.approvers.keys().find(|known| folded(known) == name).cloned().unwrap_or(name);
@@ -28,7 +32,7 @@ pub(super) fn person(settings: &Settings, sso: &Sso, claims: &Value) -> Result<P
     let claimed = claimed.as_array().map_or(std::slice::from_ref(claimed), Vec::as_slice);
     let known = sso.groups.iter().chain(&sso.read_only_groups);
     let groups: Vec<_> = known.filter(|group| claimed.iter().any(|it| it == *group)).cloned().collect();
-    if groups.is_empty() {
+    if groups.is_empty() && !settings.people.sign_on.as_ref().is_some_and(|it| it.admits_users) {
         return Err(SsoError::NoGroup { claim: sso.groups_claim.clone(), name });
     }
     // Agents' tokens may name this person by another claim, and they must not approve for themselves.
