@@ -14,6 +14,7 @@ mod cluster;
 mod counts;
 mod crashes;
 mod credentials;
+mod decisions;
 mod embedding;
 mod facts;
 mod fairness;

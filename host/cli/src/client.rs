@@ -78,6 +78,10 @@ impl Client {
         self.send(self.http.post(format!("{}{path}", self.base)).json(body)).await
     }
 
+    pub async fn delete<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
+        self.send(self.http.delete(format!("{}{path}", self.base))).await
+    }
+
     /// For a caller that reads the answer itself.
     pub fn bare_post(&self, path: &str) -> RequestBuilder {
         self.http.post(format!("{}{path}", self.base.trim_end_matches(path))).bearer_auth(&self.token)

@@ -85,6 +85,9 @@ enum Command {
     Approve(review::ApproveArgs),
     /// Deny a pending proposal
     Deny(review::DenyArgs),
+    /// List or end standing approvals
+    #[command(subcommand)]
+    Standing(commands::standing::Command),
     /// Read a pending proposal's facts again
     Refresh(review::IdArgs),
     /// Propose to take back an action that has succeeded
@@ -173,6 +176,7 @@ async fn run(global: &Global, command: Command) -> anyhow::Result<ExitCode> {
         Command::List(args) => review::list(global, args).await?,
         Command::Show(args) => review::show(global, args).await?,
         Command::Deny(args) => return review::deny(global, args).await,
+        Command::Standing(command) => commands::standing::run(global, command).await?,
         Command::Refresh(args) => review::refresh(global, args).await?,
         Command::Resolve(args) => review::resolve(global, args).await?,
         Command::Pause(args) => commands::pause::pause(global, args).await?,

@@ -80,6 +80,12 @@ pub fn detail(detail: &ProposalDetail) {
             format_args!("{} of {} from {people}{}", progress.counted(), escalation.quorum, rule.unwrap_or_default()),
         );
     }
+    for cover in &detail.covered_by {
+        row(
+            "standing",
+            format_args!("{}, by {}, meets rule {}", cover.standing_id, cover.given_by.join(" and "), cover.rule),
+        );
+    }
     detail
         .flags
         .iter()
@@ -108,6 +114,10 @@ pub fn detail(detail: &ProposalDetail) {
     if !detail.permits.is_empty() {
         say!("\n{}", if proposal.state == State::Pending { "Approval permits only" } else { "Permitted requests" });
         permits(&detail.permits);
+    }
+    if let Some(offer) = &detail.standing_offer {
+        say!("\nWith --standing-for, approval would also cover");
+        offer.in_words().iter().for_each(|line| say!("  {}", Inert(line)));
     }
     if let Some(advice) = &detail.advice {
         untrusted("The advisor's words", advice);

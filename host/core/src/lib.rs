@@ -43,6 +43,7 @@ pub mod search;
 pub mod sensitive;
 pub mod sent;
 pub mod source;
+pub mod standing;
 pub mod template;
 pub mod text;
 pub mod undo;

@@ -9,18 +9,21 @@ use serde_json::{Map, Value};
 use crate::action::Action;
 use crate::canary::{self, Flag};
 use crate::digest::Digest;
-pub use crate::evidence::Evidence;
 use crate::facts::{FactValues, Facts};
 use crate::intent::Intent;
 use crate::keys::{SigningKey, VerifyingKey};
 use crate::manifest::{Accepted, Effect};
 use crate::outcome::{Attempt, Failure, Remarks, Writes, refusals_that_stand};
 use crate::parsed::ParseError;
+use crate::people::Person;
 use crate::policy::{Decision, DecisionKind, Escalation};
 use crate::scope::Permit;
 use crate::sensitive::SensitiveValues;
+use crate::standing::{Cover, StandingConsent};
 use crate::undo::{SignedUndo, UndoOffer, Undoes};
 use crate::units::Timestamp;
+
+pub use crate::evidence::Evidence;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -133,6 +136,9 @@ pub struct Proposal {
     pub decision: Decision,
     /// What people must still, or had to, approve.
     pub escalations: Vec<Escalation>,
+    /// The demands that standing approvals meet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub covers: Vec<Cover>,
     /// The scope as approvers were shown it. Empty unless the proposal was escalated.
     pub permits: Vec<Permit>,
     pub reviews: Vec<Review>,
@@ -235,6 +241,15 @@ pub struct Review {
     /// Whether the signature also covers the accounts, and what let the reviewer in. One from 0.1.0 does not.
     #[serde(default)]
     pub binds_settings: bool,
+    /// Present if the approver also agreed to a standing approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing: Option<StandingConsent>,
+}
+
+impl Review {
+    pub(crate) fn person(&self) -> Person {
+        Person { sso_groups: self.sso.then(|| self.groups.clone()), ..Person::named(&self.by) }
+    }
 }
 
 impl Proposal {

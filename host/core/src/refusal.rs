@@ -87,6 +87,12 @@ pub enum Refused {
     /// A slip of the approver's should not end the agent's proposal, so the edit is only refused.
     #[error("policy blocks that edit: {0}")]
     EditBlocked(String),
+    #[error("no rule that asks you about this offers a standing approval; approve it without one")]
+    NoStandingOffer,
+    #[error("a standing approval of this can be for at most {0}")]
+    StandingTooWide(String),
+    #[error("what a standing approval would cover has changed; read the proposal again")]
+    StandingTermsChanged,
     #[error("`state` must be `succeeded` or `failed`")]
     NotAResolution,
     #[error("say in the note what went wrong")]
@@ -106,9 +112,13 @@ impl Refused {
             TooManyQueued(_) => Code::TooManyQueued,
             TooManyPending(_) => Code::TooManyPending,
             IdempotencyConflict => Code::IdempotencyConflict,
-            HasBegun | HasEnded(_) | WrongState { .. } | NotEditable(_) | ActionChanged | NotEnded(_) => {
-                Code::WrongState
-            }
+            HasBegun
+            | HasEnded(_)
+            | WrongState { .. }
+            | NotEditable(_)
+            | ActionChanged
+            | NotEnded(_)
+            | StandingTermsChanged => Code::WrongState,
             ReadOnly(_)
             | OwnOnly(_)
             | NotAnApprover(_)
@@ -123,7 +133,7 @@ impl Refused {
             LookupFailed(_) => Code::LookupFailed,
             ActionUnavailable(_) => Code::Unavailable,
             Paused(_) => Code::Paused,
-            NotAResolution | NoNote => Code::InvalidRequest,
+            NotAResolution | NoNote | NoStandingOffer | StandingTooWide(_) => Code::InvalidRequest,
         }
     }
 

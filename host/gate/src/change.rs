@@ -110,6 +110,7 @@ pub(crate) fn inquiry<'a>(proposal: &'a Proposal, snapshot: &Snapshot) -> Inquir
         repeat: None,
         apart_from: (proposal.state == State::Running).then_some(&proposal.id),
         reads_history: snapshot.policy.reads_history(),
+        reads_standing: snapshot.policy.offers_standing_for(&intent.action),
         // An approved proposal's share of each budget was reserved with its grant.
         accounts: if proposal.state == State::Approved {
             Vec::new()

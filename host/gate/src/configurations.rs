@@ -56,7 +56,7 @@ impl Gate {
     pub(crate) async fn keep_configurations_on_record(&self) {
         let mut snapshots = self.subscribe();
         loop {
-            while self.recorded_snapshot().await.is_err() {
+            while self.recorded_snapshot().await.is_err() || self.end_void_standing().await.is_err() {
                 tokio::time::sleep(PAUSE_AFTER_FAULT).await;
             }
             _ = snapshots.changed().await;

@@ -33,6 +33,7 @@ mod retention;
 mod reviews;
 mod running;
 mod shares;
+mod standing;
 mod start;
 pub mod stats;
 mod undo;

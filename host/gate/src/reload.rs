@@ -67,6 +67,7 @@ impl Gate {
             };
             self.recorded_snapshot().await?;
             self.store.commit(Change::recording(Record::new(actor, event), self.now())?).await?;
+            self.end_void_standing().await?;
             let unfinished = self.add_escalations().await.err();
             report
                 .warnings

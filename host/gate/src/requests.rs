@@ -4,6 +4,7 @@ use actiond_core::digest::Digest;
 use actiond_core::json;
 use actiond_core::pause::PauseScope;
 use actiond_core::proposal::{Evidence, State};
+use actiond_core::standing::StandingWish;
 use actiond_core::text::{excerpt, explain_serde};
 use actiond_core::units::Timestamp;
 use schemars::JsonSchema;
@@ -47,6 +48,9 @@ pub struct Approve {
     /// Replaces all the parameters. Earlier approvals are discarded, and policy judges afresh.
     #[schemars(with = "Option<Map<String, Value>>")]
     pub params: Option<Value>,
+    /// Also approves later proposals like this one, where its rule offers that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing: Option<StandingWish>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

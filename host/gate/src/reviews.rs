@@ -25,10 +25,10 @@ impl Gate {
         id: String,
         request: Approve,
     ) -> Result<Proposal, Refusal> {
-        let Approve { intent_hash, facts_hash, note, params } = request;
+        let Approve { intent_hash, facts_hash, note, params, standing } = request;
         let command = move |reviewer, reading| {
             let edit = params.clone().map(|params| Edit { params, reading });
-            let approval = Approval { intent_hash, facts_hash, note: note.clone(), edit };
+            let approval = Approval { intent_hash, facts_hash, note: note.clone(), edit, standing: standing.clone() };
             Command::Approve { reviewer, approval: approval.into() }
         };
         self.review(reviewer, id, command).await

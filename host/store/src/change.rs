@@ -1,5 +1,6 @@
 //! All that one commit stores, already serialised, with the conditions on which it may be stored.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use actiond_core::audit::{Entry, Event, Record, Unsealed};
@@ -17,18 +18,18 @@ use crate::tallies::Movement;
 pub struct Change {
     /// The agent whose proposal this is. Empty for the gate's own changes.
     pub(crate) agent: String,
-    /// Neither these scopes nor `everything` may be paused.
-    pub(crate) unless_paused: Option<[String; 3]>,
+    /// None of these scopes may be paused, nor `everything`.
+    pub(crate) unless_paused: BTreeSet<[String; 3]>,
     pub(crate) makes_a_pause: bool,
     /// Afterwards the agent may have at most this many proposals in this state.
     pub(crate) at_most: Option<(State, usize)>,
-    /// It must find no row, once the agent's earlier changes have been stored.
-    pub(crate) unless_found: Option<Statement>,
-    /// It must change a row. There is only one, so that a change whose guard fails has nothing to undo.
-    pub(crate) guard: Option<Statement>,
+    /// Each must find no row, once the agent's earlier changes have been stored.
+    pub(crate) unless_found: Vec<Statement>,
+    /// Each must change a row.
+    pub(crate) guards: Vec<Statement>,
     pub(crate) proposals: Vec<ProposalRows>,
-    /// The proposal whose charges stop counting.
-    pub(crate) release: Option<String>,
+    /// The proposals whose charges stop counting.
+    pub(crate) releases: Vec<String>,
     pub(crate) charges: Vec<Charge>,
     pub(crate) statements: Vec<Statement>,
     pub(crate) entries: Vec<NewEntry>,
@@ -61,7 +62,7 @@ pub(crate) struct Charge {
     pub amount: Amount,
     pub at: Timestamp,
     pub lapses_at: Timestamp,
-    /// What the account's total may be afterwards. `None` if the decision knew that it would be over.
+    /// What the account's total may be after the whole change. `None` if the decision knew that it would be over.
     pub at_most: Option<Amount>,
 }
 
@@ -77,8 +78,8 @@ pub(crate) struct NewEntry {
 #[derive(Default)]
 pub(crate) struct News {
     pub entries: Vec<Entry>,
-    /// The proposal is left out if it lacks its large values.
-    pub ended: Option<(String, Option<Arc<Proposal>>)>,
+    /// What has ended, by id. A proposal comes with it, unless it lacks its large values.
+    pub ended: Vec<(String, Option<Arc<Proposal>>)>,
     pub has_work: bool,
 }
 
@@ -95,9 +96,31 @@ impl Change {
         Self { agent, ..self }
     }
 
+    /// Adds a change of the same agent's, which was decided as though this one had been stored.
+    pub fn absorb(&mut self, later: Self) {
+        for charge in &later.charges {
+            let earlier = self.charges.iter_mut().filter(|earlier| earlier.account == charge.account);
+            earlier.filter_map(|earlier| earlier.at_most.as_mut()).for_each(|most| most.0 += charge.amount.0);
+        }
+        self.unless_paused.extend(later.unless_paused);
+        self.makes_a_pause |= later.makes_a_pause;
+        self.at_most = self.at_most.or(later.at_most);
+        self.unless_found.extend(later.unless_found);
+        self.guards.extend(later.guards);
+        self.proposals.extend(later.proposals);
+        self.releases.extend(later.releases);
+        self.charges.extend(later.charges);
+        self.statements.extend(later.statements);
+        self.entries.extend(later.entries);
+        self.movements.extend(later.movements);
+        self.news.entries.extend(later.news.entries);
+        self.news.ended.extend(later.news.ended);
+        self.news.has_work |= later.news.has_work;
+    }
+
     /// Whether there is nothing to store.
     pub fn is_empty(&self) -> bool {
-        self.proposals.is_empty() && self.entries.is_empty() && self.statements.is_empty() && self.guard.is_none()
+        self.proposals.is_empty() && self.entries.is_empty() && self.statements.is_empty() && self.guards.is_empty()
     }
 
     /// The entry's content refers to any of `shared` that it would otherwise repeat.

@@ -28,8 +28,8 @@ impl Store {
             }
             let changes = differences(&self.recorded_parts().await?, parts);
             let record = Record::new(Actor::Gate, Event::Configured { configuration: digest, changes });
-            let guard = Some(marks::advance(COUNT, count, count + 1));
-            if self.commit_if_guard_holds(Change { guard, ..Change::recording(record, self.now())? }).await? {
+            let guards = vec![marks::advance(COUNT, count, count + 1)];
+            if self.commit_if_guard_holds(Change { guards, ..Change::recording(record, self.now())? }).await? {
                 return Ok(count + 1);
             }
         }
@@ -41,8 +41,8 @@ impl Store {
     }
 
     pub async fn note_rejudged_under(&self, number: i64) -> Result<()> {
-        let guard = Some(marks::advance(REJUDGED, self.mark(REJUDGED).await?, number));
-        self.commit_if_guard_holds(Change { guard, ..Change::default() }).await.map(drop)
+        let guards = vec![marks::advance(REJUDGED, self.mark(REJUDGED).await?, number)];
+        self.commit_if_guard_holds(Change { guards, ..Change::default() }).await.map(drop)
     }
 
     async fn recorded_parts(&self) -> Result<BTreeMap<String, Value>> {

@@ -32,6 +32,7 @@ mod search;
 mod situation;
 mod sql;
 mod sqlite;
+mod standing;
 mod stored;
 mod tallies;
 #[cfg(test)]
@@ -61,6 +62,7 @@ pub use crate::revision::Revision;
 pub use crate::search::{Backlog, Found, Owned, Search};
 pub use crate::situation::{Inquiry, Repeat, Situation};
 use crate::sql::{Row, Statement};
+pub use crate::standing::StandingFilter;
 pub use crate::stored::{Basis, Stored, Unparsed};
 pub use crate::tallies::{Measure, Tally, WAITS};
 pub use crate::undos::Undos;
@@ -110,10 +112,10 @@ impl Store {
             observer.committed(&news.entries, started.elapsed());
         }
         news.entries.iter().for_each(log);
-        if let Some((id, proposal)) = news.ended
-            && !self.wakeups.ended(&id, proposal)
-        {
-            self.database.tell_others_of_ending(id);
+        for (id, proposal) in news.ended {
+            if !self.wakeups.ended(&id, proposal) {
+                self.database.tell_others_of_ending(id);
+            }
         }
         if news.has_work {
             self.offer_work();

@@ -46,7 +46,7 @@ impl Store {
     /// Gives its request, or `None` if another executor was first.
     pub async fn take_lookup(&self, id: &str, executor: &str) -> Result<Option<String>> {
         let take = statement!("UPDATE lookups SET executor = $2 WHERE id = $1 AND executor IS NULL", id, executor);
-        if !self.commit_if_guard_holds(Change { guard: Some(take), ..Change::default() }).await? {
+        if !self.commit_if_guard_holds(Change { guards: vec![take], ..Change::default() }).await? {
             return Ok(None);
         }
         self.text_of(statement!("SELECT request FROM lookups WHERE id = $1", id)).await
@@ -55,8 +55,8 @@ impl Store {
     /// Says whether it was still waited for, from this executor.
     pub async fn answer_lookup(&self, id: &str, executor: &str, answer: String) -> Result<bool> {
         let update = "UPDATE lookups SET answer = $3, request = '' WHERE id = $1 AND executor = $2 AND answer IS NULL";
-        let mut change = Change { guard: Some(statement!(update, id, executor, answer)), ..Change::default() };
-        change.news.ended = Some((id.into(), None));
+        let mut change = Change { guards: vec![statement!(update, id, executor, answer)], ..Change::default() };
+        change.news.ended.push((id.into(), None));
         self.commit_if_guard_holds(change).await
     }
 

@@ -133,9 +133,9 @@ impl Store {
                 state, attempts) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'waiting', 0) ON CONFLICT DO NOTHING";
             statement!(sql, id, route, recipient, cause, topic, proposal_id, facts.to_string(), happened_at, due_at)
         };
-        let guard = Some(statement!("UPDATE outbox_cursor SET seq = $2 WHERE seq = $1", from, to));
+        let guards = vec![statement!("UPDATE outbox_cursor SET seq = $2 WHERE seq = $1", from, to)];
         let statements = notices.into_iter().map(insert).collect();
-        self.commit_if_guard_holds(Change { guard, statements, ..Change::default() }).await.map(drop)
+        self.commit_if_guard_holds(Change { guards, statements, ..Change::default() }).await.map(drop)
     }
 
     /// Leases the route to `holder`, and gives the notice that has been due longest.

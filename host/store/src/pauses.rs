@@ -8,6 +8,7 @@ use crate::change::Change;
 use crate::sql::{Row, Statement, statement};
 use crate::{Result, Store, StoreError, corrupt};
 
+const SELECT: &str = "SELECT scope, paused_by, note, paused_at, ends_at FROM pauses";
 /// A pause that would end by itself gives way to one that does not.
 const INSERT: &str = "INSERT INTO pauses VALUES ($1, $2, $3, $4, $5)
     ON CONFLICT (scope) DO UPDATE SET paused_by = $2, note = $3, paused_at = $4, ends_at = $5
@@ -36,7 +37,7 @@ pub(crate) fn end_run_of_refusals(scope: &PauseScope) -> Statement {
 impl Change {
     /// The change conflicts if the scope is paused already.
     pub(crate) fn pause(&mut self, Pause { scope, by, note, at, until }: Pause, actor: Actor) -> Result<()> {
-        self.guard = Some(statement!(INSERT, scope.to_string(), by, note.clone(), at, until));
+        self.guards.push(statement!(INSERT, scope.to_string(), by, note.clone(), at, until));
         self.makes_a_pause = true;
         let record = Record::new(actor, Event::Paused { scope }).with(Content { note, ..Content::default() });
         self.record(record, at, &Default::default())
@@ -45,7 +46,7 @@ impl Change {
 
 impl Store {
     pub async fn pauses(&self) -> Result<Vec<Pause>> {
-        let query = "SELECT scope, paused_by, note, paused_at, ends_at FROM pauses ORDER BY paused_at";
+        let query = format!("{SELECT} ORDER BY paused_at");
         self.look_up(statement!(query)).await?.iter().map(read).collect()
     }
 
@@ -64,7 +65,7 @@ impl Store {
 
     /// Lifts each pause whose time is up. The day's count stays, or `per_day` could never be reached.
     pub async fn end_cool_downs(&self) -> Result<()> {
-        let query = "SELECT scope, paused_by, note, paused_at, ends_at FROM pauses WHERE ends_at <= $1 LIMIT 128";
+        let query = format!("{SELECT} WHERE ends_at <= $1 LIMIT 128");
         for row in self.look_up(statement!(query, self.now())).await? {
             let pause = read(&row)?;
             self.lift(&pause, Actor::Gate, end_run_of_refusals(&pause.scope)).await?;
@@ -76,7 +77,7 @@ impl Store {
         let record = Record::new(actor, Event::Resumed { scope: pause.scope.clone() });
         let mut change = Change::recording(record, self.now())?;
         let delete = "DELETE FROM pauses WHERE scope = $1 AND paused_at = $2 AND paused_by = $3";
-        change.guard = Some(statement!(delete, pause.scope.to_string(), pause.at, &pause.by));
+        change.guards.push(statement!(delete, pause.scope.to_string(), pause.at, &pause.by));
         change.statements.push(forgiveness);
         self.commit_if_guard_holds(change).await
     }

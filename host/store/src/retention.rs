@@ -30,7 +30,7 @@ impl Store {
         entries.truncate(entries.iter().take_while(|entry| entry.at < cutoff).count());
         let Some(through) = entries.last().map(|entry| entry.seq) else { return Ok(0) };
 
-        let mut change = Change { guard: Some(marks::advance(MARK, start, through)), ..Change::default() };
+        let mut change = Change { guards: vec![marks::advance(MARK, start, through)], ..Change::default() };
         let mut removed = self
             .remove_content(&mut change, statement!("proposal_id IS NULL AND seq > $1 AND seq <= $2", start, through))
             .await?;

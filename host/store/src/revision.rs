@@ -12,6 +12,7 @@ use actiond_core::lifecycle::{Effect, Records, StoredGrant, Transition};
 use actiond_core::pause::{BREAKER, Pause};
 use actiond_core::policy::{Amount, Breaker};
 use actiond_core::proposal::{Proposal, State};
+use actiond_core::standing::StoredStanding;
 use actiond_core::units::Timestamp;
 
 use crate::change::{Change, Charge};
@@ -110,7 +111,7 @@ impl Revision {
         change.news.has_work = proposal.state == State::Approved;
         // Nobody can be waiting on a proposal that ends as it is made.
         if proposal.state.has_ended() && self.basis.version > 1 {
-            change.news.ended = Some((proposal.id.clone(), (!self.basis.is_outline()).then(|| proposal.clone())));
+            change.news.ended.push((proposal.id.clone(), (!self.basis.is_outline()).then(|| proposal.clone())));
         }
         Ok(())
     }
@@ -121,21 +122,22 @@ impl Revision {
             Effect::Insert | Effect::Update | Effect::IssueGrant(_) | Effect::SpendGrant(_) => {}
             Effect::Reserve(charges) => {
                 for charge in charges {
-                    let was_within = charge.excess_over(self.situation()?.known_total(charge.account)?).is_none();
                     self.change.charges.push(Charge {
                         proposal_id: proposal.id.clone(),
                         account: charge.account.into(),
                         amount: charge.amount,
                         at: now,
                         lapses_at: now + charge.window,
-                        at_most: was_within.then_some(charge.max),
+                        at_most: charge.fits.then_some(charge.max),
                     });
                 }
             }
             Effect::ReleaseCharges => {
                 self.change.charges.clear();
-                self.change.release = Some(proposal.id.clone());
+                self.change.releases.push(proposal.id.clone());
             }
+            Effect::GiveStanding(approval) => self.change.give_standing(&approval)?,
+            Effect::UseStanding { id, max_uses } => self.change.use_standing(&id, max_uses, &proposal.id),
             Effect::NoteLabels(labels) => self.note_labels(agent, labels, now),
             Effect::NoteLookup(labels) => self.note_labels(agent, labels, proposal.created_at),
             Effect::NoteSession(session) => {
@@ -161,7 +163,7 @@ impl Revision {
     fn note_labels(&mut self, agent: &str, labels: Vec<String>, at: Timestamp) {
         // Of two runs whose labels would each have blocked the other, only one may start.
         if let Some((since, count)) = self.labels_seen.filter(|_| !labels.is_empty()) {
-            self.change.unless_found = Some(statement!(MORE_LABELS, agent, since, count));
+            self.change.unless_found = vec![statement!(MORE_LABELS, agent, since, count)];
         }
         self.change.statements.extend(labels.into_iter().map(|label| statement!(NOTE_LABEL, agent, label, at)));
     }
@@ -187,7 +189,7 @@ impl Revision {
         });
         let Some(why) = cause else {
             let most = breaker.in_a_row.map_or(usize::MAX, usize::from);
-            self.change.guard = Some(statement!(COUNT_REFUSAL, key, most));
+            self.change.guards.push(statement!(COUNT_REFUSAL, key, most));
             return Ok(());
         };
         self.change.statements.push(statement!(COUNT_REFUSAL, key, usize::MAX));
@@ -219,13 +221,17 @@ impl Memory for Revision {
     fn total(&mut self, account: Digest) -> Result<Amount, RecordsError> {
         self.situation()?.total(account)
     }
+
+    fn standing(&mut self, likeness: Digest) -> Result<Vec<StoredStanding>, RecordsError> {
+        self.situation()?.standing(likeness)
+    }
 }
 
 impl Records for Revision {
     fn pause_over(&mut self, intent: &Intent) -> Result<Option<Pause>, RecordsError> {
         let pause = self.situation()?.pause().cloned();
         if pause.is_none() {
-            self.change.unless_paused = Some(scopes_over(&intent.agent, &intent.action, intent.user.as_deref()));
+            self.change.unless_paused.insert(scopes_over(&intent.agent, &intent.action, intent.user.as_deref()));
         }
         Ok(pause)
     }

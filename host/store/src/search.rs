@@ -15,7 +15,7 @@ use crate::{Result, Store, corrupt};
 /// One search reads at most this many rows, so that its cost does not grow with the history.
 const WINDOW: usize = 50_000;
 const DAY: Duration = Duration::from_hours(24);
-const AFTER_EVERY_ID: &str = "g";
+pub(crate) const AFTER_EVERY_ID: &str = "g";
 
 #[derive(Clone, Debug, Default)]
 pub struct Search {

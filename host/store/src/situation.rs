@@ -1,17 +1,19 @@
 //! What is read, in one round trip, before policy judges a proposal: pauses, counts, history and budgets.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use actiond_core::authority::{Memory, RecordsError};
 use actiond_core::digest::Digest;
 use actiond_core::intent::Intent;
 use actiond_core::pause::{Pause, PauseScope};
 use actiond_core::policy::Amount;
+use actiond_core::standing::StoredStanding;
 use actiond_core::units::Timestamp;
 
 use crate::accounts::{sum, total};
 use crate::sql::{Row, Statement, statement};
-use crate::{Result, Store, StoreError, corrupt, pauses};
+use crate::{Result, Store, StoreError, corrupt, pauses, standing};
 
 /// The agent's own pause comes first, since the breaker must know of it.
 const SITUATION: &str = "SELECT pauses.scope, pauses.paused_by, pauses.note, pauses.paused_at, pauses.ends_at,
@@ -41,6 +43,7 @@ pub struct Inquiry<'a> {
     pub session: Option<&'a str>,
     pub repeat: Option<Repeat<'a>>,
     pub reads_history: bool,
+    pub reads_standing: bool,
     pub accounts: Vec<Digest>,
     /// A proposal that is judged again, and whose own charges therefore do not count.
     pub apart_from: Option<&'a str>,
@@ -56,6 +59,7 @@ impl<'a> Inquiry<'a> {
             session: None,
             repeat: None,
             reads_history: false,
+            reads_standing: false,
             accounts: Vec::new(),
             apart_from: None,
         }
@@ -80,6 +84,8 @@ pub struct Situation {
     pub(crate) approved: usize,
     history: Option<History>,
     totals: HashMap<Digest, Amount>,
+    /// The standing approvals for the agent, user and action. Only those of the right likeness are parsed.
+    standing: Arc<[Row]>,
     apart_from: Option<String>,
 }
 
@@ -110,7 +116,8 @@ struct History {
 
 impl Store {
     pub async fn situation(&self, inquiry: Inquiry<'_>) -> Result<Situation> {
-        let Inquiry { agent, user, action, session, repeat, reads_history, accounts, apart_from } = inquiry;
+        let Inquiry { agent, user, action, session, repeat, reads_history, reads_standing, accounts, apart_from } =
+            inquiry;
         let [of_agent, of_action, of_user] = scopes_over(agent, action, user);
         let user_query = user.map(|_| statement!(OF_USER, of_user));
         let user = user.unwrap_or_default();
@@ -127,7 +134,9 @@ impl Store {
         }
         let has_user = user_query.is_some();
         queries.extend(user_query);
-        let answers = self.database.look_up(&queries).await?;
+        queries.extend(reads_standing.then(|| standing::in_force_for(agent, user, action, now)));
+        let mut answers = self.database.look_up(&queries).await?;
+        let standing = answers.pop_if(|_| reads_standing).unwrap_or_default().into();
         let user_row = answers.last().and_then(|rows| rows.first()).filter(|_| has_user);
         let row = answers[0].first().ok_or_else(|| corrupt("a count has no row"))?;
         let (totals, history) = answers[1..].split_at(accounts.len());
@@ -138,6 +147,7 @@ impl Store {
             pending: row.int(7)? as usize,
             approved: row.int(8)? as usize,
             apart_from: apart_from.map(Into::into),
+            standing,
             history: reads_history.then(|| History::read(&history[0], &history[1])).transpose()?,
             totals: accounts.into_iter().zip(totals).map(|(it, rows)| Ok((it, sum(rows)?))).collect::<Result<_>>()?,
         })
@@ -226,5 +236,9 @@ impl Memory for Situation {
 
     fn total(&mut self, account: Digest) -> Result<Amount, RecordsError> {
         Ok(self.known_total(account)?)
+    }
+
+    fn standing(&mut self, likeness: Digest) -> Result<Vec<StoredStanding>, RecordsError> {
+        Ok(standing::of_likeness(&self.standing, likeness))
     }
 }

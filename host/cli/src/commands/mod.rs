@@ -21,6 +21,7 @@ pub mod review;
 pub mod schema;
 pub mod secret;
 pub mod serve;
+pub mod standing;
 pub mod stats;
 pub mod store;
 pub mod wrap;

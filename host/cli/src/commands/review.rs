@@ -1,11 +1,13 @@
 //! `actiond list`, `show`, `approve`, `deny`, `refresh`, `undo` and `resolve`.
 
+use std::num::NonZeroU32;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use actiond_core::digest::Digest;
 use actiond_core::percent;
 use actiond_core::proposal::State;
+use actiond_core::standing::StandingWish;
 use actiond_core::text::Inert;
 use actiond_core::units::{Span, Timestamp};
 use actiond_gate::requests::{Approve, Deny, Preview, Resolve};
@@ -67,6 +69,12 @@ pub struct ApproveArgs {
     /// Approve only if it still has the facts that `show` printed
     #[arg(long, value_name = "HASH")]
     facts_hash: Option<Digest>,
+    /// Also approve later proposals like it for this long, such as 8h, where its rule offers that
+    #[arg(long, value_name = "TIME")]
+    standing_for: Option<Span>,
+    /// Let that standing approval cover at most this many
+    #[arg(long, value_name = "COUNT", requires = "standing_for")]
+    standing_uses: Option<NonZeroU32>,
     /// Do not ask. It asks only on a terminal
     #[arg(long, short)]
     yes: bool,
@@ -231,12 +239,14 @@ async fn approve_one(global: &Global, client: &Client, args: &ApproveArgs, id: &
     let seen: ProposalDetail = client.get(&route(id, "")).await?;
     // Facts that were not shown are not vouched for. Nor are they if the caller names an intent that it read earlier.
     let mut shown_facts = None;
+    let mut terms_hash = None;
     if seen.proposal.state == State::Pending && !global.json {
         let shown = match params.clone() {
             Some(params) => client.post(&route(id, "/preview"), &Preview { params }).await?,
             None => seen.clone(),
         };
         render::detail(&shown);
+        terms_hash = shown.standing_offer.as_ref().map(|view| view.offer.terms_hash);
         let is_asked = !args.yes && terminal::is_interactive();
         shown_facts = shown.facts_hash.filter(|_| is_asked || args.intent_hash.is_none());
         say!();
@@ -250,6 +260,7 @@ async fn approve_one(global: &Global, client: &Client, args: &ApproveArgs, id: &
         facts_hash: args.facts_hash.or(shown_facts),
         note: args.note.clone(),
         params,
+        standing: args.standing_for.map(|span| StandingWish { span: Some(span), uses: args.standing_uses, terms_hash }),
     };
     follow(global, client, client.post(&route(id, "/approve"), &request).await?).await
 }

@@ -12,6 +12,7 @@ use crate::pause::PauseScope;
 use crate::policy::DecisionKind;
 use crate::proposal::State;
 use crate::refusal::Code;
+use crate::units::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -66,6 +67,24 @@ pub enum Event {
     /// A person had the facts looked up for an edit that they were considering.
     EditPreviewed {
         intent_hash: Digest,
+    },
+    /// The approvals of this proposal also cover later ones like it.
+    StandingGiven {
+        standing: String,
+        rule: String,
+        given_by: Vec<String>,
+        expires_at: Timestamp,
+        max_uses: Option<u32>,
+    },
+    /// A standing approval met this rule's demand.
+    StandingUsed {
+        standing: String,
+        rule: String,
+        given_by: Vec<String>,
+    },
+    StandingEnded {
+        standing: String,
+        why: String,
     },
     UndoRequested,
     Resolved {

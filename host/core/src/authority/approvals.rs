@@ -63,18 +63,27 @@ pub fn progress(proposal: &Proposal, rules: Rules, key: &VerifyingKey) -> Vec<Pr
 }
 
 pub(super) fn verified_approvers(proposal: &Proposal, rules: Rules, key: &VerifyingKey) -> Approvers {
+    verified_approvals(proposal, rules, key).into_iter().map(|(review, groups)| (review.by.clone(), groups)).collect()
+}
+
+/// Each person's newest approval that counts, with their present groups.
+pub(super) fn verified_approvals<'a>(
+    proposal: &'a Proposal,
+    rules: Rules,
+    key: &VerifyingKey,
+) -> Vec<(&'a Review, Vec<String>)> {
     let is_genuine = |review: &&Review| {
         review.verdict == ReviewKind::Approve
             && review.signature.as_ref().is_some_and(|it| key.has_signed(&statement(proposal, review, rules), it))
     };
-    let genuine = proposal.reviews.iter().filter(is_genuine);
-    let counted = genuine.filter_map(|review| {
-        let person = Person { sso_groups: review.sso.then(|| review.groups.clone()), ..Person::named(&review.by) };
-        Some((review.by.clone(), present_groups(&person, rules.people, &proposal.intent)?))
-    });
+    let genuine = proposal.reviews.iter().rev().filter(is_genuine);
+    let counted =
+        genuine.filter_map(|review| Some((review, present_groups(&review.person(), rules.people, &proposal.intent)?)));
     // One person under two spellings must not fill two places.
     let mut seen = BTreeSet::new();
-    counted.filter(|(name, _)| seen.insert(folded(name))).collect()
+    let mut counted: Vec<_> = counted.filter(|(review, _)| seen.insert(folded(&review.by))).collect();
+    counted.reverse();
+    counted
 }
 
 /// The person's groups, if they may still decide on this intent.
@@ -104,6 +113,9 @@ fn statement(proposal: &Proposal, review: &Review, rules: Rules) -> Value {
     // The count keeps an approval from coming back with facts that change back.
     if let Some(facts) = &proposal.facts {
         statement["facts"] = json!([facts.hash, facts.changes()]);
+    }
+    if let Some(consent) = &review.standing {
+        statement["standing"] = json!(consent);
     }
     if review.binds_settings {
         statement["admitted_by"] = rules.people.admitted_by(&review.by, review.sso);

@@ -20,7 +20,7 @@ use crate::units::Timestamp;
 pub struct Authorization(Grant);
 
 impl Authorization {
-    /// `None` unless policy allows the proposal outright.
+    /// `None` unless policy allows the proposal outright, or verified standing approvals meet all that it asks.
     pub(crate) fn by_policy(proposal: &Proposal, policy: &NotBlocked, expires_at: Timestamp) -> Option<Self> {
         let is_allowed = policy.evaluation().decision.outcome == DecisionKind::Allow;
         is_allowed.then(|| Self::first(proposal, policy, expires_at))

@@ -7,14 +7,18 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use super::standing::{Covering, covering, likeness};
 use crate::action::Action;
 use crate::digest::Digest;
 use crate::intent::Intent;
 use crate::keys::SigningKey;
 use crate::people::People;
-use crate::policy::{Amount, Charge, Decision, DecisionKind, Evaluation, Explanation, History, Policy, Question};
+use crate::policy::{
+    Amount, Charge, Decision, DecisionKind, Escalation, Evaluation, Explanation, History, Policy, Question,
+};
 use crate::proposal::{Proposal, State};
 use crate::scope::Permit;
+use crate::standing::{Cover, StoredStanding};
 use crate::units::Timestamp;
 
 /// All of one configuration that the lifecycle needs.
@@ -66,6 +70,8 @@ pub trait Memory {
     fn session_start(&mut self, intent: &Intent, session: &str) -> Result<Option<Timestamp>, RecordsError>;
     /// How much of a budget is spent.
     fn total(&mut self, account: Digest) -> Result<Amount, RecordsError>;
+    /// The stored standing approvals that claim this likeness. None has been verified.
+    fn standing(&mut self, likeness: Digest) -> Result<Vec<StoredStanding>, RecordsError>;
 }
 
 pub type Eligibility = Result<NotBlocked, Ineligible>;
@@ -81,7 +87,13 @@ pub struct NotBlocked {
     action: Arc<Action>,
     intent_hash: Digest,
     facts_hash: Option<Digest>,
+    /// Without the demands that standing approvals meet.
     evaluation: Evaluation,
+    /// What policy said before any standing approval was looked for.
+    own_decision: Decision,
+    coverings: Vec<Covering>,
+    /// By rule, for the demands that offer standing approvals.
+    likenesses: Vec<(Option<String>, Digest)>,
     charges: Vec<Charge>,
 }
 
@@ -92,6 +104,35 @@ impl NotBlocked {
 
     pub fn evaluation(&self) -> &Evaluation {
         &self.evaluation
+    }
+
+    pub(crate) fn own_decision(&self) -> &Decision {
+        &self.own_decision
+    }
+
+    pub(crate) fn coverings(&self) -> &[Covering] {
+        &self.coverings
+    }
+
+    /// `None` unless a standing approval can be given for the demand.
+    pub(crate) fn likeness_under(&self, demand: &Escalation) -> Option<Digest> {
+        self.likenesses.iter().find(|(rule, _)| *rule == demand.rule).map(|(_, likeness)| *likeness)
+    }
+
+    fn take_covering(&mut self, covering: Covering) {
+        let Evaluation { decision, escalations } = &mut self.evaluation;
+        let Cover { rule, given_by, .. } = &covering.cover;
+        escalations.retain(|demand| demand.rule.as_ref() != Some(rule));
+        *decision = match escalations.first() {
+            Some(Escalation { rule, reason, .. }) => {
+                Decision { outcome: DecisionKind::Escalate, rule: rule.clone(), reason: reason.clone() }
+            }
+            None => {
+                let reason = format!("A standing approval by {} covers this", given_by.join(" and "));
+                Decision { outcome: DecisionKind::Allow, rule: Some(rule.clone()), reason }
+            }
+        };
+        self.coverings.push(covering);
     }
 
     /// What a grant must reserve from the budgets.
@@ -138,7 +179,30 @@ pub fn eligibility(
     if evaluation.decision.outcome == DecisionKind::Block {
         return Ok(Err(Ineligible::Blocked(evaluation.decision)));
     }
-    Ok(Ok(NotBlocked { action: action.clone(), intent_hash: proposal.intent.hash(), facts_hash, evaluation, charges }))
+    let likeness_of =
+        |demand: &Escalation| Some((demand.rule.clone(), likeness(demand, &question, action, rules, key)?));
+    let mut policy = NotBlocked {
+        action: action.clone(),
+        intent_hash: proposal.intent.hash(),
+        facts_hash,
+        own_decision: evaluation.decision.clone(),
+        coverings: Vec::new(),
+        likenesses: evaluation.escalations.iter().filter_map(likeness_of).collect(),
+        evaluation,
+        charges,
+    };
+    for (rule, likeness) in policy.likenesses.clone() {
+        // What people have been asked already stays theirs to decide.
+        let is_asked =
+            proposal.state == State::Pending && proposal.escalations.iter().any(|demand| demand.rule == rule);
+        if proposal.flags.is_empty()
+            && !is_asked
+            && let Some(covering) = covering(likeness, proposal, rules, &key.verifying_key(), memory, now)?
+        {
+            policy.take_covering(covering);
+        }
+    }
+    Ok(Ok(policy))
 }
 
 /// The action and the unmasked intent, if the agent may still use that version of the action.

@@ -66,7 +66,9 @@ impl Step<'_> {
             Err(error) => return self.refuse_grant(error).map(|()| Reply::Done),
         };
         let facts = self.proposal.facts.as_ref();
-        let has_fresh_facts = is_at_once && facts.is_some_and(|facts| now.since(facts.read_at) <= FRESH_FOR);
+        let has_fresh_facts = is_at_once
+            && self.proposal.covers.is_empty()
+            && facts.is_some_and(|facts| now.since(facts.read_at) <= FRESH_FOR);
         let facts = facts.and_then(|facts| facts.unmasked(&self.proposal.id, self.context.key));
         self.effects.push(Effect::SpendGrant(grant_id.clone()));
         self.proposal.attempts.push(Attempt {

@@ -16,6 +16,7 @@ use crate::people::Reviewer;
 use crate::policy::Charge;
 use crate::proposal::{Proposal, State};
 use crate::refusal::Refused;
+use crate::standing::{StandingApproval, StandingWish};
 use crate::undo::UndoOffer;
 use crate::units::Timestamp;
 use crate::work::{Abilities, Lease, Run, Work};
@@ -97,6 +98,7 @@ pub struct Approval {
     pub note: Option<String>,
     /// It is made first.
     pub edit: Option<Edit>,
+    pub standing: Option<StandingWish>,
 }
 
 /// What the optional advisor makes of a proposal that policy allows.
@@ -155,6 +157,11 @@ pub enum Effect {
     SpendGrant(String),
     Reserve(Vec<Charge>),
     ReleaseCharges,
+    GiveStanding(Box<StandingApproval>),
+    UseStanding {
+        id: String,
+        max_uses: Option<u32>,
+    },
     /// Remembers that the agent ran an action with these labels.
     NoteLabels(Vec<String>),
     /// Remembers that an action with these labels had its target read for the agent, when the proposal was made.

@@ -49,6 +49,7 @@ impl Step<'_> {
     /// condition has lapsed, since waiting must not turn a quorum into one click.
     pub fn renew_escalations(&mut self, fresh: &NotBlocked) -> Stepped<()> {
         self.note_accounts(fresh);
+        self.note_covers(fresh);
         let policy = self.context.rules.policy;
         self.merge_escalations(fresh.evaluation(), |rule| rule.is_none_or(|rule| policy.escalates_under(rule)))
     }

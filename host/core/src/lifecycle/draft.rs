@@ -123,6 +123,7 @@ pub fn draft(
         facts: None,
         decision,
         escalations: Vec::new(),
+        covers: Vec::new(),
         permits: Vec::new(),
         reviews: Vec::new(),
         proposed_params: None,

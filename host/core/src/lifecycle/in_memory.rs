@@ -1,4 +1,4 @@
-//! Records for trying the lifecycle out with no store. They hold grants and a pause, and no history.
+//! Records for trying the lifecycle out with no store. They hold grants, standing approvals and a pause, and no history.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,7 @@ use crate::digest::Digest;
 use crate::intent::Intent;
 use crate::pause::Pause;
 use crate::policy::Amount;
+use crate::standing::StoredStanding;
 use crate::units::Timestamp;
 
 #[derive(Clone, Default)]
@@ -15,6 +16,7 @@ pub struct InMemoryRecords {
     pub grants: BTreeMap<String, StoredGrant>,
     /// It covers every proposal.
     pub pause: Option<Pause>,
+    pub standing: Vec<StoredStanding>,
 }
 
 impl InMemoryRecords {
@@ -27,6 +29,12 @@ impl InMemoryRecords {
                     self.grants.insert(grant.id.clone(), stored);
                 }
                 Effect::SpendGrant(id) => _ = self.grants.entry(id.clone()).and_modify(|grant| grant.is_spent = true),
+                Effect::GiveStanding(approval) => {
+                    self.standing.push(StoredStanding { approval: *approval.clone(), uses: 0, ended: None })
+                }
+                Effect::UseStanding { id, .. } => {
+                    self.standing.iter_mut().filter(|it| it.approval.claims.id == *id).for_each(|it| it.uses += 1)
+                }
                 _ => {}
             }
         }
@@ -44,6 +52,10 @@ impl Memory for InMemoryRecords {
 
     fn total(&mut self, _: Digest) -> Result<Amount, RecordsError> {
         Ok(Amount::default())
+    }
+
+    fn standing(&mut self, _: Digest) -> Result<Vec<StoredStanding>, RecordsError> {
+        Ok(self.standing.clone())
     }
 }
 

@@ -16,6 +16,7 @@ mod propose;
 mod reading;
 mod restore;
 mod review;
+mod standing;
 mod step;
 
 pub use self::command::{

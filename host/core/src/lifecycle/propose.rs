@@ -70,7 +70,7 @@ impl Step<'_> {
             Ok(policy) => policy,
             Err(ineligible) => return Ok(self.insert_blocked(ineligible)),
         };
-        self.proposal.first_decision = Some(policy.evaluation().decision.clone());
+        self.proposal.first_decision = Some(policy.own_decision().clone());
         match (Authorization::by_policy(&self.proposal, &policy, self.grant_expiry()), advice) {
             (Some(_), Advice::NotYetAsked) => return Ok(Reply::NeedsAdvice),
             (Some(authorization), Advice::NoObjection) => self.allow(authorization, &policy)?,

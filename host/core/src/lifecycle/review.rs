@@ -11,6 +11,7 @@ use crate::people::{Person, Reviewer};
 use crate::policy::RefusalKind;
 use crate::proposal::{Incident, Proposal, Review, ReviewKind, State};
 use crate::refusal::Refused;
+use crate::standing::StandingConsent;
 
 impl Step<'_> {
     /// Runs what a person asked for, after any deadline that has passed, and records a refusal.
@@ -38,7 +39,7 @@ impl Step<'_> {
     }
 
     pub fn approve(&mut self, reviewer: &Reviewer, approval: Approval) -> Stepped {
-        let Approval { intent_hash, facts_hash, note, edit } = approval;
+        let Approval { intent_hash, facts_hash, note, edit, standing } = approval;
         self.check_pending()?;
         // The hash is computed again, so that the approval is of the parameters and not of a hash stored beside them.
         if intent_hash != self.proposal.intent.hash() || intent_hash != self.proposal.intent_hash {
@@ -56,6 +57,9 @@ impl Step<'_> {
             Some(_) => facts_hash == proposal.facts_hash_for(reviewer, rules),
             None => proposal.facts.as_ref().is_none_or(|facts| facts.changes() == 0),
         };
+        let consent = |proposal: &Proposal, policy: &NotBlocked| {
+            standing.as_ref().map(|wish| Self::consent(wish, reviewer, proposal, policy)).transpose()
+        };
         if let Some(edit) = edit {
             reviewer.check_may_edit(&self.proposal)?;
             let context = &mut self.context;
@@ -64,6 +68,7 @@ impl Step<'_> {
                 Edited::NeedsFacts(permission) => return Ok(self.ask_for_facts(*permission)),
                 Edited::Changed(proposal, _) if !were_seen(&proposal) && !were_seen(&self.proposal) => {}
                 Edited::Changed(proposal, judged) => {
+                    consent(&proposal, &judged)?;
                     self.take_edit(reviewer, *proposal)?;
                     if !were_seen(&self.proposal) {
                         return Err(Refused::EditHasOtherFacts.into());
@@ -75,10 +80,17 @@ impl Step<'_> {
         if !were_seen(&self.proposal) {
             return Err(Refused::FactsChanged.into());
         }
-        self.add_approval(reviewer, &policy, note).map(|()| Reply::Done)
+        let consent = consent(&self.proposal, &policy)?;
+        self.add_approval(reviewer, &policy, note, consent).map(|()| Reply::Done)
     }
 
-    fn add_approval(&mut self, reviewer: &Reviewer, policy: &NotBlocked, note: Option<String>) -> Stepped<()> {
+    fn add_approval(
+        &mut self,
+        reviewer: &Reviewer,
+        policy: &NotBlocked,
+        note: Option<String>,
+        standing: Option<StandingConsent>,
+    ) -> Stepped<()> {
         let rules = self.context.rules;
         let key = self.context.key.verifying_key();
         let so_far = progress(&self.proposal, rules, &key);
@@ -86,11 +98,12 @@ impl Step<'_> {
         if so_far.iter().any(|it| it.includes(&reviewer.name)) && !so_far.iter().all(Progress::is_met) {
             return Err(Refused::AlreadyApproved { by: reviewer.name.clone() }.into());
         }
-        let content = self.add_review(reviewer, ReviewKind::Approve, note);
+        let content = self.add_signed_approval(reviewer, note, standing);
         let (next, approved_by, grant) =
             match Authorization::by_approvals(&self.proposal, policy, rules, &key, self.grant_expiry()) {
                 Some((authorization, mut counted)) => {
                     counted.insert(reviewer.name.clone());
+                    self.give_standing(policy);
                     (State::Approved, Some(counted), Some(self.issue_first(authorization, policy, true)))
                 }
                 None => (State::Pending, None, None),
@@ -216,9 +229,9 @@ impl Step<'_> {
     }
 
     /// Returns the content for the review's record.
-    fn add_review(&mut self, reviewer: &Reviewer, verdict: ReviewKind, note: Option<String>) -> Content {
+    pub fn add_review(&mut self, reviewer: &Reviewer, verdict: ReviewKind, note: Option<String>) -> Content {
         let note = note.filter(|note| !note.trim().is_empty());
-        let mut review = Review {
+        let review = Review {
             by: reviewer.name.clone(),
             groups: reviewer.groups.clone(),
             sso: reviewer.sso,
@@ -227,12 +240,26 @@ impl Step<'_> {
             at: self.context.now,
             signature: None,
             binds_settings: true,
+            standing: None,
         };
-        if verdict == ReviewKind::Approve {
-            review.signature = Some(sign_approval(&self.proposal, &review, self.context.rules, self.context.key));
-        }
+
         self.proposal.reviews.push(review);
         Content { note, ..Content::default() }
+    }
+
+    pub fn add_signed_approval(
+        &mut self,
+        reviewer: &Reviewer,
+        note: Option<String>,
+        standing: Option<StandingConsent>,
+    ) -> Content {
+        let content = self.add_review(reviewer, ReviewKind::Approve, note);
+        if let Some(mut review) = self.proposal.reviews.pop() {
+            review.standing = standing;
+            review.signature = Some(sign_approval(&self.proposal, &review, self.context.rules, self.context.key));
+            self.proposal.reviews.push(review);
+        }
+        content
     }
 
     pub fn check_pending(&self) -> Stepped<()> {

@@ -15,6 +15,8 @@ pub(super) struct Step<'a> {
     pub context: Context<'a>,
     pub effects: Vec<Effect>,
     pub records: Vec<Record>,
+    /// These go after all the others.
+    pub closing_records: Vec<Record>,
     pub has_changed: bool,
 }
 
@@ -40,7 +42,14 @@ impl From<RecordsError> for Stop {
 
 impl<'a> Step<'a> {
     pub fn new(proposal: Proposal, context: Context<'a>) -> Self {
-        Self { proposal, context, effects: Vec::new(), records: Vec::new(), has_changed: false }
+        Self {
+            proposal,
+            context,
+            effects: Vec::new(),
+            records: Vec::new(),
+            closing_records: Vec::new(),
+            has_changed: false,
+        }
     }
 
     pub fn finish(mut self, outcome: Stepped) -> Result<Transition, LifecycleError> {
@@ -49,6 +58,9 @@ impl<'a> Step<'a> {
             Err(Stop::Refused(refused)) => Err(refused),
             Err(Stop::Error(error)) => return Err(error),
         };
+        for record in std::mem::take(&mut self.closing_records) {
+            self.record(record);
+        }
         if self.has_changed {
             self.effects.push(Effect::Update);
         }
@@ -113,17 +125,24 @@ impl<'a> Step<'a> {
 
     /// Budgets are reserved in the step that checked them, so no two proposals can share the last of one.
     pub fn issue_first(&mut self, authorization: Authorization, policy: &NotBlocked, by_people: bool) -> String {
+        self.reserve(policy);
+        self.issue(authorization, self.context.now, by_people)
+    }
+
+    /// Takes the proposal's share of each budget, and a use of each standing approval that covers it.
+    pub fn reserve(&mut self, policy: &NotBlocked) {
         self.effects.push(Effect::Reserve(policy.charges().to_vec()));
         if self.context.rules.policy.breaker().is_some() {
             self.effects.push(Effect::EndRunOfRefusals);
         }
-        self.issue(authorization, self.context.now, by_people)
+        self.use_covers(policy);
     }
 
     /// Sets all that a pending proposal needs but its state.
     pub fn hold_for_people(&mut self, evaluation: Evaluation, policy: &NotBlocked) {
         self.proposal.decision = evaluation.decision;
         self.proposal.escalations = evaluation.escalations;
+        self.note_covers(policy);
         self.proposal.describe_permits(policy.action(), self.context.key);
         self.proposal.due_at = Some(self.context.now + self.context.rules.limits.approval_ttl);
     }

@@ -76,7 +76,9 @@ pub struct Charge {
     pub amount: Amount,
     pub window: Duration,
     pub max: Amount,
-    excess: Evaluation,
+    /// Whether the total had room for it when it was judged.
+    pub fits: bool,
+    pub(super) excess: Evaluation,
 }
 
 impl Charge {
@@ -101,6 +103,7 @@ impl Budget {
             amount,
             window: self.window,
             max: self.max,
+            fits: true,
             excess: self.consequence.evaluation(Some(&self.selector.name)).for_user(question.intent.user.as_deref()),
         }))
     }

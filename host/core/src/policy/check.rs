@@ -47,6 +47,16 @@ impl Policy {
         }
         for rule in &self.rules {
             faults.warnings.extend(self.loosening_by(rule));
+            for (same, place) in rule.same.iter().flatten() {
+                faults.check_claims(same, place, installed);
+                faults.check_expression(
+                    &rule.selector,
+                    place,
+                    &types,
+                    |types| Findings { errors: same.check(types).errors, ..Findings::default() },
+                    same,
+                );
+            }
             faults.check_approvers(&rule.consequence, installed);
             let covered = installed.manifests.iter().filter(|manifest| rule.selector.covers(&manifest.action));
             faults.warnings.extend(covered.filter(|manifest| rule.is_too_vague_for(manifest)).map(|manifest| {

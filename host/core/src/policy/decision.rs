@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::standing::StandingTerms;
+
 /// In `approvers`, it stands for the person for whom the agent acts.
 pub const THE_USER: &str = "$user";
 
@@ -46,6 +48,9 @@ pub struct Escalation {
     pub approvers: Vec<String>,
     /// How many distinct people must approve.
     pub quorum: usize,
+    /// Present if its rule offers standing approvals.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing: Option<StandingTerms>,
 }
 
 impl Escalation {
@@ -64,7 +69,7 @@ impl Escalation {
     }
 
     pub(super) fn always_needs_an_approver(&self) -> bool {
-        !self.asks_the_user()
+        !self.asks_the_user() && self.standing.is_none()
     }
 
     /// Such as "finance or legal".
@@ -94,6 +99,7 @@ impl Evaluation {
             reason: reason.clone(),
             approvers: Vec::new(),
             quorum: 1,
+            standing: None,
         });
         Self { decision: Decision { outcome, rule, reason }, escalations: escalation.into_iter().collect() }
     }

@@ -5,9 +5,12 @@ use serde::Deserialize;
 
 use super::budget::{Budget, Per};
 use super::rule::{Consequence, NO_RULE, Rule, Selector};
+use super::standing::StandingFile;
 use super::{Amount, Breaker, DecisionKind, Policy};
+use crate::digest::Digest;
 use crate::expr::Expr;
 use crate::source::{Fault, Place, Source};
+use crate::standing::StandingTerms;
 use crate::units::Span;
 
 #[derive(Deserialize, JsonSchema)]
@@ -66,6 +69,8 @@ struct RuleFile {
     quorum: Option<usize>,
     /// With `escalate`: it only adds to what would be decided without it, the default included. A rule that reads `flags` or `session` always does.
     tighten: Option<bool>,
+    /// With `escalate`: lets an approval also cover later proposals like the approved one.
+    standing: Option<StandingFile>,
     /// Lets the rule name an action that is not installed.
     #[serde(default)]
     if_present: bool,
@@ -105,11 +110,17 @@ impl Policy {
             let at = Table { source, path: &["rule", &index.to_string()] };
             let reason = rule.reason.unwrap_or_else(|| format!("Rule `{}` matched", rule.name));
             let selector = self.selector(&at, rule.name, rule.action, rule.when, rule.if_present)?;
-            let rule = Rule {
+            let standing = rule.standing;
+            let mut rule = Rule {
                 tightens: at.tightens(rule.tighten, rule.decision, &selector)?,
                 selector,
                 consequence: at.consequence(rule.decision, reason, rule.approvers, rule.quorum)?,
+                same: None,
             };
+            if let Some(standing) = standing {
+                at.offer_standing(&mut rule, standing)?;
+                self.offers_standing = true;
+            }
             self.rule_index.add(self.rules.len(), &rule.selector.actions);
             self.rules.push(rule);
         }
@@ -130,7 +141,8 @@ impl Policy {
             self.breaker = self.breaker.take().into_iter().chain([breaker]).reduce(Breaker::and);
         }
         let sums = self.budgets.iter().filter_map(|budget| budget.sum.as_ref());
-        let expressions = self.selectors().filter_map(|it| it.when.as_ref()).chain(sums);
+        let same = self.rules.iter().flat_map(|rule| rule.same.iter().flatten());
+        let expressions = self.selectors().filter_map(|it| it.when.as_ref()).chain(sums).chain(same);
         self.mentioned = expressions.flat_map(|(it, _)| it.variables()).collect();
         if let Some(default) = file.default {
             let at = Table { source, path: &["default"] };
@@ -208,6 +220,25 @@ impl Table<'_> {
         Expr::parse(text).map_err(|why| self.fault(key, why))
     }
 
+    fn offer_standing(
+        &self,
+        rule: &mut Rule,
+        StandingFile { max_for, max_uses, same }: StandingFile,
+    ) -> Result<(), Fault> {
+        let Rule { selector, consequence, tightens, .. } = &*rule;
+        if consequence.kind != DecisionKind::Escalate {
+            return Err(self.fault("standing", "`standing` needs `decision = \"escalate\"`"));
+        }
+        let max_uses = max_uses.map(u32::from);
+        let when = selector.when.as_ref().map(|(when, _)| when.source());
+        let demand = (&consequence.reason, &consequence.approvers, consequence.quorum, tightens);
+        let rule_digest = Digest::of_json(&(&selector.name, &selector.actions, when, demand, max_for, max_uses, &same));
+        let parse = |text: &String| Ok((self.expression("standing", text)?, self.place("standing")));
+        rule.same = same.as_ref().map(|same| same.iter().map(parse).collect()).transpose()?;
+        rule.consequence.standing = Some(StandingTerms { max_for, max_uses, same, rule_digest });
+        Ok(())
+    }
+
     fn tightens(&self, written: Option<bool>, kind: DecisionKind, selector: &Selector) -> Result<bool, Fault> {
         let escalates = kind == DecisionKind::Escalate;
         let must = escalates && selector.reads_the_agents_words();
@@ -239,6 +270,6 @@ _ => Ok(written.unwrap_or(must)),
         }
         let approvers = approvers.unwrap_or_default();
         let quorum = quorum.unwrap_or(1);
-        Ok(Consequence { kind, reason, approvers, quorum, place: self.place("approvers") })
+        Ok(Consequence { kind, reason, approvers, quorum, standing: None, place: self.place("approvers") })
     }
 }

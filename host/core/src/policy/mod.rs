@@ -15,6 +15,7 @@ mod properties;
 mod question;
 mod rule;
 mod simulate;
+mod standing;
 #[cfg(test)]
 mod tests;
 
@@ -43,6 +44,7 @@ pub struct Policy {
     budgets: Vec<Budget>,
     default: Option<Consequence>,
     breaker: Option<Breaker>,
+    offers_standing: bool,
     /// Every variable that an expression names.
     mentioned: BTreeSet<String>,
 }
@@ -61,8 +63,9 @@ impl Policy {
             match budget.charge(question, &vars) {
                 Ok(None) => {}
                 Ok(Some(charge)) => {
-                    evaluation = charge.excess_over(spent(&charge)?).into_iter().fold(evaluation, Evaluation::and);
-                    charges.push(charge);
+                    let excess = charge.excess_over(spent(&charge)?);
+                    charges.push(Charge { fits: excess.is_none(), ..charge });
+                    evaluation = excess.into_iter().fold(evaluation, Evaluation::and);
                 }
                 Err(_) if question.facts.is_none() && budget.reads_facts() => {}
                 Err(why) => evaluation = evaluation.and(budget.selector.fails(&why)),

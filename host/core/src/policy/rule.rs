@@ -5,6 +5,7 @@ use crate::expr::{Expr, ExprError, Vars};
 use crate::glob;
 use crate::manifest::{Effect, Manifest};
 use crate::source::Place;
+use crate::standing::StandingTerms;
 
 pub(super) const NO_RULE: &str = "No rule allows this";
 
@@ -14,6 +15,8 @@ pub(super) struct Rule {
     pub consequence: Consequence,
     /// It only adds to what would be decided without it, the default included.
     pub tightens: bool,
+    /// The `same` of its standing approvals.
+    pub same: Option<Vec<(Expr, Place)>>,
 }
 
 /// Which proposals a rule is about.
@@ -32,6 +35,7 @@ pub(super) struct Consequence {
     pub reason: String,
     pub approvers: Vec<String>,
     pub quorum: usize,
+    pub standing: Option<StandingTerms>,
     pub place: Place,
 }
 
@@ -89,6 +93,7 @@ impl Consequence {
         if let Some(escalation) = evaluation.escalations.first_mut() {
             escalation.approvers = self.approvers.clone();
             escalation.quorum = self.quorum;
+            escalation.standing = self.standing.clone();
         }
         evaluation
     }

@@ -218,6 +218,7 @@ fn may_change_a_card(entry: &Entry) -> bool {
             | Event::ReportRefused { .. }
             | Event::EditPreviewed { .. }
             | Event::UndoRequested
+            | Event::StandingUsed { .. }
     );
     entry.proposal_id.is_some() && !changes_nothing
 }

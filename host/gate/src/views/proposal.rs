@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use actiond_config::Snapshot;
 use actiond_core::action::Action;
-pub use actiond_core::authority::Progress;
 use actiond_core::authority::progress;
 use actiond_core::canary::Flag;
 use actiond_core::digest::Digest;
@@ -17,6 +16,7 @@ use actiond_core::people::Reviewer;
 use actiond_core::policy::Decision;
 use actiond_core::proposal::{Evidence, Incident, Proposal, ReviewKind, State};
 use actiond_core::scope::Permit;
+use actiond_core::standing::Cover;
 use actiond_core::undo::UndoOffer;
 use actiond_core::units::Timestamp;
 use schemars::JsonSchema;
@@ -24,6 +24,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::message::message;
+use super::standing::StandingOfferView;
+
+pub use actiond_core::authority::Progress;
 
 /// What people are told of an advisory action.
 pub const ONLY_ADVISES: &str = "Here the gate only advises. The agent's client runs this call itself, so the gate cannot bind what it does or see how it ends.";
@@ -115,6 +118,12 @@ pub struct ProposalDetail {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_facts: Option<Map<String, Value>>,
     pub approvals: Vec<Progress>,
+    /// The demands that standing approvals meet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub covered_by: Vec<Cover>,
+    /// Present while an approval of it can also be a standing one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing_offer: Option<StandingOfferView>,
     /// The requests that approval permits.
     pub permits: Vec<Permit>,
     /// Over all attempts.
@@ -209,6 +218,7 @@ impl ProposalDetail {
         let agents_view = ProposalView::of(&proposal);
         let shows_facts = proposal.shows_facts_to(reviewer, snapshot.rules());
         let facts_hash = proposal.facts_hash_for(reviewer, snapshot.rules());
+        let standing_offer = StandingOfferView::of(&proposal, shows_facts, snapshot.rules());
         let mut whole = Self::of(proposal, snapshot, key);
         let all_facts = std::mem::take(&mut whole.proposal.facts);
         // What a run logged and sent is for operators, and so are an advisor's words and an incident.
@@ -220,6 +230,7 @@ impl ProposalDetail {
             logs: String::new(),
             attempts: Vec::new(),
             incident: None,
+            standing_offer,
             ..whole
         };
         if shows_facts {
@@ -264,6 +275,8 @@ impl ProposalDetail {
             undo: proposal.undo.as_ref().filter(|_| proposal.state == State::Succeeded).map(|it| it.offer.clone()),
             requested_by: proposal.origin.undoes.as_ref().map(|undoes| undoes.by.clone()),
             approvals: progress(&proposal, snapshot.rules(), &key.verifying_key()),
+            covered_by: proposal.covers.clone(),
+            standing_offer: StandingOfferView::of(&proposal, true, snapshot.rules()),
             calls: proposal.attempts.iter().flat_map(|attempt| attempt.calls.clone()).collect(),
             logs: proposal.attempts.iter().map(|attempt| attempt.logs.as_str()).collect(),
             attempts: proposal.attempts.iter().map(attempt).collect(),

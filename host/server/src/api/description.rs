@@ -73,7 +73,7 @@ impl OperationInput for ApproverOrUser {}
 
 impl OperationInput for Id {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
-        let parameter_data = text_parameter("id", "The proposal's id.", true);
+        let parameter_data = text_parameter("id", "The id of what the route is about.", true);
         aide::operation::add_parameters(
             context,
             operation,

@@ -5,3 +5,4 @@ mod description;
 pub(crate) mod executor;
 mod notifications;
 pub mod review;
+mod standing;

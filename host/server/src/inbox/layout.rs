@@ -12,10 +12,16 @@ use super::visitor::Visitor;
 use super::widgets::{number, sentence};
 
 const QUEUE: &str = "Queue";
-const SECTIONS: [(&str, &str); 5] =
-    [(QUEUE, "/"), ("History", "/history"), ("Actions", "/actions"), ("Agents", "/agents"), ("Insights", "/insights")];
+const SECTIONS: [(&str, &str); 6] = [
+    (QUEUE, "/"),
+    ("History", "/history"),
+    (super::standing::SECTION, "/standing"),
+    ("Actions", "/actions"),
+    ("Agents", "/agents"),
+    ("Insights", "/insights"),
+];
 /// How many of those are shown to someone who sees only their own proposals.
-const FOR_USERS: usize = 2;
+const FOR_USERS: usize = 3;
 
 const KEYS: [(&str, &str); 9] = [
     ("j", "Next in a list"),
@@ -35,13 +41,15 @@ impl Visitor {
         let site = &self.site;
         let waiting = self.backlog.pending + self.backlog.unknown;
         let sections = if self.reviewer.own_only { &SECTIONS[..FOR_USERS] } else { &SECTIONS };
+        let is_shown =
+            |(name, _): &&(&str, &str)| *name != super::standing::SECTION || self.offers_standing || *name == section;
         let body = html! {
             body data-changes=(site.to("/changes")) data-person=(self.reviewer.name) {
                 a.skip href="#main" { "Skip to the content" }
                 header.top {
                     a.brand href=(site.to("/")) data-key="q" { (brand(site)) }
                     nav aria-label="Sections" {
-                        @for &(name, path) in sections {
+                        @for &(name, path) in sections.iter().filter(is_shown) {
                             a href=(site.to(path)) aria-current=[(name == section).then_some("page")] {
                                 (name)
                                 @if name == QUEUE {

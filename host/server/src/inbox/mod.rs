@@ -19,6 +19,7 @@ mod proposal;
 mod rows;
 mod site;
 mod sso;
+mod standing;
 mod text;
 mod visitor;
 mod widgets;
@@ -62,6 +63,9 @@ pub(crate) fn routes() -> Router<Arc<Server>> {
         .route("/proposals/{id}/incident", post(proposal::decide::incident))
         .route("/proposals/{id}/reveal", post(proposal::reveal::show))
         .route("/proposals/{id}/edit", get(proposal::edit::start).post(proposal::edit::preview))
+        .route("/standing", get(standing::list))
+        .route("/standing/{id}", get(standing::show))
+        .route("/standing/{id}/end", post(standing::end))
         .route("/actions", get(actions::show))
         .route("/agents", get(agents::show))
         .route("/pause", post(pauses::pause))

@@ -61,6 +61,7 @@ fn row(server: &Server, visitor: &Visitor, proposal: &Proposal) -> Markup {
                     span { (intent.agent) @if let Some(user) = &intent.user { " for " (inert(user)) } }
                     code { (inert(&intent.action)) }
                     @if !deciders.is_empty() { span { "decided by " (names(&deciders, ", ")) } }
+                    @else if let Some(cover) = proposal.covers.iter().find(|it| it.is_used) { span { "standing approval by " (names(&cover.given_by, ", ")) } }
                     @else if let Some(rule) = &proposal.decision.rule { span { "rule " (inert(rule)) } }
                     @if let Some(review) = proposal.resolution() { span { "resolved by " (inert(&review.by)) } }
                 }

@@ -25,6 +25,8 @@ pub(super) struct Visitor {
     /// Goes in every form. Another site can make the browser send the cookie, but cannot read this.
     pub form_key: Digest,
     pub backlog: Backlog,
+    /// Whether any rule offers standing approvals.
+    pub offers_standing: bool,
     cookie: Digest,
 }
 
@@ -72,6 +74,7 @@ impl FromRequestParts<Arc<Server>> for AnyVisitor {
         let cookie = Digest::of(&secret);
         let LoggedIn { reviewer, backlog } = server.gate.logged_in(cookie).await?.ok_or_else(logged_out)?;
         let form_key = Digest::of_json(&json!(["actiond.form.1", secret]));
-        Ok(Self(Visitor { reviewer, site, form_key, backlog, cookie }))
+        let offers_standing = server.gate.snapshot().policy.offers_standing();
+        Ok(Self(Visitor { reviewer, site, form_key, backlog, offers_standing, cookie }))
     }
 }

@@ -120,6 +120,7 @@ fn sections(detail: &ProposalDetail) -> Vec<Section> {
         ("Proposal", outline(detail)),
         ("Parameters", detail.params_in_words()),
         ("Approval permits only", permits.collect()),
+        ("A standing approval would cover", detail.standing_offer.iter().flat_map(|offer| offer.in_words()).collect()),
         ("The advisor's words (untrusted)", detail.advice.iter().flat_map(|advice| quoted(advice)).collect()),
         ("The agent's reason (untrusted)", detail.reason.iter().flat_map(|reason| quoted(reason)).collect()),
         ("Text that the agent read (untrusted)", evidence.collect()),
@@ -141,6 +142,12 @@ fn outline(detail: &ProposalDetail) -> Vec<String> {
         format!("Agent: {}{user}", intent.agent),
         format!("Policy: {}{rule}", proposal.decision.reason),
     ];
+    lines.extend(
+        detail
+            .covered_by
+            .iter()
+            .map(|it| format!("Rule {}: met by a standing approval of {}", it.rule, it.given_by.join(" and "))),
+    );
     lines.extend(detail.advisory.then(|| ONLY_ADVISES.into()));
     if let Some((undone, by)) = proposal.undoes.as_ref().zip(detail.requested_by.as_ref()) {
         lines.push(format!("Undoes: {undone}, at the request of {by}"));

@@ -137,13 +137,13 @@ impl Rows {
                 rows.agents.insert(values![&change.agent]);
                 rows.rooms.insert(values![&change.agent, state.as_str(), most]);
             }
-            if change.unless_found.is_some() {
+            if !change.unless_found.is_empty() {
                 rows.agents.insert(values![&change.agent]);
             }
-            if let Some(scopes) = &change.unless_paused {
+            for scopes in &change.unless_paused {
                 rows.scopes.extend(scopes.iter().map(|scope| values![scope]).chain([values!["everything"]]));
             }
-            rows.releases.extend(change.release.as_ref().map(|id| values![id]));
+            rows.releases.extend(change.releases.iter().map(|id| values![id]));
             for charge in &change.charges {
                 rows.charges.push(values![
                     &charge.proposal_id,
@@ -197,10 +197,10 @@ impl Rows {
         let mut by_agent = changes.to_vec();
         by_agent.sort_by_key(|change| &change.agent);
         for change in by_agent {
-            if let Some(search) = &change.unless_found {
+            for search in &change.unless_found {
                 requests.push(Request::with(format!("SELECT require(NOT EXISTS ({}))", search.sql), &search.values));
             }
-            if let Some(guard) = &change.guard {
+            for guard in &change.guards {
                 let sql =
                     format!("WITH changed AS ({} RETURNING 1) SELECT require(count(*) > 0) FROM changed", guard.sql);
                 requests.push(Request::with(sql, &guard.values));

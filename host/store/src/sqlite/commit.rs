@@ -42,7 +42,7 @@ pub(super) fn write_all(connection: &Connection, changes: &[Change]) -> Result<V
     let mut outcomes = Vec::new();
     let mut movements = Vec::new();
     for change in changes {
-        if may_be_stored(connection, change)? && passes_guard(connection, change)? {
+        if may_be_stored(connection, change)? && passes_guards(connection, change)? {
             outcomes.push(Ok(write(connection, change, &mut head)?));
             movements.extend(&change.movements);
         } else {
@@ -56,31 +56,35 @@ pub(super) fn write_all(connection: &Connection, changes: &[Change]) -> Result<V
 }
 
 fn may_be_stored(connection: &Connection, change: &Change) -> Result<bool> {
-    if let Some([agent, action, user]) = &change.unless_paused
-        && !query(connection, IS_PAUSED, &values![agent, action, user])?.is_empty()
-    {
-        return Ok(false);
-    }
-    if let Some((state, most)) = change.at_most {
-        let count = format!("SELECT count(*) FROM open_proposals WHERE state = '{state}' AND agent = $1");
-        if number(&query(connection, &count, &values![&change.agent])?).is_none_or(|count| count as usize >= most) {
+    for [agent, action, user] in &change.unless_paused {
+        if !query(connection, IS_PAUSED, &values![agent, action, user])?.is_empty() {
             return Ok(false);
         }
     }
-    if let Some(search) = &change.unless_found
-        && !query(connection, &search.sql, &search.values)?.is_empty()
-    {
-        return Ok(false);
+    if let Some((state, most)) = change.at_most {
+        let count = format!("SELECT count(*) FROM open_proposals WHERE state = '{state}' AND agent = $1");
+        let added = change.proposals.len();
+        if number(&query(connection, &count, &values![&change.agent])?)
+            .is_none_or(|count| count as usize + added > most)
+        {
+            return Ok(false);
+        }
+    }
+    for search in &change.unless_found {
+        if !query(connection, &search.sql, &search.values)?.is_empty() {
+            return Ok(false);
+        }
     }
     for rows in &change.proposals {
         if !is_next_version(connection, rows)? {
             return Ok(false);
         }
     }
-    for Charge { account, amount, at, at_most, .. } in &change.charges {
+    for Charge { proposal_id, account, at, at_most, .. } in &change.charges {
         let Some(most) = at_most else { continue };
-        let total = accounts::total(account, *at, change.release.as_deref());
-        if accounts::sum(&query(connection, &total.sql, &total.values)?)?.0 + amount.0 > most.0 {
+        let total = accounts::total(account, *at, change.releases.contains(proposal_id).then_some(proposal_id));
+        let added: i128 = change.charges.iter().filter(|it| it.account == *account).map(|it| it.amount.0).sum();
+        if accounts::sum(&query(connection, &total.sql, &total.values)?)?.0 + added > most.0 {
             return Ok(false);
         }
     }
@@ -99,16 +103,26 @@ fn is_next_version(connection: &Connection, rows: &ProposalRows) -> Result<bool>
     Ok(!is_repeat && query(connection, KEY_IS_TAKEN, &rows.listing)?.is_empty())
 }
 
-fn passes_guard(connection: &Connection, change: &Change) -> Result<bool> {
-    let Some(guard) = &change.guard else { return Ok(true) };
-    query(connection, &guard.sql, &guard.values).map(|_| connection.changes() > 0)
+/// A lone guard that fails has changed nothing, so only several need a savepoint.
+fn passes_guards(connection: &Connection, change: &Change) -> Result<bool> {
+    let has_several = change.guards.len() > 1;
+    let if_several = |sql| if has_several { query(connection, sql, &[]).map(drop) } else { Ok(()) };
+    if_several("SAVEPOINT guards")?;
+    for guard in &change.guards {
+        query(connection, &guard.sql, &guard.values)?;
+        if connection.changes() == 0 {
+            if_several("ROLLBACK TO guards")?;
+            return if_several("RELEASE guards").map(|()| false);
+        }
+    }
+    if_several("RELEASE guards").map(|()| true)
 }
 
 fn write(connection: &Connection, change: &Change, head: &mut Option<Head>) -> Result<Vec<Row>> {
     for rows in &change.proposals {
         write_proposal(connection, rows)?;
     }
-    if let Some(id) = &change.release {
+    for id in &change.releases {
         query(connection, "UPDATE charges SET lapses_at = 0 WHERE proposal_id = $1", &values![id])?;
     }
     for Charge { proposal_id, account, amount, lapses_at, .. } in &change.charges {

@@ -23,6 +23,7 @@ const MIGRATIONS: [&str; VERSION] = [
     include_str!("../../../../schema/sqlite/0008_old_tables.sql"),
     include_str!("../../../../schema/sqlite/0009_lookups.sql"),
     include_str!("../../../../schema/sqlite/0010_cool_down.sql"),
+    include_str!("../../../../schema/sqlite/0011_standing_approvals.sql"),
 ];
 
 /// "actd", in the file's header.

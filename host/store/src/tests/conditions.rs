@@ -128,7 +128,7 @@ pub(super) async fn racing_charges_fill_a_budget_exactly_and_a_released_one_make
     assert_eq!((race(&stores, (0..60).map(charged)).await, total().await), (25, 25));
     assert_holds(store, 25, 25).await;
 
-    let release = |stored: &Stored| Change { release: Some(stored.proposal.id.clone()), ..Change::default() };
+    let release = |stored: &Stored| Change { releases: vec![stored.proposal.id.clone()], ..Change::default() };
     let all = async || store.proposals(&Filter { limit: 99, ..Filter::default() }).await.unwrap();
     race(&stores, all().await[..3].iter().map(release)).await;
     assert_eq!((total().await, race(&stores, (60..70).map(charged)).await), (22, 3));
@@ -146,8 +146,10 @@ pub(super) async fn racing_proposals_fill_a_queue_exactly(stores: Stores) {
 }
 
 pub(super) async fn a_decision_that_missed_a_pause_is_not_stored(stores: Stores) {
-    let unless_paused =
-        |id: &str, agent: &str| Change { unless_paused: Some(situation::scopes_over(agent, "pay", None)), ..new(id) };
+    let unless_paused = |id: &str, agent: &str| Change {
+        unless_paused: [situation::scopes_over(agent, "pay", None)].into(),
+        ..new(id)
+    };
     let pause = |scope| {
         stores[1].pause(Pause { scope, by: "lead".into(), note: None, at: Timestamp(0), until: None }, Actor::Operator)
     };

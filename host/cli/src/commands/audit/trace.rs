@@ -47,10 +47,19 @@ struct Trace {
 
 #[derive(Clone, Serialize)]
 struct Authority {
-    /// `policy`, or `approver:NAME`.
+    /// `policy`, `approver:NAME`, or `standing:ID`.
     by: String,
     rule: Option<String>,
     at: Timestamp,
+    /// Who gave the standing approval.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    given_by: Vec<String>,
+}
+
+impl Authority {
+    fn policy(rule: Option<String>, at: Timestamp) -> Self {
+        Self { by: "policy".into(), rule, at, given_by: Vec::new() }
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -141,8 +150,7 @@ impl Trace {
         match event {
             Event::FactsChanged { rule, grant, .. } => {
                 self.approvals.clear();
-                self.authorised_by =
-                    Vec::from_iter(grant.map(|_| Authority { by: "policy".into(), rule, at: entry.at }));
+                self.authorised_by = Vec::from_iter(grant.map(|_| Authority::policy(rule, entry.at)));
             }
             Event::Proposed { action, user, action_digest, rule, grant, undoes, .. } => {
                 self.undoes = undoes;
@@ -152,13 +160,13 @@ impl Trace {
                 self.user = user;
                 self.action = action;
                 self.action_digest = action_digest;
-                self.authorised_by.extend(grant.map(|_| Authority { by: "policy".into(), rule, at: entry.at }));
+                self.authorised_by.extend(grant.map(|_| Authority::policy(rule, entry.at)));
             }
             // An edit discards earlier approvals, and so does a grant that lapsed unused.
             Event::Edited { .. } => self.approvals.clear(),
             Event::GrantRefused { .. } if self.state == Some(State::Pending) => self.authorised_by.clear(),
             Event::Approved { approved_by, grant, .. } => {
-                self.approvals.push(Authority { by: entry.actor.clone(), rule: None, at: entry.at });
+                self.approvals.push(Authority { by: entry.actor.clone(), ..Authority::policy(None, entry.at) });
                 if grant.is_some() {
                     self.authorised_by = std::mem::take(&mut self.approvals);
                 }
@@ -168,6 +176,15 @@ impl Trace {
                         |it| matches!(Actor::parse(&it.by), Some(Actor::Approver(name)) if counted.contains(&name)),
                     );
                 }
+            }
+            Event::StandingUsed { standing, rule, given_by } => {
+                self.authorised_by.retain(|it| it.by != "policy");
+                self.authorised_by.push(Authority {
+                    by: format!("standing:{standing}"),
+                    rule: Some(rule),
+                    at: entry.at,
+                    given_by,
+                });
             }
             Event::Claimed { .. } => {
                 self.attempts.push(Attempt { executor: entry.actor.clone(), ..Attempt::default() })
@@ -216,7 +233,9 @@ impl Trace {
         }
 
         say!("\nAuthorised by");
-        for Authority { by, rule, at } in &self.authorised_by {
+        for Authority { by, rule, at, given_by } in &self.authorised_by {
+            let by =
+                if given_by.is_empty() { by.clone() } else { format!("{by}, given by {}", given_by.join(" and ")) };
             let rule = rule.as_ref().map(|rule| format!(", rule {rule},")).unwrap_or_default();
             say!("  {}", Inert(&format!("{by}{rule} at {at}")));
         }

@@ -46,6 +46,7 @@ pub fn edit(
                 at: now,
                 signature,
                 binds_settings: rng.bool(),
+                standing: None,
             });
         }
         4 => records

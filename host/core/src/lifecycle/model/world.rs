@@ -157,7 +157,7 @@ impl<'a> World<'a> {
         let facts_hash = self.store.rows[row].facts_hash();
         self.run_with_facts(row, |reading| {
             let edit = params.clone().map(|params| Edit { params, reading });
-            let approval = Approval { intent_hash, facts_hash, note: None, edit };
+            let approval = Approval { intent_hash, facts_hash, note: None, edit, standing: None };
             Command::Approve { reviewer: reviewer.clone(), approval: approval.into() }
         });
     }

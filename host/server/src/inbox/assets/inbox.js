@@ -92,7 +92,7 @@ function keepDrafts() {
   for (const mark of all("template[data-draft]")) {
     const name = `draft ${document.body.dataset.person} ${mark.dataset.draft}`;
     const form = mark.closest("form");
-    const boxes = all("textarea, select", form);
+    const boxes = all("textarea, select:not([autocomplete=off])", form);
     const draft = JSON.parse(sessionStorage.getItem(name)) ?? {};
     if ("restores" in mark.dataset) boxes.forEach((box) => (box.value = draft[box.name] ?? box.value));
     const save = () => {

@@ -21,7 +21,13 @@ pub(in crate::inbox) async fn approve(State(server): State<Arc<Server>>, Id(id):
     let params = fields.get("params").map(|params| requests::parse(params.as_bytes(), nesting - 1)).transpose()?;
     let facts_hash = fields.parse_if_given("facts_hash")?;
     let intent_hash = fields.parse("intent_hash")?;
-    let request = Approve { intent_hash, facts_hash, note: fields.note(), params: params.clone() };
+    let request = Approve {
+        intent_hash,
+        facts_hash,
+        note: fields.note(),
+        params: params.clone(),
+        standing: super::standing::wish(&fields)?,
+    };
     let outcome = server.gate.approve(visitor.reviewer.clone(), id.clone(), request).await;
     let outcome = unless_repeated(&server, &id, outcome, |proposal| {
         let is_same = params.as_ref().map_or(proposal.intent_hash == intent_hash, |it| *it == proposal.intent.params);

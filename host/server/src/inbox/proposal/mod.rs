@@ -11,4 +11,5 @@ pub(super) mod page;
 mod panel;
 mod params;
 pub(super) mod reveal;
+mod standing;
 mod timeline;

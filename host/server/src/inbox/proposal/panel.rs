@@ -34,6 +34,7 @@ pub(super) fn card(
                 (ground(&progress.escalation.reason, rule, condition(rule)))
                 (quorum(progress))
             }
+            (super::standing::covers(visitor, proposal))
             @if let Some(advice) = &detail.advice { (crate::inbox::widgets::untrusted("The advisor says (untrusted)", inert(advice))) }
             @match proposal.state {
                 State::Pending => { (changed(visitor, proposal)) (decide(visitor, proposal, detail, obstacle, note)) },
@@ -125,8 +126,9 @@ fn decide(
         @if let Some(hash) = detail.facts_hash { (hidden("facts_hash", hash)) }
         (draft(&format!("note {} {}", proposal.id, proposal.intent_hash), note.is_empty()))
         (note_box("Note to the agent (optional)", note))
+        @if may_approve && !has_approved { (super::standing::offer(visitor, proposal, detail)) }
         div.choices {
-            button.deny data-key="d" { "Deny" }
+            button.deny formnovalidate data-key="d" { "Deny" }
             @if may_approve && !has_approved {
                 button.approve data-key="a" formaction=(visitor.site.to(&format!("{path}/approve"))) { "Approve" }
             }

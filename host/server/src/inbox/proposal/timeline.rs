@@ -48,6 +48,12 @@ fn in_words(entry: &Entry) -> (Tone, String) {
         }
         (Event::FactsChanged { .. }, _) => (Tone::Warn, "judged the new facts".into()),
         (Event::EditPreviewed { .. }, _) => (Tone::Neutral, "had the facts read for an edit".into()),
+        (Event::StandingGiven { given_by, .. }, _) => {
+            (Tone::Info, format!("recorded a standing approval by {}", given_by.join(" and ")))
+        }
+        (Event::StandingUsed { given_by, .. }, _) => {
+            (Tone::Good, format!("applied a standing approval by {}", given_by.join(" and ")))
+        }
         (Event::UndoRequested, _) => (Tone::Info, "asked for it to be undone".into()),
         (Event::Reported(end) | Event::ReportedLate(end), Some(State::Approved)) => {
             (Tone::Warn, format!("ended attempt {}, to try again", end.attempt))
@@ -84,7 +90,7 @@ fn step(proposal: &Proposal, entry: &Entry, content: &Content) -> Markup {
                         Some(Actor::Agent(name) | Actor::Approver(name)) => strong { (inert(&name)) },
                         _ => strong { "The " (inert(&entry.actor)) },
                     }
-                    " " (did)
+                    " " (inert(&did))
                 }
                 span.quiet.small { (moment(entry.at)) }
             }

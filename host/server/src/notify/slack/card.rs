@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::notify::message::Message;
 
 pub(super) const APPROVE: &str = "actiond_approve";
+pub(super) const APPROVE_STANDING: &str = "actiond_approve_standing";
 pub(super) const DENY: &str = "actiond_deny";
 
 /// For all of a card's text, counted after escaping.
@@ -70,13 +71,20 @@ impl Card<'_> {
 
     fn buttons(&self, is_whole: bool) -> Vec<Value> {
         let mut buttons = Vec::new();
-        if let Some(ProposalDetail { proposal, facts_hash, .. }) = self.decidable {
+        if let Some(ProposalDetail { proposal, facts_hash, standing_offer, .. }) = self.decidable {
             // The hashes bind the click to what this card showed, whatever has been edited or has changed since.
             let facts_hash = facts_hash.map(|hash| format!(" {hash}")).unwrap_or_default();
             let value = format!("{} {}{facts_hash}", proposal.proposal_id, proposal.intent_hash);
             let button = |id, label, style| json!({ "type": "button", "action_id": id, "text": plain(label), "style": style, "value": value });
             // Nobody approves what they were not shown.
             buttons.extend(is_whole.then(|| button(APPROVE, "Approve", "primary")));
+            if let Some(view) = standing_offer.as_ref().filter(|_| is_whole) {
+                let label = format!("Approve, also for {}", view.offer.in_words());
+                let value = format!("{} {value}", view.offer.terms_hash);
+                buttons.push(
+                    json!({ "type": "button", "action_id": APPROVE_STANDING, "text": plain(&label), "value": value }),
+                );
+            }
             buttons.push(button(DENY, "Deny", "danger"));
         }
         buttons.push(json!({ "type": "button", "action_id": "actiond_open", "text": plain("Open"), "url": self.link }));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use actiond_config::notify::Route;
 use actiond_core::people::Person;
+use actiond_core::standing::StandingWish;
 use actiond_core::text::Inert;
 use actiond_gate::outbox::POLL;
 use actiond_gate::requests::{Approve, Deny};
@@ -11,7 +12,7 @@ use actiond_gate::{Code, Refusal, Reviewer};
 use serde_json::{Value, json};
 
 use super::api::Api;
-use super::card::{APPROVE, DENY, receipt, short_section};
+use super::card::{APPROVE, APPROVE_STANDING, DENY, receipt, short_section};
 use crate::Server;
 use crate::notify::channel::{PATIENCE, Undelivered};
 
@@ -26,19 +27,23 @@ struct Click<'a> {
     proposal_id: &'a str,
     intent_hash: &'a str,
     facts_hash: Option<&'a str>,
+    /// Present if it also gives a standing approval.
+    terms_hash: Option<&'a str>,
 }
 
 impl<'a> Click<'a> {
     /// Absent for anything else, such as a click on the link.
     fn read(payload: &'a Value) -> Option<Self> {
         let text = |pointer| payload.pointer(pointer)?.as_str();
-        let button = text("/actions/0/action_id").filter(|id| [APPROVE, DENY].contains(id))?;
-        let mut value = text("/actions/0/value")?.splitn(3, ' ');
+        let button = text("/actions/0/action_id").filter(|id| [APPROVE, APPROVE_STANDING, DENY].contains(id))?;
+        let mut value = text("/actions/0/value")?.split(' ');
+        let terms_hash = if button == APPROVE_STANDING { Some(value.next()?) } else { None };
         let user = text("/user/id")?;
         let channel = text("/container/channel_id")?;
         let ts = text("/container/message_ts")?;
         (payload["type"] == "block_actions").then_some(Self {
-            approves: button == APPROVE,
+            approves: button != DENY,
+            terms_hash,
             user,
             channel,
             ts,
@@ -81,7 +86,12 @@ impl Server {
             let denial = Deny { intent_hash: Some(intent_hash), facts_hash, note: None };
             return self.gate.deny(reviewer, id, denial).await.map(drop);
         }
-        self.gate.approve(reviewer, id, Approve { intent_hash, facts_hash, note: None, params: None }).await.map(drop)
+        let terms_hash = click.terms_hash.map(parse).transpose()?;
+        let standing = terms_hash.map(|_| StandingWish { terms_hash, ..StandingWish::default() });
+        self.gate
+            .approve(reviewer, id, Approve { intent_hash, facts_hash, note: None, params: None, standing })
+            .await
+            .map(drop)
     }
 
     fn slack_reviewer(&self, user: &str) -> Result<Reviewer, Refusal> {
