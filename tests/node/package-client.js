@@ -12,6 +12,14 @@ seen.refusal = await gate.propose("pay", { amount: "much" }).catch((refusal) => 
 seen.blocked = (await gate.propose("pay", { amount: 0 })).state;
 seen.found = (await gate.actions("paying")).map((action) => action.name);
 seen.cancelled = (await gate.cancel(await gate.propose("pay", { amount: 2 }))).state;
+const steps = [3, 4, 0].map((amount) => ({ action: "pay", params: { amount } }));
+const plan = await gate.proposePlan("Pay twice", steps.slice(0, 2));
+seen.plans = [
+  await gate.proposePlan("Pay nothing", steps),
+  await gate.waitPlan(plan, { timeout: 0.1 }),
+  await gate.cancelPlan(plan),
+  (await gate.getPlan(plan.plan_id)).steps[1],
+].map((it) => it.state);
 const proposal = await gate.propose("pay", { amount: 1 }, { session: "last" });
 seen.early = (await gate.wait(proposal, { timeout: 0.1 })).state;
 seen.listed = (await gate.proposals({ session: "last" })).length;

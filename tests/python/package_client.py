@@ -26,6 +26,15 @@ async def main(mode, secret, headers, body):
     seen["blocked"] = (await done(gate.propose("pay", {"amount": 0}))).state
     seen["found"] = [action["name"] for action in await done(gate.actions("paying"))]
     seen["cancelled"] = (await done(gate.cancel(await done(gate.propose("pay", {"amount": 2}))))).state
+    steps = [{"action": "pay", "params": {"amount": amount}} for amount in (3, 4, 0)]
+    plan = await done(gate.propose_plan("Pay twice", steps[:2]))
+    plans = [
+        await done(gate.propose_plan("Pay nothing", steps)),
+        await done(gate.wait_plan(plan, timeout=0.1)),
+        await done(gate.cancel_plan(plan)),
+        (await done(gate.get_plan(plan.id))).steps[1],
+    ]
+    seen["plans"] = [it.state for it in plans]
     proposal = await done(gate.propose("pay", {"amount": 1}, session="last"))
     seen["early"] = (await done(gate.wait(proposal, timeout=0.1))).state
     seen["listed"] = len(await done(gate.proposals(session="last")))

@@ -1,4 +1,4 @@
-import { type Action, type Evidence, type Proposal, type State, hasEnded } from "./models.js";
+import { type Action, type Evidence, type Plan, type Proposal, type State, type Step, hasEnded } from "./models.js";
 import { type Limits, pause, retrying } from "./retrying.js";
 
 const LONGEST_WAIT_SECONDS = 50;
@@ -22,6 +22,11 @@ export interface ProposeOptions {
   signal?: AbortSignal;
 }
 
+export interface PlanOptions extends ProposeOptions {
+  /** The default is `stop`. */
+  onFailure?: "stop" | "continue";
+}
+
 export interface WaitOptions {
   /** In seconds. The default is for ever. */
   timeout?: number;
@@ -36,6 +41,10 @@ function variable(name: string): string | undefined {
 
 function pathOf(proposal: Proposal | string): string {
   return `/v1/proposals/${encodeURIComponent(typeof proposal === "string" ? proposal : proposal.proposal_id)}`;
+}
+
+function pathOfPlan(plan: Plan | string): string {
+  return `/v1/plans/${encodeURIComponent(typeof plan === "string" ? plan : plan.plan_id)}`;
 }
 
 export class Gate {
@@ -64,13 +73,16 @@ export class Gate {
   }
 
   /** Waits for it to end, through restarts and outages. After `timeout` it gives it as it stands. */
-  async wait(proposal: Proposal | string, { timeout = Infinity, signal }: WaitOptions = {}): Promise<Proposal> {
-    if (typeof proposal !== "string" && hasEnded(proposal)) return proposal;
+  async wait(proposal: Proposal | string, options: WaitOptions = {}): Promise<Proposal> {
+    return typeof proposal !== "string" && hasEnded(proposal) ? proposal : this.#wait(pathOf(proposal), options);
+  }
+
+  async #wait<T extends Proposal | Plan>(path: string, { timeout = Infinity, signal }: WaitOptions): Promise<T> {
     const deadline = performance.now() + 1000 * timeout;
     for (;;) {
       const askedAt = performance.now();
       const wait = Math.max(0, Math.min(LONGEST_WAIT_SECONDS, (deadline - askedAt) / 1000)).toFixed(3);
-      const latest = await this.#send<Proposal>(pathOf(proposal), { wait }, undefined, { deadline, signal });
+      const latest = await this.#send<T>(path, { wait }, undefined, { deadline, signal });
       if (hasEnded(latest) || performance.now() >= deadline) return latest;
       // A gate that is busy or stopping answers early.
       await pause(Math.max(0, Math.min(askedAt + 1000, deadline) - performance.now()), signal);
@@ -83,6 +95,27 @@ export class Gate {
 
   cancel(proposal: Proposal | string): Promise<Proposal> {
     return this.#send(`${pathOf(proposal)}/cancel`, {}, {});
+  }
+
+  /** Several actions that are decided together and run in order. Resolves as soon as the plan is stored. */
+  proposePlan(title: string, steps: Step[], options: PlanOptions = {}): Promise<Plan> {
+    const { reason, evidence, session, onFailure, signal } = options;
+    const idempotencyKey = options.idempotencyKey || crypto.randomUUID();
+    const body = { title, steps, on_failure: onFailure, reason, evidence, session, idempotency_key: idempotencyKey };
+    return this.#send("/v1/plans", {}, body, { signal, idempotencyKey });
+  }
+
+  async waitPlan(plan: Plan | string, options: WaitOptions = {}): Promise<Plan> {
+    return typeof plan !== "string" && hasEnded(plan) ? plan : this.#wait(pathOfPlan(plan), options);
+  }
+
+  getPlan(plan: Plan | string): Promise<Plan> {
+    return this.#send(pathOfPlan(plan));
+  }
+
+  /** Withdraws the steps that have not begun. */
+  cancelPlan(plan: Plan | string): Promise<Plan> {
+    return this.#send(`${pathOfPlan(plan)}/cancel`, {}, {});
   }
 
   /** This agent's own, newest first. */

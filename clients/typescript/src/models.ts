@@ -25,6 +25,22 @@ export interface Proposal {
   [other: string]: unknown;
 }
 
+export interface Step {
+  action: string;
+  params: Record<string, unknown>;
+}
+
+export interface Plan {
+  plan_id: string;
+  /** Steps may have run even if it is not `succeeded`; each step's own state says. */
+  state: State;
+  /** It is safe to repeat to the user. */
+  message: string;
+  title: string;
+  steps: Proposal[];
+  [other: string]: unknown;
+}
+
 /** Text that led to a proposal, quoted exactly. */
 export interface Evidence {
   source: string;
@@ -38,6 +54,6 @@ export interface Action {
   schema: Record<string, unknown>;
 }
 
-export function hasEnded(proposal: Proposal): boolean {
-  return !["pending", "approved", "running"].includes(proposal.state);
+export function hasEnded(subject: Proposal | Plan): boolean {
+  return !["pending", "approved", "running"].includes(subject.state);
 }

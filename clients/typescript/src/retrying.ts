@@ -41,9 +41,9 @@ export async function retrying<T>(attempt: Attempt, { deadline, signal, idempote
       mayHaveArrived = true;
     } else {
       const { status } = outcome;
-      const body: (Problem & { proposal_id?: string }) | null = await outcome.json().catch(() => null);
+      const body: (Problem & { proposal_id?: string; plan_id?: string }) | null = await outcome.json().catch(() => null);
       // A blocked proposal comes with 403, and is an answer like any other.
-      if (body && (outcome.ok || (status === 403 && body.proposal_id))) return body as T;
+      if (body && (outcome.ok || (status === 403 && (body.proposal_id || body.plan_id)))) return body as T;
       // That one limit lifts only when people decide, so asking again at once is no use.
       const isPassing = (status === 408 || status === 429) && body?.code !== "too_many_pending";
       if (status >= 300 && status < 500 && !isPassing) {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use actiond_config::loader::read_settings;
 use actiond_config::roles::is_cleartext;
 use actiond_config::settings::Settings;
+use actiond_gate::Code;
 use actiond_net::{NetError, client_builder};
 use actiond_server::problem::Problem;
 use anyhow::{Context, anyhow, bail, ensure};
@@ -32,6 +33,20 @@ pub struct Client {
     base: String,
     token: String,
 }
+
+#[derive(Debug)]
+struct Refused {
+    code: Code,
+    detail: String,
+}
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Refused {}
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
@@ -74,6 +89,13 @@ impl Client {
         self.send(self.http.get(format!("{}{path}", self.base))).await
     }
 
+    pub async fn get_if_found<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Option<T>> {
+        match self.get(path).await {
+            Err(error) if error.downcast_ref::<Refused>().is_some_and(|it| it.code == Code::NotFound) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> anyhow::Result<T> {
         self.send(self.http.post(format!("{}{path}", self.base)).json(body)).await
     }
@@ -102,7 +124,8 @@ impl Client {
         let foreign =
             || format!("{} answered {status}, and not as this listener of a gate would; check ACTIOND_URL", self.base);
         if is_problem {
-            bail!(serde_json::from_slice::<Problem>(&body).ok().with_context(foreign)?.detail);
+            let Problem { code, detail, .. } = serde_json::from_slice(&body).ok().with_context(foreign)?;
+            return Err(Refused { code, detail }.into());
         }
         serde_json::from_slice(&body).ok().with_context(foreign)
     }

@@ -91,6 +91,9 @@ pub fn detail(detail: &ProposalDetail) {
         .iter()
         .for_each(|flag| row("WARNING", format_args!("possible injection ({}) in {}", flag.kind, flag.field)));
     row("id", &proposal.proposal_id);
+    if let Some(plan) = &proposal.plan_id {
+        row("in plan", plan);
+    }
     row("intent", proposal.intent_hash);
     if let Some(hash) = detail.facts_hash {
         row("facts", hash);
@@ -122,13 +125,17 @@ pub fn detail(detail: &ProposalDetail) {
     if let Some(advice) = &detail.advice {
         untrusted("The advisor's words", advice);
     }
+    agents_words(detail);
+    history(detail);
+}
+
+pub fn agents_words(detail: &ProposalDetail) {
     if let Some(reason) = &detail.reason {
         untrusted("The agent's reason", reason);
     }
     for it in &detail.evidence {
         untrusted(format_args!("Evidence from {:?}", it.source), &it.text);
     }
-    history(detail);
 }
 
 pub fn facts(detail: &ProposalDetail) {

@@ -31,6 +31,7 @@ pub mod parsed;
 pub mod pause;
 pub mod people;
 pub mod percent;
+pub mod plan;
 pub mod policy;
 mod powers;
 pub mod proposal;

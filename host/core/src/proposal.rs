@@ -16,6 +16,7 @@ use crate::manifest::{Accepted, Effect};
 use crate::outcome::{Attempt, Failure, Remarks, Writes, refusals_that_stand};
 use crate::parsed::ParseError;
 use crate::people::Person;
+use crate::plan::StepOfPlan;
 use crate::policy::{Decision, DecisionKind, Escalation};
 use crate::scope::Permit;
 use crate::sensitive::SensitiveValues;
@@ -123,6 +124,8 @@ pub struct Proposal {
     /// Absent when no such action existed.
     pub action: Option<ProposedAction>,
     pub origin: Origin,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Box<StepOfPlan>>,
     /// Present once its action's lookups have been made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub facts: Option<Facts>,
@@ -276,6 +279,7 @@ impl Proposal {
     /// Whether people were ever asked. An edit, or a change of policy, can take away the demands.
     pub fn was_escalated(&self) -> bool {
         !self.escalations.is_empty()
+            || self.ballot().is_some()
             || self.decision.outcome == DecisionKind::Escalate
             || self.reviews.iter().any(|review| review.verdict != ReviewKind::Resolve)
     }
@@ -284,7 +288,9 @@ impl Proposal {
     /// proposal back to people, and that approval then decides nothing.
     pub fn deciding_review(&self) -> Option<&Review> {
         let approval_stands = |grant: &NewestGrant| grant.by_people && !grant.lapsed;
-        let is_decided = self.state == State::Denied || self.grant.as_ref().is_some_and(approval_stands);
+        let is_decided = self.state == State::Denied
+            || (self.grant.is_none() && self.was_released_by_people())
+            || self.grant.as_ref().is_some_and(approval_stands);
         self.reviews
             .iter()
             .rfind(|review| is_decided && matches!(review.verdict, ReviewKind::Approve | ReviewKind::Deny))
@@ -322,6 +328,8 @@ impl Proposal {
         let none = Map::new();
         let facts = self.facts.as_ref().map_or(&none, |facts| &facts.values);
         self.flags = canary::flags(reason.as_deref(), evidence, &self.intent.params, facts);
+        let inherited = self.plan.iter().flat_map(|plan| &plan.flags).filter(|flag| !self.flags.contains(flag));
+        self.flags.extend(inherited.cloned().collect::<Vec<_>>());
     }
 
     /// What `action` may send for it. `None` if its sensitive values cannot be had.
@@ -358,7 +366,8 @@ impl Proposal {
         let since_edit =
             self.reviews.iter().rposition(|review| review.verdict == ReviewKind::Edit).map_or(0, |at| at + 1);
         let since_drift = self.facts.as_ref().and_then(|facts| facts.drift.as_ref()).map_or(0, |it| it.earlier_reviews);
-        self.reviews.get(since_edit.max(since_drift)..).unwrap_or_default()
+        let since = self.ballot().map_or(since_edit.max(since_drift), |ballot| ballot.earlier_reviews);
+        self.reviews.get(since..).unwrap_or_default()
     }
 
     /// `None` if it has none, if they have been erased, or if the key that sealed them is gone.

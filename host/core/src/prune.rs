@@ -43,6 +43,7 @@ impl Proposal {
         self.intent.target = String::new();
         self.summary = format!("{} {REMOVED}", self.intent.action);
         self.origin.reason = None;
+        self.plan.iter_mut().for_each(|plan| plan.title = REMOVED.into());
         self.origin.claims.clear();
         self.origin.evidence = Vec::new();
         self.facts.iter_mut().for_each(Facts::forget_values);

@@ -93,6 +93,16 @@ pub enum Refused {
     StandingTooWide(String),
     #[error("what a standing approval would cover has changed; read the proposal again")]
     StandingTermsChanged,
+    #[error("it is a step of the plan {0}, and is decided or cancelled only with that plan")]
+    PartOfPlan(String),
+    #[error("the plan is not the one that `plan_hash` names; read it again")]
+    PlanChanged,
+    #[error("the plan is {0}, so it does not wait for a decision")]
+    PlanNotPending(State),
+    #[error("`skip` names `{0}`, which is no step of this plan that has yet to run")]
+    NotAStep(String),
+    #[error("that leaves out every step; deny the plan instead")]
+    NothingLeft,
     #[error("`state` must be `succeeded` or `failed`")]
     NotAResolution,
     #[error("say in the note what went wrong")]
@@ -118,6 +128,8 @@ impl Refused {
             | NotEditable(_)
             | ActionChanged
             | NotEnded(_)
+            | PartOfPlan(_)
+            | PlanNotPending(_)
             | StandingTermsChanged => Code::WrongState,
             ReadOnly(_)
             | OwnOnly(_)
@@ -127,13 +139,30 @@ impl Refused {
             | EditBlocked(_)
             | NotTheClaimant => Code::Forbidden,
             AlreadyDecided { .. } | AlreadyApproved { .. } => Code::AlreadyDecided,
-            IntentChanged => Code::IntentChanged,
+            IntentChanged | PlanChanged => Code::IntentChanged,
             FactsChanged | EditHasOtherFacts => Code::FactsChanged,
             LookupFailed(failure) if failure.is_transient => Code::Unavailable,
             LookupFailed(_) => Code::LookupFailed,
             ActionUnavailable(_) => Code::Unavailable,
             Paused(_) => Code::Paused,
-            NotAResolution | NoNote | NoStandingOffer | StandingTooWide(_) => Code::InvalidRequest,
+            NotAResolution | NoNote | NotAStep(_) | NothingLeft | NoStandingOffer | StandingTooWide(_) => {
+                Code::InvalidRequest
+            }
+        }
+    }
+
+    /// Says which step of a plan it is about.
+    pub(crate) fn at_step(self, position: usize) -> Self {
+        match self {
+            Self::InvalidParams(mut errors) => {
+                errors.iter_mut().for_each(|error| error.field = format!("steps[{position}].{}", error.field));
+                Self::InvalidParams(errors)
+            }
+            Self::LookupFailed(failure) => Self::LookupFailed(LookupFailure {
+                message: format!("step {}: {}", position + 1, failure.message),
+                ..failure
+            }),
+            other => other,
         }
     }
 

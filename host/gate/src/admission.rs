@@ -31,6 +31,12 @@ impl Gate {
         Err(too_fast("proposals_per_second", rate, SECOND))
     }
 
+    /// Each step of a plan counts as a proposal. [`Gate::admit`] has counted the first.
+    pub(crate) fn charge_steps(&self, agent: &str, steps: usize) {
+        let rate = self.snapshot().settings.gate.proposals_per_second.get();
+        self.rates.charge(agent, Counted::Proposals, steps.saturating_sub(1), rate, Instant::now());
+    }
+
     /// Counts any other request.
     pub fn admit_poll(&self, caller: &Caller) -> Result<(), Refusal> {
         let rate = self.snapshot().settings.gate.polls_per_second;

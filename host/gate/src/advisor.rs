@@ -4,7 +4,7 @@
 use actiond_config::settings::AdvisorSettings;
 use actiond_core::json;
 use actiond_core::lifecycle::Advice;
-use actiond_core::proposal::Proposal;
+use actiond_core::proposal::{Origin, Proposal};
 use actiond_core::text::excerpt;
 use actiond_core::units::Span;
 use actiond_net::{NetError, read_success};
@@ -30,8 +30,9 @@ enum AdvisorError {
 }
 
 impl Gate {
-    pub(crate) async fn consult(&self, advisor: &AdvisorSettings, proposal: &Proposal) -> Advice {
-        let answer = tokio::time::timeout(advisor.timeout.0, self.ask(advisor, proposal)).await;
+    /// `words` holds the reason and evidence, which for a plan are on its first step.
+    pub(crate) async fn consult(&self, advisor: &AdvisorSettings, proposal: &Proposal, words: &Origin) -> Advice {
+        let answer = tokio::time::timeout(advisor.timeout.0, self.ask(advisor, proposal, words)).await;
         answer.unwrap_or(Err(AdvisorError::Timeout(advisor.timeout))).unwrap_or_else(|error| {
             let words = error.to_string();
             tracing::warn!(proposal_id = proposal.id, cause = words, "the advisor was not heard");
@@ -39,14 +40,22 @@ impl Gate {
         })
     }
 
-    async fn ask(&self, advisor: &AdvisorSettings, proposal: &Proposal) -> Result<Advice, AdvisorError> {
+    async fn ask(
+        &self,
+        advisor: &AdvisorSettings,
+        proposal: &Proposal,
+        words: &Origin,
+    ) -> Result<Advice, AdvisorError> {
         let mut question = json!(proposal.intent);
         question["proposal_id"] = json!(proposal.id);
         question["summary"] = json!(proposal.summary);
-        question["reason"] = json!(proposal.origin.reason);
-        question["evidence"] = json!(proposal.origin.evidence);
+        question["reason"] = json!(words.reason);
+        question["evidence"] = json!(words.evidence);
         question["session"] = json!(proposal.origin.session);
         question["flags"] = json!(proposal.flags);
+        if let Some(plan) = &proposal.plan {
+            question["plan"] = json!({ "title": plan.title, "step": plan.position + 1, "steps": plan.count });
+        }
         if let Some(facts) = &proposal.facts {
             question["facts"] = json!(facts.values);
         }

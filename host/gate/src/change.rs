@@ -99,6 +99,12 @@ fn payer<'a>(command: &Command, agent: &'a str) -> Payer<'a> {
     }
 }
 
+pub(crate) fn name_configuration(transition: &mut Transition, snapshot: &Snapshot) {
+    for record in transition.records.iter_mut().filter(|record| record.event.is_decision()) {
+        record.configuration = Some(snapshot.digest);
+    }
+}
+
 pub(crate) fn inquiry<'a>(proposal: &'a Proposal, snapshot: &Snapshot) -> Inquiry<'a> {
     let intent = &proposal.intent;
     let session = proposal.origin.session.as_deref();
@@ -181,6 +187,9 @@ impl Gate {
                 other => other?,
             }
         }
+        if changed.proposal.plan.is_some() {
+            self.plan_is_due.notify_one();
+        }
         if let Some(running) = running {
             self.running.keep(running);
         }
@@ -251,9 +260,7 @@ impl Gate {
             new_id: &mut new_id,
         };
         let mut transition = lifecycle::apply(proposal, command, context)?;
-        for record in transition.records.iter_mut().filter(|record| record.event.is_decision()) {
-            record.configuration = Some(snapshot.digest);
-        }
+        name_configuration(&mut transition, snapshot);
         revision.add(&mut transition);
         Ok(transition)
     }

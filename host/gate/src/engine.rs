@@ -36,6 +36,8 @@ pub struct Gate {
     pub(crate) local_lookups: LocalLookups,
     pub(crate) lookup_lines: LookupLines,
     pub(crate) running: Running,
+    /// Fires when this gate has stored something that may have made a plan due.
+    pub(crate) plan_is_due: tokio::sync::Notify,
     /// The last configuration that is known to be on record, and its number there.
     pub(crate) recorded: Mutex<(Weak<Configuration>, i64)>,
     /// Held while one is put on record, so that an older one cannot follow a newer.
@@ -68,6 +70,7 @@ impl Gate {
             local_lookups: LocalLookups::default(),
             lookup_lines: LookupLines::default(),
             running: Running::default(),
+            plan_is_due: Default::default(),
             recording: Default::default(),
             executors: LiveExecutors::default(),
             recorded: Mutex::default(),

@@ -111,7 +111,11 @@ impl Gate {
         if let (judged, Reply::NeedsAdvice) = self.apply_under(&lease, report(run.clone(), Advice::NotYetAsked)).await?
         {
             let is_covered = advisor.covers(&judged.intent.action);
-            let advice = if is_covered { Box::pin(self.consult(&advisor, &judged)).await } else { Advice::NoObjection };
+            let advice = if is_covered {
+                Box::pin(self.consult(&advisor, &judged, &judged.origin)).await
+            } else {
+                Advice::NoObjection
+            };
             self.apply_under(&lease, report(run, advice)).await?;
         }
         Ok(())

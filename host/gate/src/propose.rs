@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use actiond_config::Snapshot;
 use actiond_core::audit::{Actor, Content, Event, Record};
 use actiond_core::digest::Digest;
 use actiond_core::lifecycle::{self, Advice, Command, Reply, Submission};
@@ -33,6 +34,32 @@ struct Asked {
     is_large: bool,
 }
 
+pub(crate) fn overloaded() -> Refusal {
+    let detail = "the gate is overloaded, at its `backlog` limit; nothing was stored, so try again shortly";
+    Refusal::new(Code::Unavailable, detail).retry_after(Duration::from_secs(1))
+}
+
+/// Refuses an action whose manifest does not load.
+pub(crate) fn check_available(
+    submission: &mut Submission,
+    caller: &Caller,
+    snapshot: &Snapshot,
+) -> Result<(), Refused> {
+    let action = &submission.action;
+    if snapshot.action(action).is_some() {
+        return Ok(());
+    }
+    let refused = &snapshot.catalog.refused;
+    // A manifest that does not load cannot say which parameters are sensitive.
+    if refused.iter().any(|refused| refused.action.as_ref().is_none_or(|name| name == action)) {
+        submission.params = serde_json::json!({});
+    }
+    if caller.may_use(action) && refused.iter().any(|refused| refused.name() == Some(action)) {
+        return Err(Refused::ActionUnavailable(action.clone()));
+    }
+    Ok(())
+}
+
 fn weight(request: &Propose) -> Weight {
     let evidence = request.evidence.iter().flatten().flat_map(|it| [&it.source, &it.text]);
     let texts = evidence.chain(&request.reason).chain(&request.target);
@@ -42,10 +69,7 @@ fn weight(request: &Propose) -> Weight {
 impl Gate {
     /// Returns the new proposal, or the earlier one that this repeats.
     pub async fn propose(self: &Arc<Self>, caller: Caller, request: Propose) -> Result<Proposed, Refusal> {
-        let room = self.backlog.take(&caller.agent).ok_or_else(|| {
-            let detail = "the gate is overloaded, at its `backlog` limit; nothing was stored, so try again shortly";
-            Refusal::new(Code::Unavailable, detail).retry_after(Duration::from_secs(1))
-        })?;
+        let room = self.backlog.take(&caller.agent).ok_or_else(overloaded)?;
         let gate = self.clone();
         let is_large = weight(&request).is_large();
         let Propose { action, params, target, reason, evidence, session, idempotency_key } = request;
@@ -98,19 +122,9 @@ impl Gate {
         let draft = move || {
             let action = submission.action.clone();
             let key = submission.idempotency_key.clone().map(|key| (key, submission.request_hash()));
-            // A manifest that does not load cannot say which parameters are sensitive.
-            let mut refused = snapshot.catalog.refused.iter().map(|refused| refused.action.as_ref());
-            if snapshot.action(&action).is_none() && refused.any(|name| name.is_none_or(|name| *name == action)) {
-                submission.params = serde_json::json!({});
-            }
-            let is_unavailable = snapshot.action(&action).is_none()
-                && caller.may_use(&action)
-                && snapshot.catalog.refused.iter().any(|refused| refused.name() == Some(&action));
-            let draft = if is_unavailable {
-                Err(Refused::ActionUnavailable(action.clone()))
-            } else {
+            let draft = check_available(&mut submission, &caller, &snapshot).and_then(|()| {
                 lifecycle::draft(new_id(), &caller, submission, snapshot.rules(), &signing_key).map(Arc::new)
-            };
+            });
             let other_hashes = draft.as_ref().ok().and_then(|draft| {
                 Some(draft.sensitive_values(&signing_key)?.intent_hashes_under_other_keys(&draft.intent, &signing_key))
             });
@@ -150,7 +164,9 @@ impl Gate {
             };
             let Some(changed) = Box::pin(self.try_case(case)).await? else { continue };
             match (changed.or_refusal()?, advisor) {
-                ((draft, Reply::NeedsAdvice), Some(advisor)) => advice = self.consult(&advisor, &draft).await,
+                ((draft, Reply::NeedsAdvice), Some(advisor)) => {
+                    advice = self.consult(&advisor, &draft, &draft.origin).await
+                }
                 ((_, Reply::NeedsFacts(work)), _) => reading = Some(Box::pin(self.look_up(*work)).await),
                 ((proposal, _), _) => return Ok(Proposed { proposal, ending, is_large }),
             }
@@ -159,7 +175,7 @@ impl Gate {
     }
 
     /// Even an invalid request is looked for by its key, since the action may have changed after the first.
-    async fn situation_of(&self, asked: &Asked, snapshot: &actiond_config::Snapshot) -> Result<Situation, Refusal> {
+    async fn situation_of(&self, asked: &Asked, snapshot: &Snapshot) -> Result<Situation, Refusal> {
         let by_key = asked.key.as_ref().map(|(key, _)| Repeat::Key(key));
         let inquiry = match &asked.draft {
             Ok(draft) => {

@@ -116,7 +116,7 @@ impl Gate {
         self.complete_and_weigh(Payer::Agent(&agent), outline, |weight| self.charge(&agent, weight)).await
     }
 
-    async fn complete_and_weigh(
+    pub(crate) async fn complete_and_weigh(
         &self,
         payer: Payer<'_>,
         outline: Stored,

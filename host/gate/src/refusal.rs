@@ -19,10 +19,11 @@ pub struct Refusal {
     pub(crate) cause: Option<Box<str>>,
 }
 
-/// The proposal that a refusal is about, as it now stands.
+/// The proposal or plan that a refusal is about, as it now stands.
 #[derive(Debug)]
 pub struct Subject {
-    pub proposal_id: String,
+    pub id: String,
+    pub is_plan: bool,
     pub state: State,
     pub decided_by: Option<String>,
 }
@@ -42,8 +43,23 @@ impl Refusal {
         Self::new(Code::NotFound, "there is no such proposal")
     }
 
+    pub fn no_such_plan() -> Self {
+        Self::new(Code::NotFound, "there is no such plan")
+    }
+
+    /// Says how the plan now stands, where that is why the request was refused.
+    pub(crate) fn about_plan(refused: Refused, plan_id: &str, state: State) -> Self {
+        let mut refusal = Self::about_one(refused, plan_id, state);
+        refusal.subject.iter_mut().for_each(|subject| subject.is_plan = true);
+        refusal
+    }
+
     /// Says how the proposal now stands, where that is why the request was refused.
     pub(crate) fn about(refused: Refused, proposal: &Proposal) -> Self {
+        Self::about_one(refused, &proposal.id, proposal.state)
+    }
+
+    fn about_one(refused: Refused, id: &str, state: State) -> Self {
         let is_conflict = matches!(
             refused.code(),
             Code::IdempotencyConflict
@@ -53,11 +69,8 @@ impl Refusal {
                 | Code::WrongState
                 | Code::Paused
         );
-        let subject = Subject {
-            proposal_id: proposal.id.clone(),
-            state: proposal.state,
-            decided_by: refused.decided_by().map(Into::into),
-        };
+        let subject =
+            Subject { id: id.into(), is_plan: false, state, decided_by: refused.decided_by().map(Into::into) };
         Self { subject: is_conflict.then(|| subject.into()), ..refused.into() }
     }
 

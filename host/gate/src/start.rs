@@ -22,6 +22,7 @@ impl Gate {
             tokio::join!(
                 add_escalations,
                 gate.keep_deadlines(),
+                gate.keep_plans_moving(),
                 gate.keep_retention(),
                 gate.keep_configurations_on_record()
             );

@@ -24,6 +24,8 @@ pub struct Problem {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proposal_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<State>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decided_by: Option<String>,
@@ -60,7 +62,8 @@ impl From<Refusal> for Problem {
             code,
             detail,
             errors,
-            proposal_id: subject.as_ref().map(|subject| subject.proposal_id.clone()),
+            proposal_id: subject.as_ref().filter(|it| !it.is_plan).map(|subject| subject.id.clone()),
+            plan_id: subject.as_ref().filter(|it| it.is_plan).map(|subject| subject.id.clone()),
             state: subject.as_ref().map(|subject| subject.state),
             decided_by: subject.and_then(|subject| subject.decided_by),
         }

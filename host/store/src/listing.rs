@@ -9,6 +9,8 @@ use serde_json::Value;
 /// How much of each field can be searched.
 const SEARCHED_CHARACTERS: usize = 300;
 const SEARCHED_IDS: usize = 3;
+/// The `deciders` of a pending step that another stands for, which keeps it out of the queue.
+pub(crate) const FOLLOWS_A_LEAD: &str = "-";
 
 pub(crate) fn searchable(text: &str) -> String {
     excerpt(text, SEARCHED_CHARACTERS).to_lowercase().replace(char::is_control, " ")
@@ -19,7 +21,8 @@ pub(crate) fn words(proposal: &Proposal) -> String {
     let origin = &proposal.origin;
     let target =
         Some(&intent.target).filter(|target| !excerpt(&proposal.summary, SEARCHED_CHARACTERS).contains(*target));
-    let optional = [target, intent.user.as_ref(), origin.session.as_ref(), origin.reason.as_ref()];
+    let title = proposal.plan.as_ref().map(|plan| &plan.title);
+    let optional = [target, title, intent.user.as_ref(), origin.session.as_ref(), origin.reason.as_ref()];
     let fields = ([&proposal.summary, &intent.agent, &intent.action].into_iter())
         .chain(optional.into_iter().flatten())
         .chain(&proposal.decision.rule)
@@ -36,10 +39,13 @@ fn ids_in_result(proposal: &Proposal) -> impl Iterator<Item = String> {
 }
 
 pub(crate) fn deciders(proposal: &Proposal) -> String {
-    if proposal.escalations.iter().any(|escalation| escalation.approvers.is_empty()) {
+    if proposal.follows_a_lead() {
+        return FOLLOWS_A_LEAD.into();
+    }
+    if proposal.demands().iter().any(|escalation| escalation.approvers.is_empty()) {
         return String::new();
     }
-    let names = proposal.escalations.iter().flat_map(|escalation| &escalation.approvers);
+    let names = proposal.demands().iter().flat_map(|escalation| &escalation.approvers);
     let user = as_user(proposal.intent.user.as_deref().unwrap_or_default());
     names.flat_map(|name| ["\n", if name == THE_USER { &user } else { name }, "\n"]).collect()
 }

@@ -16,6 +16,7 @@ pub struct Notice {
     /// A second notice with the same route, recipient and cause is dropped.
     pub cause: String,
     pub topic: String,
+    /// A plan's id, if it is about a whole plan.
     pub proposal_id: Option<String>,
     pub facts: Value,
     pub happened_at: Timestamp,
@@ -200,7 +201,8 @@ impl Store {
             (0..routes.len()).map(|at| format!(" AND (state <> 'waiting' OR route <> ${})", at + 3)).collect();
         let sql = format!(
             "DELETE FROM outbox WHERE id IN (SELECT id FROM outbox WHERE due_at < $1{unsent}
-             AND NOT EXISTS (SELECT 1 FROM open_proposals WHERE id = outbox.proposal_id) LIMIT $2) RETURNING 1"
+             AND NOT EXISTS (SELECT 1 FROM open_proposals WHERE id = outbox.proposal_id)
+                AND NOT EXISTS (SELECT 1 FROM plans WHERE id = outbox.proposal_id AND state = 'pending') LIMIT $2) RETURNING 1"
         );
         let mut values = values![before, limit];
         values.extend(routes.iter().map(|route| (*route).into()));

@@ -108,7 +108,11 @@ impl Revision {
             _ => None,
         };
         change.save(proposal, &mut self.basis)?;
-        change.news.has_work = proposal.state == State::Approved;
+        change.news.has_work = proposal.state == State::Approved && !proposal.waits_its_turn();
+        let bears_on_plan = self.basis.version > 1 && (proposal.state.has_ended() || proposal.state == State::Pending);
+        change
+            .statements
+            .extend(proposal.plan.as_ref().filter(|_| bears_on_plan).map(|plan| crate::plans::mark_due(&plan.id)));
         // Nobody can be waiting on a proposal that ends as it is made.
         if proposal.state.has_ended() && self.basis.version > 1 {
             change.news.ended.push((proposal.id.clone(), (!self.basis.is_outline()).then(|| proposal.clone())));

@@ -1,5 +1,6 @@
 //! The rows that hold one version of a proposal.
 
+use actiond_core::digest::Digest;
 use actiond_core::proposal::{Proposal, State};
 
 use crate::Result;
@@ -68,7 +69,8 @@ pub(crate) fn open_row(proposal: &Proposal, basis: &Basis, outline: String) -> V
         &proposal.intent.agent,
         &proposal.intent.action,
         proposal.action_digest(),
-        proposal.origin.intent_hash,
+        // A step is never taken for a repeat of another proposal, nor another for a repeat of it.
+        if proposal.plan.is_some() { Digest::of(&proposal.id) } else { proposal.origin.intent_hash },
         basis.distinct_as.as_ref().unwrap_or(&proposal.id),
         Some(proposal.intent_hash).filter(|hash| *hash != proposal.origin.intent_hash),
         proposal.grant.as_ref().map(|grant| grant.not_before),

@@ -6,7 +6,7 @@ use actiond_core::people::folded;
 use actiond_core::proposal::{Proposal, State};
 use actiond_core::units::Timestamp;
 
-use crate::listing::searchable;
+use crate::listing::{FOLLOWS_A_LEAD, searchable};
 use crate::sql::{Statement, Value, statement};
 use crate::stored::{Stored, select};
 use crate::tallies::Measure;
@@ -64,7 +64,7 @@ pub struct Found {
     pub next: Option<String>,
 }
 
-/// How many proposals need a person.
+/// How many proposals need a person. A pending plan counts as one.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Backlog {
     pub pending: u64,
@@ -145,9 +145,14 @@ impl Store {
     }
 
     pub async fn backlog(&self) -> Result<Backlog> {
-        let query = "SELECT (SELECT count(*) FROM proposals WHERE state = 'pending'),
+        let query = "SELECT (SELECT count(*) FROM proposals WHERE state = 'pending' AND deciders <> $1),
             (SELECT count(*) FROM proposals WHERE state = 'unknown')";
-        let row = self.database.scan(statement!(query)).await?.pop().ok_or_else(|| corrupt("a count has no row"))?;
+        let row = self
+            .database
+            .scan(statement!(query, FOLLOWS_A_LEAD))
+            .await?
+            .pop()
+            .ok_or_else(|| corrupt("a count has no row"))?;
         Ok(Backlog { pending: row.int(0)? as u64, unknown: row.int(1)? as u64 })
     }
 }
@@ -178,6 +183,7 @@ impl Conditions {
         self.sql.extend(search.state.map(|state| format!("state = '{state}'")));
         self.sql.extend((search.state.is_none() && search.measure.is_none()).then(|| "state <> 'pending'".into()));
         self.sql.extend(search.unedited.then(|| format!("(measures & {}) = 0", Measure::Edited.bit())));
+        self.sql.extend((search.state == Some(State::Pending)).then(|| format!("deciders <> '{FOLLOWS_A_LEAD}'")));
         if let Some(rule) = &search.rule {
             self.compare("rule =", rule);
         }

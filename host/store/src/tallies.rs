@@ -120,9 +120,9 @@ pub(crate) fn measures(proposal: &Proposal) -> i64 {
     let approved = decision.is_some() && !denied;
     let facts = [
         (Measure::Proposed, true),
-        (Measure::Allowed, !escalated && proposal.grant.is_some()),
+        (Measure::Allowed, !escalated && proposal.was_let_through()),
         (Measure::Escalated, escalated),
-        (Measure::Blocked, !escalated && proposal.grant.is_none()),
+        (Measure::Blocked, !escalated && !proposal.was_let_through()),
         (Measure::Approved, approved),
         (Measure::Edited, approved && proposal.was_edited()),
         (Measure::Denied, denied),

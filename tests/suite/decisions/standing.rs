@@ -1,10 +1,8 @@
 //! Standing approvals: what one covers, what it never does, and each way in which it ends.
 
-use serde_json::{Value, json};
-
 use super::{add_users, app, ask, escalating};
 use crate::facts::{Platform, SCALE, settled, shop};
-use crate::support::{Answer, Gate, Reply, Upstream, assert_has, assert_says, eventually, id};
+use crate::support::*;
 
 const PER_APP: &str = "standing = { max_for = '8h', max_uses = 50, same = ['params.app'] }";
 

@@ -1,10 +1,8 @@
 //! `approvers = ["$user"]`: the person for whom an agent acts confirms, and has no other power.
 
-use serde_json::json;
-
 use super::{add_users, ask, escalating};
 use crate::facts::{Platform, SCALE, approve_seen, settled, shop};
-use crate::support::{Answer, assert_says, id};
+use crate::support::*;
 
 const ASKS_THE_USER: &str = "approvers = ['$user']";
 

@@ -2,7 +2,7 @@
 
 from .asynchronous import AsyncGate
 from .errors import Refused, Unreachable
-from .models import Action, Evidence, Proposal, State
+from .models import Action, Evidence, OnFailure, Plan, Proposal, State, Step
 from .synchronous import Gate
 from .webhooks import InvalidWebhook, verify_webhook
 
@@ -12,9 +12,12 @@ __all__ = [
     "Evidence",
     "Gate",
     "InvalidWebhook",
+    "OnFailure",
+    "Plan",
     "Proposal",
     "Refused",
     "State",
+    "Step",
     "Unreachable",
     "verify_webhook",
 ]

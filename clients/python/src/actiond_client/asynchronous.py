@@ -8,7 +8,7 @@ from typing import Any, Self
 import httpx
 
 from . import protocol
-from .models import Action, Evidence, Proposal, State
+from .models import Action, Evidence, OnFailure, Plan, Proposal, State, Step
 from .protocol import Request, Steps, T, deadline_after
 
 
@@ -51,13 +51,37 @@ class AsyncGate:
         return await self._run(protocol.propose(action, params, idempotency_key, reason, evidence, session, deadline))
 
     async def wait(self, proposal: Proposal | str, *, timeout: float | None = None) -> Proposal:
-        return await self._run(protocol.wait(proposal, deadline_after(timeout)))
+        return await self._run(protocol.wait(Proposal, proposal, deadline_after(timeout)))
 
     async def get(self, proposal: Proposal | str) -> Proposal:
-        return await self._run(protocol.get(proposal, deadline_after(self._patience)))
+        return await self._run(protocol.get(Proposal, proposal, deadline_after(self._patience)))
 
     async def cancel(self, proposal: Proposal | str) -> Proposal:
-        return await self._run(protocol.cancel(proposal, deadline_after(self._patience)))
+        return await self._run(protocol.cancel(Proposal, proposal, deadline_after(self._patience)))
+
+    async def propose_plan(
+        self,
+        title: str,
+        steps: Sequence[Step],
+        *,
+        on_failure: OnFailure = "stop",
+        idempotency_key: str | None = None,
+        reason: str | None = None,
+        evidence: Sequence[Evidence] | None = None,
+        session: str | None = None,
+    ) -> Plan:
+        deadline = deadline_after(self._patience)
+        call = protocol.propose_plan(title, steps, on_failure, idempotency_key, reason, evidence, session, deadline)
+        return await self._run(call)
+
+    async def wait_plan(self, plan: Plan | str, *, timeout: float | None = None) -> Plan:
+        return await self._run(protocol.wait(Plan, plan, deadline_after(timeout)))
+
+    async def get_plan(self, plan: Plan | str) -> Plan:
+        return await self._run(protocol.get(Plan, plan, deadline_after(self._patience)))
+
+    async def cancel_plan(self, plan: Plan | str) -> Plan:
+        return await self._run(protocol.cancel(Plan, plan, deadline_after(self._patience)))
 
     async def proposals(
         self, *, state: State | None = None, session: str | None = None, limit: int = 50

@@ -14,7 +14,7 @@ from urllib.parse import quote
 import httpx
 
 from .errors import Refused, Unreachable
-from .models import Action, Evidence, Proposal
+from .models import Action, Evidence, OnFailure, Plan, Proposal, Step
 
 LONGEST_WAIT = 50.0
 LONGEST_PAUSE = 5.0
@@ -37,6 +37,7 @@ class Request:
 
 
 T = TypeVar("T")
+Subject = TypeVar("Subject", Proposal, Plan)
 # It yields a request or the seconds to pause for, and is sent what became of the request.
 Steps = Generator[Request | float, httpx.Response | httpx.RequestError | None, T]
 
@@ -83,8 +84,8 @@ def send(request: Request, deadline: float) -> Steps[dict[str, Any]]:
         if isinstance(outcome, httpx.Response):
             body = _json(outcome)
             status = outcome.status_code
-            # A blocked proposal comes with 403, and is an answer like any other.
-            if body and (outcome.is_success or (status == 403 and "proposal_id" in body)):
+            # A blocked proposal or plan comes with 403, and is an answer like any other.
+            if body and (outcome.is_success or (status == 403 and ("proposal_id" in body or "steps" in body))):
                 return body
             is_passing = status in (408, 429) and body.get("code") not in LASTING_LIMITS
             if 300 <= status < 500 and not is_passing:
@@ -126,25 +127,48 @@ def propose(
     return Proposal.of((yield from send(Request("POST", "/v1/proposals", body=body), deadline)))
 
 
-def _path(proposal: Proposal | str) -> str:
-    return f"/v1/proposals/{quote(proposal if isinstance(proposal, str) else proposal.id, safe='')}"
+def propose_plan(
+    title: str,
+    steps: Sequence[Step],
+    on_failure: OnFailure,
+    idempotency_key: str | None,
+    reason: str | None,
+    evidence: Sequence[Evidence] | None,
+    session: str | None,
+    deadline: float,
+) -> Steps[Plan]:
+    body = {
+        "title": title,
+        "steps": list(steps),
+        "on_failure": on_failure,
+        "idempotency_key": idempotency_key or str(uuid.uuid4()),
+        "reason": reason,
+        "evidence": evidence,
+        "session": session,
+    }
+    return Plan.of((yield from send(Request("POST", "/v1/plans", body=body), deadline)))
 
 
-def get(proposal: Proposal | str, deadline: float) -> Steps[Proposal]:
-    return Proposal.of((yield from send(Request("GET", _path(proposal)), deadline)))
+def _path(kind: type[Subject], subject: Subject | str) -> str:
+    name = quote(subject if isinstance(subject, str) else subject.id, safe="")
+    return f"/v1/plans/{name}" if kind is Plan else f"/v1/proposals/{name}"
 
 
-def cancel(proposal: Proposal | str, deadline: float) -> Steps[Proposal]:
-    return Proposal.of((yield from send(Request("POST", f"{_path(proposal)}/cancel"), deadline)))
+def get(kind: type[Subject], subject: Subject | str, deadline: float) -> Steps[Subject]:
+    return kind.of((yield from send(Request("GET", _path(kind, subject)), deadline)))
 
 
-def wait(proposal: Proposal | str, deadline: float) -> Steps[Proposal]:
-    if isinstance(proposal, Proposal) and proposal.has_ended:
-        return proposal
+def cancel(kind: type[Subject], subject: Subject | str, deadline: float) -> Steps[Subject]:
+    return kind.of((yield from send(Request("POST", f"{_path(kind, subject)}/cancel"), deadline)))
+
+
+def wait(kind: type[Subject], subject: Subject | str, deadline: float) -> Steps[Subject]:
+    if not isinstance(subject, str) and subject.has_ended:
+        return subject
     while True:
         asked_at = time.monotonic()
         seconds = round(max(0.0, min(LONGEST_WAIT, deadline - asked_at)), 3)
-        latest = Proposal.of((yield from send(Request("GET", _path(proposal), {"wait": seconds}), deadline)))
+        latest = kind.of((yield from send(Request("GET", _path(kind, subject), {"wait": seconds}), deadline)))
         if latest.has_ended or time.monotonic() >= deadline:
             return latest
         # A gate that is busy or stopping answers early.

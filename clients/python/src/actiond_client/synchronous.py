@@ -8,7 +8,7 @@ from typing import Any, Self
 import httpx
 
 from . import protocol
-from .models import Action, Evidence, Proposal, State
+from .models import Action, Evidence, OnFailure, Plan, Proposal, State, Step
 from .protocol import Request, Steps, T, deadline_after
 
 
@@ -53,13 +53,39 @@ class Gate:
 
     def wait(self, proposal: Proposal | str, *, timeout: float | None = None) -> Proposal:
         """Waits for it to end, through restarts and outages. After `timeout` it returns it as it stands."""
-        return self._run(protocol.wait(proposal, deadline_after(timeout)))
+        return self._run(protocol.wait(Proposal, proposal, deadline_after(timeout)))
 
     def get(self, proposal: Proposal | str) -> Proposal:
-        return self._run(protocol.get(proposal, deadline_after(self._patience)))
+        return self._run(protocol.get(Proposal, proposal, deadline_after(self._patience)))
 
     def cancel(self, proposal: Proposal | str) -> Proposal:
-        return self._run(protocol.cancel(proposal, deadline_after(self._patience)))
+        return self._run(protocol.cancel(Proposal, proposal, deadline_after(self._patience)))
+
+    def propose_plan(
+        self,
+        title: str,
+        steps: Sequence[Step],
+        *,
+        on_failure: OnFailure = "stop",
+        idempotency_key: str | None = None,
+        reason: str | None = None,
+        evidence: Sequence[Evidence] | None = None,
+        session: str | None = None,
+    ) -> Plan:
+        """Several actions that are decided together and run in order. Returns as soon as it is stored."""
+        deadline = deadline_after(self._patience)
+        call = protocol.propose_plan(title, steps, on_failure, idempotency_key, reason, evidence, session, deadline)
+        return self._run(call)
+
+    def wait_plan(self, plan: Plan | str, *, timeout: float | None = None) -> Plan:
+        return self._run(protocol.wait(Plan, plan, deadline_after(timeout)))
+
+    def get_plan(self, plan: Plan | str) -> Plan:
+        return self._run(protocol.get(Plan, plan, deadline_after(self._patience)))
+
+    def cancel_plan(self, plan: Plan | str) -> Plan:
+        """Withdraws the steps that have not begun."""
+        return self._run(protocol.cancel(Plan, plan, deadline_after(self._patience)))
 
     def proposals(self, *, state: State | None = None, session: str | None = None, limit: int = 50) -> list[Proposal]:
         """This agent's own, newest first."""

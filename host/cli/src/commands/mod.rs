@@ -13,6 +13,7 @@ pub mod mcp;
 pub mod notify;
 pub mod pause;
 pub mod people;
+mod plans;
 pub mod policy;
 mod proposal_ids;
 pub mod propose;

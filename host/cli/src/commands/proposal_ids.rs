@@ -1,13 +1,15 @@
-//! Finds the proposal that an id, or the start of one, names.
+//! Finds the proposal or plan that an id, or the start of one, names.
 
 use actiond_core::text::Inert;
-use actiond_gate::views::ProposalPage;
+use actiond_gate::views::{PlanPage, ProposalPage};
 use anyhow::{bail, ensure};
 
 use crate::client::Client;
 
 const WHOLE_ID: usize = 32;
 const SHORTEST_PREFIX: usize = 8;
+/// To see past all the steps of one plan.
+const ENOUGH: usize = actiond_core::plan::MOST_STEPS + 2;
 
 /// Nothing is returned unless each names exactly one proposal.
 pub async fn resolve(client: &Client, given: &[String]) -> anyhow::Result<Vec<String>> {
@@ -33,9 +35,19 @@ async fn complete(client: &Client, text: &str) -> anyhow::Result<String> {
     );
     let prefix = text.to_ascii_lowercase();
     // Every state is searched, so that a prefix never passes to another proposal once its own has ended.
-    let page: ProposalPage = client.get(&format!("/v1/proposals?brief=true&limit=2&after={prefix}")).await?;
-    let ids = page.proposals.into_iter().map(|it| it.proposal.proposal_id);
-    match &ids.filter(|id| id.starts_with(&prefix)).collect::<Vec<_>>()[..] {
+    let page: ProposalPage = client.get(&format!("/v1/proposals?brief=true&limit={ENOUGH}&after={prefix}")).await?;
+    // Plans are listed newest first, so this starts just past the prefix.
+    let plans: PlanPage = client.get(&format!("/v1/plans?limit=2&after={prefix}g")).await?;
+    let plans: Vec<_> = plans.plans.into_iter().map(|it| it.plan_id).filter(|id| id.starts_with(&prefix)).collect();
+    // A plan's steps are made in the same instant as it is, and are never decided alone.
+    let alone = page
+        .proposals
+        .into_iter()
+        .map(|it| it.proposal)
+        .filter(|it| it.plan_id.as_ref().is_none_or(|plan| !plans.contains(plan)));
+    let mut ids: Vec<_> = alone.map(|it| it.proposal_id).filter(|id| id.starts_with(&prefix)).collect();
+    ids.extend(plans);
+    match &ids[..] {
         [id] => Ok(id.clone()),
         [] => bail!("no proposal's id starts with `{prefix}`; `actiond list` shows them"),
         several => bail!("`{prefix}` starts more than one id, such as {}; give more of it", several.join(" and ")),

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use actiond_core::proposal::{Evidence, State};
-use actiond_gate::requests::Propose;
+use actiond_gate::requests::{Propose, ProposePlan};
 use actiond_gate::views::{ActionList, ProposalView};
 use anyhow::Context;
 
@@ -14,7 +14,11 @@ use crate::{render, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
-    action: String,
+    #[arg(required_unless_present = "plan")]
+    action: Option<String>,
+    /// Propose a plan instead: {"title", "steps": [{"action", "params"}]} as JSON, @FILE, or -
+    #[arg(long, value_name = "JSON", conflicts_with_all = ["action", "params", "target"])]
+    plan: Option<String>,
     /// Parameters as NAME=VALUE, typed by the action's schema; or one JSON object
     #[arg(value_name = "NAME=VALUE")]
     fields: Vec<String>,
@@ -46,24 +50,28 @@ pub struct Args {
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<ExitCode> {
     let client = Client::from_env(global, Listener::Agent)?;
+    let evidence = read_evidence(&args.evidence)?;
+    if let Some(plan) = &args.plan {
+        let mut request: ProposePlan = actiond_gate::requests::typed(read_json(plan)?)?;
+        request.reason = args.reason.or(request.reason);
+        request.session = args.session.or(request.session);
+        request.idempotency_key = args.idempotency_key.or(request.idempotency_key);
+        request.evidence.get_or_insert_default().extend(evidence);
+        return super::plans::propose(global, &client, &request, args.wait, args.quiet).await;
+    }
+    let action = args.action.unwrap_or_default();
     let params = match (&args.params, args.fields.as_slice()) {
         (Some(params), _) => read_json(params)?,
         (None, [object]) if object.trim_start().starts_with('{') => read_json(object)?,
         (None, fields) => {
-            let name: String = form_urlencoded::byte_serialize(args.action.as_bytes()).collect();
+            let name: String = form_urlencoded::byte_serialize(action.as_bytes()).collect();
             let actions: ActionList = client.get(&format!("/v1/actions?limit=1&q={name}")).await?;
-            let schema = actions.actions.into_iter().find(|it| it.name == args.action).map(|it| it.schema);
+            let schema = actions.actions.into_iter().find(|it| it.name == action).map(|it| it.schema);
             read_fields(fields, &schema.unwrap_or_default())?.into()
         }
     };
-    let evidence = args.evidence.iter().map(|given| {
-        let (source, text) =
-            given.split_once('=').context("--evidence is SOURCE=TEXT, such as ticket-12='Please refund'")?;
-        Ok(Evidence { source: source.into(), text: text.into() })
-    });
-    let evidence = Some(evidence.collect::<anyhow::Result<_>>()?);
-    let Args { action, reason, target, session, idempotency_key, .. } = args;
-    let request = Propose { action, params, target, reason, evidence, session, idempotency_key };
+    let Args { reason, target, session, idempotency_key, .. } = args;
+    let request = Propose { action, params, target, reason, evidence: Some(evidence), session, idempotency_key };
     let mut proposal: ProposalView = client.post("/v1/proposals", &request).await?;
 
     let started = std::time::Instant::now();
@@ -85,6 +93,15 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<ExitCode> {
         _ => render::outcome(&proposal),
     }
     Ok(exit_code(proposal.state))
+}
+
+fn read_evidence(given: &[String]) -> anyhow::Result<Vec<Evidence>> {
+    let read = |given: &String| {
+        let (source, text) =
+            given.split_once('=').context("--evidence is SOURCE=TEXT, such as ticket-12='Please refund'")?;
+        Ok(Evidence { source: source.into(), text: text.into() })
+    };
+    given.iter().map(read).collect()
 }
 
 /// 3 when a proposal has ended other than in success, so that scripts can tell it from an error.

@@ -10,10 +10,11 @@ use actiond_core::proposal::State;
 use actiond_core::standing::StandingWish;
 use actiond_core::text::Inert;
 use actiond_core::units::{Span, Timestamp};
-use actiond_gate::requests::{Approve, Deny, Preview, Resolve};
-use actiond_gate::views::{PauseList, ProposalDetail, ProposalPage, Revealed};
+use actiond_gate::requests::{Approve, Deny, DenyPlan, Preview, Resolve};
+use actiond_gate::views::{PauseList, ProposalDetail, ProposalPage, ProposalView, Revealed};
 use anyhow::ensure;
 
+use super::plans::{self, PlanOptions};
 use super::proposal_ids;
 use super::propose::exit_code;
 use crate::client::{Client, Listener};
@@ -22,7 +23,7 @@ use crate::params::read_json;
 use crate::{render, terminal};
 
 /// How long `approve` stays to see the run's outcome.
-const PATIENCE: Duration = Duration::from_secs(35);
+pub(super) const PATIENCE: Duration = Duration::from_secs(35);
 
 #[derive(clap::Args)]
 pub struct ListArgs {
@@ -54,7 +55,7 @@ pub struct ShowArgs {
 
 #[derive(clap::Args)]
 pub struct ApproveArgs {
-    /// Each a proposal's id, or the start of one
+    /// Each the id of a proposal or a plan, or the start of one
     #[arg(required = true, value_name = "ID")]
     ids: Vec<String>,
     /// Reaches the agent
@@ -75,6 +76,8 @@ pub struct ApproveArgs {
     /// Let that standing approval cover at most this many
     #[arg(long, value_name = "COUNT", requires = "standing_for")]
     standing_uses: Option<NonZeroU32>,
+    #[command(flatten)]
+    plan: PlanOptions,
     /// Do not ask. It asks only on a terminal
     #[arg(long, short)]
     yes: bool,
@@ -95,12 +98,15 @@ pub struct UndoArgs {
 
 #[derive(clap::Args)]
 pub struct DenyArgs {
-    /// Each a proposal's id, or the start of one
+    /// Each the id of a proposal or a plan, or the start of one
     #[arg(required = true, value_name = "ID")]
     ids: Vec<String>,
     /// Deny only if the proposal still has the intent that `show` printed
     #[arg(long, value_name = "HASH")]
     intent_hash: Option<Digest>,
+    /// The same, for a plan
+    #[arg(long, value_name = "HASH", conflicts_with = "intent_hash")]
+    plan_hash: Option<Digest>,
     /// Reaches the agent
     #[arg(long)]
     note: Option<String>,
@@ -164,7 +170,22 @@ pub async fn list(global: &Global, args: ListArgs) -> anyhow::Result<()> {
             ]
         };
         let head = ["ID", "STATE", "AGE", "AGENT", "ACTION"].map(String::from).to_vec();
-        render::table(&std::iter::once(head).chain(page.proposals.into_iter().map(row)).collect::<Vec<_>>());
+        let mut rows = vec![head];
+        for detail in page.proposals {
+            // A plan is decided as a whole, so its pending steps take one line.
+            match detail.proposal.plan_id.clone().filter(|_| detail.proposal.state == State::Pending) {
+                Some(id) if rows.iter().any(|row| row[0] == id) => {}
+                Some(id) if let Some(plan) = plans::find(&client, &id).await? => {
+                    let summary = format!("Plan {:?}: {}", plan.head.title, plan.totals_in_words().join("; "));
+                    rows.push(row(ProposalDetail {
+                        proposal: ProposalView { proposal_id: id, summary, ..detail.proposal },
+                        ..detail
+                    }));
+                }
+                _ => rows.push(row(detail)),
+            }
+        }
+        render::table(&rows);
         if let Some(next) = &page.next {
             note!("There are more: add --after {}", Inert(next));
         }
@@ -176,6 +197,10 @@ pub async fn show(global: &Global, args: ShowArgs) -> anyhow::Result<()> {
     let client = Client::from_env(global, Listener::Review)?;
     if args.reveal {
         return reveal(global, &client, &args.id).await;
+    }
+    if let Some(plan) = plans::find(&client, &args.id).await? {
+        plans::show(global, &plan);
+        return Ok(());
     }
     let detail: ProposalDetail = client.get(&route(&args.id, "")).await?;
     if global.json {
@@ -198,6 +223,7 @@ async fn reveal(global: &Global, client: &Client, id: &str) -> anyhow::Result<()
 
 pub async fn approve(global: &Global, args: ApproveArgs) -> anyhow::Result<ExitCode> {
     let is_about_one = args.params.is_some() || args.intent_hash.is_some() || args.facts_hash.is_some();
+    ensure!(args.ids.len() == 1 || !args.plan.are_given(), "--skip and --plan-hash take one id at a time");
     ensure!(args.ids.len() == 1 || !is_about_one, "--params, --intent-hash and --facts-hash take one id at a time");
     let client = Client::from_env(global, Listener::Review)?;
     for_each(&client, &args.ids, async |id| approve_one(global, &client, &args, id).await).await
@@ -233,9 +259,24 @@ async fn for_each(
 async fn approve_one(global: &Global, client: &Client, args: &ApproveArgs, id: &str) -> anyhow::Result<ExitCode> {
     let params = args.params.as_deref().map(read_json).transpose()?;
     ensure!(
-        !global.json || args.yes || args.intent_hash.is_some() || !terminal::is_interactive(),
+        !global.json || args.yes || args.intent_hash.or(args.plan.plan_hash).is_some() || !terminal::is_interactive(),
         "with --json nothing is shown or asked; add --intent-hash to approve what you have read, or --yes"
     );
+    if let Some(plan) = plans::find(client, id).await? {
+        let is_for_a_proposal =
+            params.is_some() || args.intent_hash.or(args.facts_hash).is_some() || args.standing_for.is_some();
+        ensure!(!is_for_a_proposal, "this is a plan, which takes only --skip, --plan-hash and --note");
+        return plans::approve(
+            global,
+            client,
+            plan,
+            &args.plan,
+            args.note.clone(),
+            !args.yes && terminal::is_interactive(),
+        )
+        .await;
+    }
+    ensure!(!args.plan.are_given(), "--skip and --plan-hash are for a plan, and this id names none");
     let seen: ProposalDetail = client.get(&route(id, "")).await?;
     // Facts that were not shown are not vouched for. Nor are they if the caller names an intent that it read earlier.
     let mut shown_facts = None;
@@ -307,11 +348,16 @@ async fn follow(global: &Global, client: &Client, mut detail: ProposalDetail) ->
 }
 
 pub async fn deny(global: &Global, args: DenyArgs) -> anyhow::Result<ExitCode> {
-    ensure!(args.ids.len() == 1 || args.intent_hash.is_none(), "--intent-hash takes one id at a time");
+    let seen = args.intent_hash.or(args.plan_hash);
+    ensure!(args.ids.len() == 1 || seen.is_none(), "--intent-hash and --plan-hash take one id at a time");
     let client = Client::from_env(global, Listener::Review)?;
-    let denial = Deny { intent_hash: args.intent_hash, facts_hash: None, note: args.note };
+    let denial = Deny { intent_hash: seen, facts_hash: None, note: args.note.clone() };
+    let of_plan = DenyPlan { plan_hash: seen, note: args.note };
     for_each(&client, &args.ids, async |id| {
-        conclude(global, &client.post(&route(id, "/deny"), &denial).await?);
+        match plans::find(&client, id).await? {
+            Some(_) => plans::deny(global, &client, id, &of_plan).await?,
+            None => conclude(global, &client.post(&route(id, "/deny"), &denial).await?),
+        }
         Ok(ExitCode::SUCCESS)
     })
     .await

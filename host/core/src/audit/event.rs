@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::digest::Digest;
 use crate::outcome::{ErrorCode, Writes};
 use crate::pause::PauseScope;
+use crate::plan::OnFailure;
 use crate::policy::DecisionKind;
 use crate::proposal::State;
 use crate::refusal::Code;
@@ -29,6 +30,8 @@ pub enum Event {
         facts_hash: Option<Digest>,
         /// The proposal that this one takes back.
         undoes: Option<String>,
+        /// The plan that it is a step of.
+        plan: Option<String>,
     },
     ProposalRefused {
         action: String,
@@ -64,6 +67,24 @@ pub enum Event {
         rule: Option<String>,
         grant: Option<String>,
     },
+    /// A step's facts changed to just what an earlier step of its plan had shown, so its approvals stand.
+    FactsForeseen {
+        facts_hash: Option<Digest>,
+        grant: String,
+    },
+    /// The steps before it in its plan have ended.
+    TurnCame {
+        grant: String,
+        rule: Option<String>,
+    },
+    /// Its plan went back to people before its turn came.
+    Held,
+    LeftOut,
+    PlanProposed(PlanMark),
+    PlanApproved(PlanMark),
+    /// It went back to people, or asks others now.
+    PlanHeld(PlanMark),
+    PlanEnded(PlanMark),
     /// A person had the facts looked up for an edit that they were considering.
     EditPreviewed {
         intent_hash: Digest,
@@ -177,6 +198,19 @@ pub struct AttemptEnd {
     pub writes: Option<Writes>,
 }
 
+/// A plan as an event left it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlanMark {
+    pub plan: String,
+    pub plan_hash: Digest,
+    pub plan_state: State,
+    pub on_failure: OnFailure,
+    /// The proposals, in order. They are given only when it is proposed.
+    pub steps: Option<Vec<String>>,
+    /// Whether it was waiting for people just before.
+    pub was_pending: bool,
+}
+
 /// One part of a configuration, before and after. `null` means that it was not there.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
@@ -197,6 +231,8 @@ impl Event {
                 | Resolved { .. }
                 | Rejudged { .. }
                 | FactsChanged { .. }
+                | FactsForeseen { .. }
+                | TurnCame { .. }
                 | Blocked { .. }
                 | Claimed { .. }
         )
@@ -213,6 +249,15 @@ impl Event {
                 | GrantRefused { .. }
                 | RetryRefused
         )
+    }
+
+    pub fn plan_mark(&self) -> Option<&PlanMark> {
+        match self {
+            Self::PlanProposed(mark) | Self::PlanApproved(mark) | Self::PlanHeld(mark) | Self::PlanEnded(mark) => {
+                Some(mark)
+            }
+            _ => None,
+        }
     }
 
     pub fn attempt_end(&self) -> Option<&AttemptEnd> {

@@ -6,4 +6,4 @@ mod event;
 
 pub use self::checkpoint::{Checkpoint, Head};
 pub use self::entry::{Actor, Content, Entry, Record, Unsealed, VERSION};
-pub use self::event::{AttemptEnd, Change, Event};
+pub use self::event::{AttemptEnd, Change, Event, PlanMark};

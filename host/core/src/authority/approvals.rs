@@ -114,6 +114,13 @@ fn statement(proposal: &Proposal, review: &Review, rules: Rules) -> Value {
     if let Some(facts) = &proposal.facts {
         statement["facts"] = json!([facts.hash, facts.changes()]);
     }
+    // A step's approval outlasts a change to facts that its plan foresaw. The plan's hash makes it good for one round.
+    if let Some(plan) = &proposal.plan {
+        let ballot = proposal.ballot().map(|ballot| (ballot.plan_hash, &ballot.facts_hashes));
+        statement["plan"] = json!([plan.id, plan.position, ballot]);
+        statement["last_grant"] = Value::Null;
+        statement["facts"] = json!({ "foreseen": proposal.facts.is_none() || proposal.place_in_foresight().is_some() });
+    }
     if let Some(consent) = &review.standing {
         statement["standing"] = json!(consent);
     }

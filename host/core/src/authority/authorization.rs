@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::approvals::{Progress, verified_approvers};
 use super::eligibility::{NotBlocked, Rules};
+use super::release::is_released;
 use crate::action::Action;
 use crate::digest::Digest;
 use crate::grant::{Grant, VERSION, VerifiedGrant};
@@ -48,6 +49,24 @@ impl Authorization {
         }
         let counted = progress.into_iter().flat_map(|progress| progress.approved_by).collect();
         Some((Self::first(proposal, policy, expires_at), counted))
+    }
+
+    /// For a plan's step whose turn has come. `None` unless the gate released it, and policy or its approvals
+    /// still let it through.
+    pub(crate) fn by_release(
+        proposal: &Proposal,
+        policy: &NotBlocked,
+        rules: Rules,
+        key: &VerifyingKey,
+        now: Timestamp,
+    ) -> Option<Self> {
+        let expires_at = now + rules.limits.grant_ttl;
+        let authorization = if proposal.was_released_by_people() {
+            Self::by_approvals(proposal, policy, rules, key, expires_at)?.0
+        } else {
+            Self::by_policy(proposal, policy, expires_at)?
+        };
+        is_released(proposal, key, now).then_some(authorization)
     }
 
     /// Another attempt under a grant that was really signed. `earlier` must hold all that may have been

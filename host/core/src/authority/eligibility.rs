@@ -193,8 +193,8 @@ pub fn eligibility(
     };
     for (rule, likeness) in policy.likenesses.clone() {
         // What people have been asked already stays theirs to decide.
-        let is_asked =
-            proposal.state == State::Pending && proposal.escalations.iter().any(|demand| demand.rule == rule);
+        let is_asked = (proposal.state == State::Pending || proposal.plan.is_some())
+            && proposal.escalations.iter().any(|demand| demand.rule == rule);
         if proposal.flags.is_empty()
             && !is_asked
             && let Some(covering) = covering(likeness, proposal, rules, &key.verifying_key(), memory, now)?

@@ -54,6 +54,7 @@ mod approvals;
 mod authorization;
 mod eligibility;
 mod lookup_grant;
+mod release;
 mod standing;
 mod verified_work;
 
@@ -65,6 +66,7 @@ pub use self::eligibility::{
 };
 pub use self::lookup_grant::LookupPermission;
 pub(crate) use self::lookup_grant::permission_to_look_up;
+pub(crate) use self::release::sign_release;
 pub(crate) use self::standing::sign_standing_approvals;
 pub use self::standing::{shared_with, why_void};
 pub use self::verified_work::{VerifiedWork, WorkVerifier};

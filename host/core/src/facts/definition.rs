@@ -45,7 +45,7 @@ pub struct Fact {
     pub is_sensitive: bool,
     value: Expr,
     pub(super) when: Option<Expr>,
-    pub(super) to: Option<Expr>,
+    pub(crate) to: Option<Expr>,
     pub(super) show: Option<Template>,
     /// What is known of its type at load.
     schema: Value,

@@ -15,6 +15,9 @@ impl Step<'_> {
         match self.proposal.state {
             _ if self.proposal.due_at.is_none_or(|due| due > self.context.now) => {}
             State::Pending => self.expire(Failure::new(ErrorCode::ApprovalExpired, "nobody decided in time"))?,
+            State::Approved if self.proposal.waits_its_turn() => {
+                self.expire(Failure::new(ErrorCode::GrantExpired, "its plan did not reach it in time"))?
+            }
             State::Approved => self.refuse_grant(GrantError::Expired)?,
             State::Running => return self.lose_executor(),
             _ => {}

@@ -120,6 +120,7 @@ pub fn draft(
             request_hash,
             undoes,
         },
+        plan: None,
         facts: None,
         decision,
         escalations: Vec::new(),

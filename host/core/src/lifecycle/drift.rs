@@ -6,7 +6,7 @@ use super::attempts::Ending;
 use super::command::{Advice, Effect, Reply};
 use super::step::{Step, Stepped};
 use crate::audit::{Actor, Event, Record};
-use crate::authority::{Authorization, NotBlocked};
+use crate::authority::{Authorization, Eligibility, NotBlocked};
 use crate::outcome::{ErrorCode, Failure};
 use crate::policy::{DecisionKind, Evaluation};
 use crate::proposal::State;
@@ -24,11 +24,16 @@ impl Step<'_> {
         });
         let is_untouched = is_genuine && !self.proposal.writes().may_have_happened();
         let Some(action) = self.action_with_lookups().filter(|_| is_untouched) else { return self.settle(ending) };
+        let was_foreseen_at = self.proposal.place_in_foresight();
         let were_seen = self.proposal.grant.as_ref().is_some_and(|grant| grant.by_people);
         if !self.proposal.take_facts(&action, (values, self.context.now), were_seen, self.context.key) {
             return self.settle(ending);
         }
         let verdict = self.judge_new_facts(&action)?;
+        if self.proposal.was_released_by_people() {
+            self.record_change(ending.record());
+            return self.follow_plan(verdict, was_foreseen_at).map(|()| Reply::Done);
+        }
         let expiry = self.grant_expiry();
         let allowed = verdict.as_ref().ok().and_then(|it| Authorization::by_policy(&self.proposal, it, expiry));
         if allowed.is_some() && matches!(advice, Advice::NotYetAsked) {
@@ -49,6 +54,35 @@ impl Step<'_> {
             (Ok(policy), Some(authorization), _) => self.run_again(authorization, &policy)?,
         }
         Ok(Reply::Done)
+    }
+
+    /// For a step that people approved. Its facts may only move on through those that they were shown.
+    fn follow_plan(&mut self, verdict: Eligibility, was_foreseen_at: Option<usize>) -> Stepped<()> {
+        self.proposal.grant.iter_mut().for_each(|grant| grant.lapsed = true);
+        let policy = match verdict {
+            Ok(policy) => policy,
+            Err(ineligible) => {
+                self.record(self.facts_changed(None));
+                return self.end_as(ineligible);
+            }
+        };
+        let key = self.context.key.verifying_key();
+        let approved =
+            Authorization::by_approvals(&self.proposal, &policy, self.context.rules, &key, self.grant_expiry());
+        let Some((authorization, _)) = approved.filter(|_| self.proposal.place_in_foresight() > was_foreseen_at) else {
+            self.follow_new_facts(&policy);
+            return self.hold_again(self.facts_changed(None));
+        };
+        // People were shown this change, so it is no news to them.
+        self.proposal
+            .facts
+            .iter_mut()
+            .filter_map(|facts| facts.drift.as_mut())
+            .for_each(|drift| drift.previous.clear());
+        self.effects.push(Effect::ReleaseCharges);
+        let grant = self.issue_first(authorization, &policy, true);
+        let event = Event::FactsForeseen { facts_hash: self.proposal.facts_hash(), grant };
+        self.advance(State::Approved, Record::new(Actor::Gate, event).with(self.proposal.facts_content()))
     }
 
     fn ask_again(&mut self, evaluation: Evaluation, policy: &NotBlocked) -> Stepped<()> {

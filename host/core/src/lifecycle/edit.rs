@@ -36,6 +36,7 @@ pub enum Edited {
 
 /// The proposal's action, if the proposal can still be edited.
 pub fn editable<'a>(proposal: &Proposal, rules: Rules<'a>) -> Result<&'a Arc<Action>, Refused> {
+    proposal.check_stands_alone()?;
     if proposal.state != State::Pending {
         return Err(Refused::NotEditable(proposal.state));
     }

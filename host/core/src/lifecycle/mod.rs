@@ -12,6 +12,7 @@ mod ending;
 mod in_memory;
 #[cfg(test)]
 mod model;
+mod plan;
 mod propose;
 mod reading;
 mod restore;
@@ -25,6 +26,7 @@ pub use self::command::{
 pub use self::draft::{Submission, draft};
 pub use self::edit::{Edit, Edited, editable, preview_edit};
 pub use self::in_memory::InMemoryRecords;
+pub use self::plan::{PlanCommand, PlanContext, PlanReply, PlanSubmission, PlanTransition, apply_to_plan, draft_plan};
 pub use self::restore::restore;
 use self::step::Step;
 use crate::proposal::Proposal;

@@ -1,25 +1,22 @@
 //! What an agent can do: submit a draft, and cancel.
 
-use serde_json::{Map, Value};
-
 use super::command::{Advice, Effect, Reply};
-use super::step::{Step, Stepped, Stop, why};
+use super::reading::Found;
+use super::step::{Step, Stepped, why};
 use crate::action::Action;
 use crate::audit::{Actor, Content, Event, Record};
 use crate::authority::{Authorization, Ineligible, NotBlocked};
 use crate::lookup::Reading;
-use crate::policy::{DecisionKind, Evaluation, RefusalKind};
+use crate::policy::{Decision, DecisionKind, Evaluation, RefusalKind};
 use crate::proposal::State;
 use crate::refusal::Refused;
-use crate::units::Timestamp;
 
 impl Step<'_> {
     pub fn submit(&mut self, advice: Advice, reading: Option<Reading>) -> Stepped {
         self.proposal.created_at = self.context.now;
         self.proposal.updated_at = self.context.now;
         if let Some(pause) = self.paused()? {
-            self.proposal.decision = pause;
-            return Ok(self.insert());
+            return Ok(self.insert_paused(pause));
         }
         let Some(action) = self.action_with_lookups() else { return self.decide(advice) };
         let Some(found) = reading.and_then(|reading| reading.facts_for(&self.proposal)) else {
@@ -28,11 +25,7 @@ impl Step<'_> {
                 Err(ineligible) => self.insert_blocked(ineligible),
             });
         };
-        if matches!(&found, Err(Refused::LookupFailed(failure)) if failure.depends_on_values) {
-            self.count_refusal(RefusalKind::Blocked);
-        }
-        let outcome = found.map_err(Stop::from).and_then(|found| self.take_first_facts(&action, found));
-        let outcome = outcome.and_then(|()| self.decide(advice));
+        let outcome = self.take_first_facts(&action, found).and_then(|()| self.decide(advice));
         // Even a refusal tells the agent something of what was read.
         if !matches!(outcome, Ok(Reply::NeedsAdvice)) {
             self.effects.push(Effect::NoteLookup(action.manifest.labels.clone()));
@@ -40,8 +33,11 @@ impl Step<'_> {
         outcome
     }
 
-    fn take_first_facts(&mut self, action: &Action, found: (Map<String, Value>, Timestamp)) -> Stepped<()> {
-        self.proposal.take_facts(action, found, false, self.context.key);
+    pub fn take_first_facts(&mut self, action: &Action, found: Result<Found, Refused>) -> Stepped<()> {
+        if matches!(&found, Err(Refused::LookupFailed(failure)) if failure.depends_on_values) {
+            self.count_refusal(RefusalKind::Blocked);
+        }
+        self.proposal.take_facts(action, found?, false, self.context.key);
         if let Err(errors) = self.proposal.check_against_facts(action, self.context.key) {
             // Otherwise an agent could find a fact out by trying one value after another.
             self.count_refusal(RefusalKind::Blocked);
@@ -56,7 +52,12 @@ impl Step<'_> {
         Ok(())
     }
 
-    fn insert_blocked(&mut self, ineligible: Ineligible) -> Reply {
+    pub fn insert_paused(&mut self, pause: Decision) -> Reply {
+        self.proposal.decision = pause;
+        self.insert()
+    }
+
+    pub fn insert_blocked(&mut self, ineligible: Ineligible) -> Reply {
         if let Ineligible::Blocked(decision) = ineligible {
             self.proposal.first_decision = Some(decision.clone());
             self.proposal.decision = decision;
@@ -104,8 +105,8 @@ impl Step<'_> {
         Ok(())
     }
 
-    fn insert(&mut self) -> Reply {
-        if self.proposal.state == State::Blocked {
+    pub fn insert(&mut self) -> Reply {
+        if self.proposal.state.has_ended() {
             self.proposal.drop_large_parts();
             self.proposal.erase_sealed_values();
         }
@@ -119,6 +120,7 @@ impl Step<'_> {
             rule: proposal.decision.rule.clone(),
             grant: proposal.grant.as_ref().map(|grant| grant.id.clone()),
             facts_hash: proposal.facts_hash(),
+            plan: proposal.plan.as_ref().map(|plan| plan.id.clone()),
             undoes: proposal.origin.undoes.as_ref().map(|undoes| undoes.proposal_id.clone()),
         };
         let content = Content {
@@ -139,6 +141,7 @@ impl Step<'_> {
     pub fn cancel(&mut self) -> Stepped {
         self.meet_deadline()?;
         let refused = match self.proposal.state {
+            _ if let Err(refused) = self.proposal.check_stands_alone() => refused,
             State::Cancelled => return Ok(Reply::Done),
             State::Pending | State::Approved if !self.proposal.writes().may_have_happened() => {
                 self.advance(State::Cancelled, Record::new(self.agent(), Event::Cancelled))?;

@@ -129,7 +129,7 @@ impl Step<'_> {
     }
 
     /// A demand that rested on the old facts goes with them. Any other stands, as it does when someone decides.
-    fn follow_new_facts(&mut self, policy: &NotBlocked) {
+    pub fn follow_new_facts(&mut self, policy: &NotBlocked) {
         let fresh = policy.evaluation();
         let rules = self.context.rules.policy;
         let mut kept = std::mem::take(&mut self.proposal.escalations);

@@ -26,7 +26,7 @@ impl Step<'_> {
     }
 
     /// The settings may have been reloaded while the request waited for its turn.
-    fn check_still_admitted(&self, reviewer: &Reviewer) -> Stepped<()> {
+    pub fn check_still_admitted(&self, reviewer: &Reviewer) -> Stepped<()> {
         reviewer.check_not_read_only()?;
         let person =
             Person { sso_groups: reviewer.sso.then(|| reviewer.groups.clone()), ..Person::named(&reviewer.name) };
@@ -262,7 +262,9 @@ impl Step<'_> {
         content
     }
 
+    /// For what is done to one proposal by itself.
     pub fn check_pending(&self) -> Stepped<()> {
+        self.proposal.check_stands_alone()?;
         let why = match (self.proposal.state, &self.proposal.error) {
             (State::Pending, _) => return Ok(()),
             (State::Blocked, _) => &self.proposal.decision.reason,

@@ -104,6 +104,9 @@ impl<'a> Step<'a> {
             self.effects.push(Effect::ReleaseCharges);
         }
         self.proposal.state = next;
+        if let Some(plan) = self.proposal.plan.as_mut().filter(|_| next == State::Pending) {
+            plan.release = None;
+        }
         if next.has_ended() {
             self.proposal.due_at = None;
             self.proposal.erase_sealed_values();

@@ -191,9 +191,13 @@ impl Policy {
         self.breaker.as_ref()
     }
 
+    pub(crate) fn is_budget(&self, name: &str) -> bool {
+        self.budgets.iter().any(|budget| budget.selector.name == name)
+    }
+
     /// What a block counts as, for the breaker.
     pub fn kind_of_block(&self, block: &Decision) -> RefusalKind {
-        let is_budget = self.budgets.iter().any(|budget| block.rule.as_ref() == Some(&budget.selector.name));
+        let is_budget = block.rule.as_ref().is_some_and(|rule| self.is_budget(rule));
         if is_budget { RefusalKind::OverBudget } else { RefusalKind::Blocked }
     }
 }

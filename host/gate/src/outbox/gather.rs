@@ -10,7 +10,7 @@ use actiond_core::audit::{Entry, Event};
 use actiond_core::digest::Digest;
 use actiond_core::outcome::ErrorCode;
 use actiond_core::policy::Escalation;
-use actiond_core::proposal::{Proposal, State};
+use actiond_core::proposal::State;
 use actiond_core::units::Timestamp;
 use actiond_store::audit::Link;
 use actiond_store::outbox::Notice;
@@ -87,6 +87,9 @@ impl Gate {
 
 async fn notices_of(link: &Link, routes: &[Route], store: &Store) -> Result<Vec<Notice>, StoreError> {
     let entry = link.parse()?;
+    if let Some(mark) = entry.event().plan_mark() {
+        return super::plans::notices_of(&entry, mark, routes, store).await;
+    }
     let mut topics = topics_of(&entry);
     topics.retain(|topic| routes.iter().any(|route| route.wants(*topic)));
     let may_redraw = may_change_a_card(&entry) && routes.iter().any(|route| route.slack.is_some());
@@ -96,7 +99,11 @@ async fn notices_of(link: &Link, routes: &[Route], store: &Store) -> Result<Vec<
     };
     let escalations = proposal.as_ref().map_or(&[][..], |proposal| &proposal.escalations);
     // What policy allowed by itself can expire or be cancelled too, but nobody was asked about it.
-    let was_escalated = proposal.as_ref().is_some_and(Proposal::was_escalated);
+    let was_escalated = proposal.as_ref().is_some_and(|it| it.was_escalated() && it.plan.is_none());
+    // People are asked about a plan as a whole, and never about one of its steps.
+    if proposal.as_ref().is_some_and(|it| it.plan.is_some()) {
+        topics.retain(|topic| !matches!(topic, Topic::Escalated | Topic::PendingTooLong));
+    }
     if !was_escalated {
         topics.retain(|topic| *topic != Topic::Decided);
     }
@@ -202,6 +209,7 @@ fn topics_of(entry: &Entry) -> Vec<Topic> {
             | GrantRefused { .. }
             | Restored { .. }
             | Resolved { .. }
+            | LeftOut
     );
     if can_end_it && entry.state().is_some_and(State::has_ended) {
         topics.push(Topic::Ended);

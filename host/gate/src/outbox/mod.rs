@@ -1,6 +1,7 @@
 //! Notifications that have yet to be sent. The engine fills the outbox, and a server empties it.
 
 mod gather;
+mod plans;
 
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! Facts as lines of text, for terminals and messages. The lines are not yet inert.
 
-use actiond_core::facts::{ShownFact, in_order};
+use actiond_core::facts::{ShownFact, ShownFacts, in_order};
 use serde_json::Value;
 
 use super::ProposalDetail;
@@ -18,15 +18,26 @@ fn change(fact: &ShownFact, (from_key, from): (&str, &Value), (to_key, to): (&st
     format!("{}: {} → {}", fact.label, words(fact, from_key, from), words(fact, to_key, to))
 }
 
+pub(super) fn moved(facts: &ShownFacts) -> Vec<String> {
+    in_order(facts)
+        .into_iter()
+        .filter_map(|it| Some(change(it, ("previous", it.previous.as_ref()?), ("value", &it.value))))
+        .collect()
+}
+
+pub(super) fn changes(facts: &ShownFacts) -> Vec<String> {
+    let changing = in_order(facts).into_iter().filter(|it| it.will_change());
+    changing.filter_map(|it| Some(change(it, ("value", &it.value), ("to", it.to.as_ref()?)))).collect()
+}
+
 impl ProposalDetail {
     /// Each heading with its lines. A heading with none is left out.
     pub fn facts_in_words(&self) -> Vec<(&'static str, Vec<String>)> {
         let facts = in_order(&self.proposal.facts);
         let lines = |line: &dyn Fn(&ShownFact) -> Option<String>| facts.iter().filter_map(|it| line(it)).collect();
-        let moved = lines(&|it| Some(change(it, ("previous", it.previous.as_ref()?), ("value", &it.value))));
+
         let since = lines(&|it| Some(change(it, ("left_as", it.left_as.as_ref()?), ("value", &it.value))));
-        let changes =
-            lines(&|it| Some(change(it, ("value", &it.value), ("to", it.to.as_ref().filter(|_| it.will_change())?))));
+
         let mut others: Vec<String> = lines(&|it| {
             let note = if it.unheld { " (free to change)" } else { "" };
             (!it.will_change()).then(|| format!("{}: {}{note}", it.label, words(it, "value", &it.value)))
@@ -35,9 +46,12 @@ impl ProposalDetail {
             .extend(self.facts_read_at.map(|at| format!("Read at {}", at.date_time().format("%Y-%m-%d %H:%M:%S UTC"))));
         others.extend(self.link.as_ref().map(|link| format!("See it at {link}")));
         let sections = [
-            ("Warning: the target has changed since it was last shown", moved),
+            ("Warning: the target has changed since it was last shown", moved(&self.proposal.facts)),
             ("Warning: the target has changed since the action that this undoes", since),
-            (if self.proposal.state.has_ended() { "The change" } else { "What will change" }, changes),
+            (
+                if self.proposal.state.has_ended() { "The change" } else { "What will change" },
+                changes(&self.proposal.facts),
+            ),
             (if self.facts_read_at.is_some() { "Facts, as the gate read them" } else { "The target" }, others),
         ];
         sections.into_iter().filter(|(_, lines)| !lines.is_empty()).collect()

@@ -32,6 +32,9 @@ fn outcome(proposal: &Proposal) -> String {
     let why = proposal.error.as_ref().map_or("", |error| error.message.trim_end_matches('.'));
     let is_partly_done = proposal.error.as_ref().is_some_and(|error| error.code == ErrorCode::PartlyDone);
     match proposal.state {
+        State::Pending if proposal.plan.is_some() => {
+            "Waiting for its plan to be approved; this step has not run".into()
+        }
         State::Pending if proposal.facts.as_ref().is_some_and(|facts| facts.changes() > 0) => {
             "The target has changed, so this is waiting for approval; nothing has happened yet".into()
         }
@@ -39,6 +42,9 @@ fn outcome(proposal: &Proposal) -> String {
             "Waiting for the user to confirm it in actiond's inbox; nothing has happened yet".into()
         }
         State::Pending => "Waiting for approval; nothing has happened yet".into(),
+        State::Approved if proposal.waits_its_turn() => {
+            "Approved, and waiting for the steps before it; this step has not run".into()
+        }
         State::Approved if proposal.attempts.last().is_none_or(Attempt::met_new_facts) => {
             "Approved and about to run; nothing has happened yet".into()
         }
@@ -59,7 +65,10 @@ fn outcome(proposal: &Proposal) -> String {
             proposal.deciding_review().map_or("a person", |review| &review.by)
         ),
         State::Expired => format!("Expired, and nothing was done ({why})"),
-        State::Cancelled => "Cancelled, and nothing was done".into(),
+        State::Cancelled => match proposal.plan.as_ref().and_then(|plan| plan.called_off.as_ref()) {
+            Some(why) => format!("Cancelled, and this step did not run ({why})"),
+            None => "Cancelled, and nothing was done".into(),
+        },
     }
 }
 

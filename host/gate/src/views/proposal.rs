@@ -46,6 +46,9 @@ pub struct ProposalView {
     /// The id of the proposal that this one takes back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undoes: Option<String>,
+    /// The plan that it is a step of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan_id: Option<String>,
     pub decision: Decision,
     pub reviews: Vec<ReviewView>,
     /// What the agent proposed, if an approver has changed it.
@@ -185,6 +188,7 @@ impl ProposalView {
             summary: proposal.summary.clone(),
             facts: proposal.facts.as_ref().map(Facts::for_the_agent).unwrap_or_default(),
             undoes: proposal.origin.undoes.as_ref().map(|undoes| undoes.proposal_id.clone()),
+            plan_id: proposal.plan.as_ref().map(|plan| plan.id.clone()),
             decision: proposal.decision.clone(),
             reviews: proposal.reviews.iter().map(review).collect(),
             proposed_params: proposal.proposed_params.clone(),

@@ -66,7 +66,8 @@ impl BriefProposal {
 
 impl StandingOfferView {
     pub(crate) fn of(proposal: &Proposal, shows_facts: bool, rules: Rules) -> Option<Self> {
-        let offer = StandingOffer::of(&proposal.escalations).filter(|_| proposal.state == State::Pending)?;
+        let offer = StandingOffer::of(&proposal.escalations)
+            .filter(|_| proposal.state == State::Pending && proposal.plan.is_none())?;
         let offering = proposal.escalations.iter().filter(|it| it.standing.is_some()).filter_map(|it| it.rule.clone());
         Some(Self {
             offer,

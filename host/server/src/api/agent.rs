@@ -50,6 +50,7 @@ pub(crate) fn routes() -> Routes {
                     .response::<200, Json<ActionList>>()
             }),
         )
+        .merge(super::plans::for_agents())
         .route("/.well-known/oauth-protected-resource", get(crate::oauth::metadata))
         .route("/.well-known/oauth-protected-resource/{*path}", get(crate::oauth::metadata))
 }
@@ -58,14 +59,18 @@ pub fn openapi() -> Value {
     document(routes, "actiond agent API", "http://127.0.0.1:8787")
 }
 
-/// The handler reads its own body, and its status depends on the state.
-fn describe_proposing(mut operation: TransformOperation) -> TransformOperation {
-    let parameter_data = text_parameter("Idempotency-Key", "The same key always returns the same proposal.", false);
+pub(super) fn key_parameter<'a>(mut operation: TransformOperation<'a>, description: &str) -> TransformOperation<'a> {
+    let parameter_data = text_parameter("Idempotency-Key", description, false);
     operation
         .inner_mut()
         .parameters
         .push(ReferenceOr::Item(Parameter::Header { parameter_data, style: Default::default() }));
     operation
+}
+
+/// The handler reads its own body, and its status depends on the state.
+fn describe_proposing(operation: TransformOperation) -> TransformOperation {
+    key_parameter(operation, "The same key always returns the same proposal.")
         .with(named("propose", "Propose an action. Nothing runs unless policy or people allow it."))
         .input::<Json<Propose>>()
         .response_with::<200, Json<ProposalView>, _>(|it| it.description("It has ended; `state` says how."))
@@ -88,7 +93,7 @@ fn seconds<'de, D: serde::Deserializer<'de>>(input: D) -> Result<f64, D::Error> 
 }
 
 impl Wait {
-    fn patience(&self) -> Result<Duration, Refusal> {
+    pub(super) fn patience(&self) -> Result<Duration, Refusal> {
         Duration::try_from_secs_f64(self.wait.clamp(f64::MIN, LONGEST_WAIT_SECONDS))
             .map_err(|_| Refusal::new(Code::InvalidRequest, "`wait` is a number of seconds, from 0 to 60"))
     }
@@ -114,18 +119,27 @@ async fn propose(
 
 async fn submit(server: &Arc<Server>, caller: Caller, request: Request) -> Result<Proposed, Refusal> {
     server.gate.admit(&caller)?;
-    let key = request.headers().get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-    requests::check_label("Idempotency-Key", key.as_deref())?;
+    let key = idempotency_key(&request)?;
     let nesting = server.gate.snapshot().settings.limits.nesting;
     let body = read_body(request, server).await?;
     let body = server.gate.parse_from(&caller, body, move |body| requests::parse_proposal(body, nesting)).await??;
     let mut request = Propose::read(body, nesting)?;
-    if let Some(key) = key
-        && *request.idempotency_key.get_or_insert_with(|| key.clone()) != key
+    merge_key(key, &mut request.idempotency_key)?;
+    server.gate.propose(caller, request).await
+}
+
+pub(super) fn idempotency_key(request: &Request) -> Result<Option<String>, Refusal> {
+    let key = request.headers().get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+    requests::check_label("Idempotency-Key", key.as_deref()).map(|()| key)
+}
+
+pub(super) fn merge_key(header: Option<String>, field: &mut Option<String>) -> Result<(), Refusal> {
+    if let Some(key) = header
+        && *field.get_or_insert_with(|| key.clone()) != key
     {
         return Err(Refusal::new(Code::InvalidRequest, "the `Idempotency-Key` header and field differ; send one"));
     }
-    server.gate.propose(caller, request).await
+    Ok(())
 }
 
 async fn check(

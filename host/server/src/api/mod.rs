@@ -4,5 +4,6 @@ pub mod agent;
 mod description;
 pub(crate) mod executor;
 mod notifications;
+mod plans;
 pub mod review;
 mod standing;

@@ -94,6 +94,7 @@ pub(crate) fn routes() -> Routes {
             get_with(checkpoint, named("checkpoint", "Sign where the audit chain now ends.")),
         )
         .merge(super::notifications::routes())
+        .merge(super::plans::for_reviewers())
         .merge(super::standing::routes())
 }
 

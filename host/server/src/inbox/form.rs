@@ -43,6 +43,10 @@ impl Fields {
         self.get(name).unwrap_or_default()
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     pub fn note(&self) -> Option<String> {
         Some(self.text("note").trim()).filter(|note| !note.is_empty()).map(String::from)
     }
@@ -85,12 +89,11 @@ impl FromRequest<Arc<Server>> for Submission {
 impl Visitor {
     /// A form that posts to `path`.
     pub fn form(&self, path: &str, content: Markup) -> Markup {
-        html! {
-            form method="post" action=(self.site.to(path)) {
-                (hidden(KEY_FIELD, self.form_key))
-                (content)
-            }
-        }
+        self.form_with_id(None, path, content)
+    }
+
+    pub fn form_with_id(&self, id: Option<&str>, path: &str, content: Markup) -> Markup {
+        html! { form id=[id] method="post" action=(self.site.to(path)) { (hidden(KEY_FIELD, self.form_key)) (content) } }
     }
 }
 

@@ -38,6 +38,7 @@ pub(super) async fn queue(
     if let Some(answer) = by_id(&visitor, &filters).filter(|_| pending.proposals.is_empty()) {
         return answer;
     }
+    let plans = rows::plans_of(&server, &pending.proposals).await?;
     let pauses = server.gate.pauses().await?;
     let routes = server.route_statuses().await?.routes;
     let content = html! {
@@ -60,7 +61,7 @@ pub(super) async fn queue(
                     "Waiting for a decision"
                     span.quiet { (number(visitor.backlog.pending)) @if filters.narrows() { " in all" } ", oldest first" }
                 }
-                (rows::by_session(&server, &visitor, &pending.proposals))
+                (rows::by_session(&server, &visitor, &pending.proposals, &plans))
                 @if pending.proposals.is_empty() {
                     @if !filters.after.is_empty() { (empty("Nothing more on this page", "Go back to the first page.")) }
                     @else if filters.narrows() { (empty("Nothing matches", "Try fewer filters.")) }
@@ -75,12 +76,13 @@ pub(super) async fn queue(
 
 async fn own_queue(server: &Server, visitor: &Visitor, filters: &Filters, search: Search) -> Answer {
     let pending = server.gate.search(search).await?;
+    let plans = rows::plans_of(server, &pending.proposals).await?;
     let content = html! {
         (heading("Queue", "What agents have proposed for you."))
         div #queue .stack data-live {
             section.card.list {
                 h2 { "Waiting for a decision" span.quiet { "Oldest first" } }
-                (rows::by_session(server, visitor, &pending.proposals))
+                (rows::by_session(server, visitor, &pending.proposals, &plans))
                 @if pending.proposals.is_empty() { (empty("Nothing is waiting here", "New proposals appear as they arrive.")) }
             }
             (filters.paging(visitor, "/", &pending))

@@ -15,6 +15,7 @@ mod login;
 mod notifications;
 mod pauses;
 mod permits;
+mod plan;
 mod proposal;
 mod rows;
 mod site;
@@ -63,6 +64,9 @@ pub(crate) fn routes() -> Router<Arc<Server>> {
         .route("/proposals/{id}/incident", post(proposal::decide::incident))
         .route("/proposals/{id}/reveal", post(proposal::reveal::show))
         .route("/proposals/{id}/edit", get(proposal::edit::start).post(proposal::edit::preview))
+        .route("/plans/{id}", get(plan::page::show))
+        .route("/plans/{id}/approve", post(plan::decide::approve))
+        .route("/plans/{id}/deny", post(plan::decide::deny))
         .route("/standing", get(standing::list))
         .route("/standing/{id}", get(standing::show))
         .route("/standing/{id}/end", post(standing::end))
@@ -114,8 +118,11 @@ async fn render_errors_as_pages(State(server): State<Arc<Server>>, mut request: 
     response
 }
 
-/// The page from which a form about a proposal was sent.
+/// The page from which a form about a proposal or a plan was sent.
 fn place_of_form(uri: &Uri, referer: &str) -> Option<String> {
+    if let Some(rest) = uri.path().strip_prefix("/plans/") {
+        return Some(format!("/plans/{}", uuid::Uuid::try_parse(rest.split('/').next()?).ok()?));
+    }
     let id = uuid::Uuid::try_parse(uri.path().strip_prefix("/proposals/")?.split('/').next()?).ok()?;
     let editor = format!("/proposals/{id}/edit");
     Some(if referer.ends_with(&editor) { editor } else { format!("/proposals/{id}") })

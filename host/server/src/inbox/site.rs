@@ -9,6 +9,7 @@ use http::header::{COOKIE, HOST, ORIGIN, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, Uri};
 
 use crate::Server;
+use actiond_core::proposal::{Proposal, State};
 
 #[derive(Clone)]
 pub(super) struct Site {
@@ -31,6 +32,18 @@ impl Site {
 
     pub fn proposal(&self, id: &str) -> String {
         self.to(&format!("/proposals/{id}"))
+    }
+
+    pub fn plan(&self, id: &str) -> String {
+        self.to(&format!("/plans/{id}"))
+    }
+
+    /// Where a pending proposal is decided, and otherwise its own page.
+    pub fn place_of(&self, proposal: &Proposal) -> String {
+        match proposal.plan.as_ref().filter(|_| proposal.state == State::Pending) {
+            Some(plan) => self.plan(&plan.id),
+            None => self.proposal(&proposal.id),
+        }
     }
 
     pub fn absolute(&self, path: &str) -> String {

@@ -93,6 +93,10 @@ pub(super) fn time_left(deadline: Timestamp) -> Markup {
     html! { time data-until datetime=(deadline.to_string()) { (Span::roughly(deadline.since(Timestamp::now()))) } }
 }
 
+pub(super) fn steps_in_words(count: usize) -> String {
+    format!("{count} {}", if count == 1 { "step" } else { "steps" })
+}
+
 /// With commas between thousands.
 pub(super) fn number(count: u64) -> String {
     match count {

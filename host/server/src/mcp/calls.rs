@@ -17,17 +17,19 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::catalog::{self, ROOM_FOR_SCHEMA};
+use super::plans::is_plan;
 use super::results::{self, Help};
 use super::tools::{self, CHECK, FIND, PROPOSE};
 use crate::Server;
 
 /// Well inside the minute after which common clients give up.
-const LONGEST_WAIT: Duration = Duration::from_secs(25);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(25);
 const MATCHES: usize = 5;
 
 /// The published schemas are open, so an argument of the client's own is passed over.
 #[derive(Deserialize)]
 struct Check {
+    #[serde(alias = "plan_id")]
     proposal_id: String,
     wait_seconds: Option<f64>,
     result_offset: Option<usize>,
@@ -62,6 +64,7 @@ impl Session {
         let outcome = match (tool, snapshot.settings.mcp.tools) {
             (CHECK, _) => self.check(arguments).await,
             (FIND, ToolStyle::Generic) => self.find(arguments, &snapshot),
+            (PROPOSE, ToolStyle::Generic) if is_plan(&arguments) => Ok(self.propose_plan(arguments, &snapshot).await),
             (PROPOSE, ToolStyle::Generic) => Ok(self.propose_with_help(arguments, &snapshot).await),
             _ => {
                 let action = self.action_of_tool(tool, &snapshot)?.name();
@@ -137,7 +140,7 @@ impl Session {
         Ok(())
     }
 
-    fn help(&self, name: &str, snapshot: &Snapshot) -> Help {
+    pub(super) fn help(&self, name: &str, snapshot: &Snapshot) -> Help {
         if let Some(action) = self.own_action(name, snapshot) {
             let text = "`actions` holds the action, with the schema of its `params`.".into();
             return Help { text, actions: vec![catalog::entry(action, ROOM_FOR_SCHEMA / 2)] };
@@ -190,7 +193,13 @@ impl Session {
         let Check { proposal_id, wait_seconds, result_offset } = requests::typed(arguments.into())?;
         let patience = wait_seconds
             .map_or(LONGEST_WAIT, |wait| Duration::from_secs_f64(wait.clamp(0.0, LONGEST_WAIT.as_secs_f64())));
-        let view = self.server.gate.watch(&self.caller, &proposal_id.trim().to_ascii_lowercase(), patience).await?;
+        let id = proposal_id.trim().to_ascii_lowercase();
+        let view = match self.server.gate.watch(&self.caller, &id, patience).await {
+            Err(refusal) if refusal.code == Code::NotFound => {
+                return self.check_plan(&id, patience).await?.ok_or(refusal);
+            }
+            view => view?,
+        };
         // A model may fill an optional number with zero.
         Ok(results::proposal(&view, result_offset.filter(|offset| *offset > 0), None))
     }

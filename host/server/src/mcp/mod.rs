@@ -5,6 +5,7 @@ mod catalog;
 mod cors;
 mod oversize;
 mod plain_schema;
+mod plans;
 mod results;
 mod tools;
 
@@ -66,7 +67,9 @@ pub(crate) async fn serve(State(server): State<Arc<Server>>, Agent(caller): Agen
         let parse = move |body: &[u8]| {
             let mut message = json::parse(body, nesting + ENVELOPE_DEPTH)?;
             // This is so that their values are counted. If it fails, the tool call says why.
-            _ = message.pointer_mut("/params/arguments/params").map(|params| requests::unwrap_params(params, nesting));
+            _ = message
+                .pointer_mut("/params/arguments")
+                .map(|arguments| requests::unwrap_all_params(arguments, nesting));
             Ok::<_, json::JsonError>(message)
         };
         let message = server.gate.parse_from(&caller, body.clone(), parse).await?;

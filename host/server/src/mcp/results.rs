@@ -3,7 +3,7 @@
 use actiond_core::proposal::State;
 use actiond_core::text::excerpt;
 use actiond_gate::Refusal;
-use actiond_gate::views::ProposalView;
+use actiond_gate::views::{PlanView, ProposalView};
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 
@@ -46,6 +46,40 @@ pub(super) fn proposal(view: &ProposalView, offset: Option<usize>, help: Option<
     let failed = view.state.has_ended() && view.state != State::Succeeded;
     let text = data["message"].as_str().unwrap_or_default().to_owned();
     build(text, next.map(|text| Help { text, actions: Vec::new() }).or(help), data, failed)
+}
+
+/// The steps share the room of one result. Any step can be read in full by its own id.
+pub(super) fn plan(view: &PlanView, help: Option<Help>) -> CallToolResult {
+    let head = &view.head;
+    let share = LARGEST_RESULT / view.steps.len().max(1) / 3;
+    let step = |step: &ProposalView| {
+        let (proposal_id, action) = (&step.proposal_id, excerpt(&step.intent.action, share));
+        let mut brief = json!({ "proposal_id": proposal_id, "action": action, "state": step.state, "message": excerpt(&step.message, share) });
+        match &step.result {
+            Some(result) if result.to_string().len() > share => brief["shortened"] = json!(["result"]),
+            result => brief["result"] = json!(result),
+        }
+        brief
+    };
+    let steps: Vec<_> = view.steps.iter().map(step).collect();
+    let next = if !head.state.has_ended() {
+        Some(format!("Call {CHECK} with proposal_id {} to follow the plan.", head.plan_id))
+    } else {
+        steps
+            .iter()
+            .any(|step| step.get("shortened").is_some())
+            .then(|| format!("Call {CHECK} with a step's proposal_id for its result."))
+    };
+    let text = excerpt(&head.message, LARGEST_VALUE).into_owned();
+    let mut data = json!(head);
+    data["message"] = text.as_str().into();
+    data["steps"] = steps.into();
+    build(
+        text,
+        next.map(|text| Help { text, actions: Vec::new() }).or(help),
+        data,
+        head.state.has_ended() && head.state != State::Succeeded,
+    )
 }
 
 /// An answer that fits is left as it is.

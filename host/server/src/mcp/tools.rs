@@ -38,7 +38,7 @@ pub(super) fn list(caller: &Caller, snapshot: &Snapshot) -> Vec<Tool> {
         ToolStyle::Typed => named(caller, snapshot).into_iter().map(|(name, action)| typed(name, action)).collect(),
     };
     let schema = json!({
-        "proposal_id": { "type": "string" },
+        "proposal_id": { "type": "string", "description": "A proposal's id, or a plan's." },
         "wait_seconds": { "type": "number", "description": "How long to wait for it to end: 0 to 25. The default is 25." },
         "result_offset": { "type": "integer", "description": "To read on in a long result: its `next_offset`." },
     });
@@ -84,8 +84,21 @@ fn generic(actions: &str) -> Tool {
     // There is no `enum`, because a client that has cached this must still be able to name an action added since.
     schema["action"] =
         json!({ "type": "string", "description": "An action's name. An empty one lists the current actions." });
-    let description = format!("Propose an action. {PROPOSING}\n\nActions:\n{actions}");
-    tool(PROPOSE.into(), description, schema, &["action"], Effect::Irreversible)
+    schema["steps"] = json!({
+        "type": "array",
+        "description": "In place of `action` and `params`: up to 50 actions that are decided together and run in order.",
+        "items": {
+            "type": "object",
+            "properties": { "action": { "type": "string" }, "params": { "type": "object", "additionalProperties": true } },
+            "required": ["action", "params"],
+        },
+    });
+    schema["title"] =
+        json!({ "type": "string", "description": "Needed with `steps`: what they are for, in a few words." });
+    schema["on_failure"] =
+        json!({ "type": "string", "enum": ["stop", "continue"], "description": "With `steps`. The default is stop." });
+    let description = format!("Propose an action, or a plan of several. {PROPOSING}\n\nActions:\n{actions}");
+    tool(PROPOSE.into(), description, schema, &[], Effect::Irreversible)
 }
 
 fn typed(name: String, action: &Action) -> Tool {

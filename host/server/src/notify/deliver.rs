@@ -60,13 +60,25 @@ impl Server {
 
     async fn notification<'a>(&self, notice: &'a Notice) -> Result<Notification<'a>, Refusal> {
         let Some(id) = notice.proposal_id.clone() else {
-            return Ok(Notification { notice, proposal: None, cards: Vec::new(), link: self.link_to("/") });
+            return Ok(Notification { notice, proposal: None, plan: None, cards: Vec::new(), link: self.link_to("/") });
         };
+        if notice.facts["plan_id"].is_string() {
+            let plan = self.gate.plan_detail(None, self.gate.find_plan(&id).await?);
+            let link = self.link_to(&format!("/plans/{id}"));
+            return Ok(Notification {
+                notice,
+                proposal: None,
+                plan: Some(plan),
+                cards: self.gate.receipts(notice.route.clone(), id).await?,
+                link,
+            });
+        }
         let link = self.link_to(&format!("/proposals/{id}"));
         let proposal = self.gate.detail(self.gate.find(&id).await?);
         Ok(Notification {
             notice,
             proposal: Some(proposal),
+            plan: None,
             cards: self.gate.receipts(notice.route.clone(), id).await?,
             link,
         })

@@ -3,14 +3,16 @@
 use actiond_config::notify::Topic;
 use actiond_core::proposal::{ReviewKind, State};
 use actiond_core::text::Inert;
-use actiond_core::units::Span;
+use actiond_core::units::{Span, Timestamp};
 use actiond_gate::outbox::Notice;
-use actiond_gate::views::{ONLY_ADVISES, ProposalDetail};
+use actiond_gate::views::{ONLY_ADVISES, PlanDetail, Progress, ProposalDetail};
 
 /// A notice, with its proposal as it stands now.
 pub(super) struct Notification<'a> {
     pub notice: &'a Notice,
     pub proposal: Option<ProposalDetail>,
+    /// In place of `proposal`.
+    pub plan: Option<PlanDetail>,
     /// Where the proposal's cards on this route are.
     pub cards: Vec<String>,
     pub link: String,
@@ -37,7 +39,8 @@ impl Notification<'_> {
     }
 
     pub fn is_pending(&self) -> bool {
-        self.proposal.as_ref().is_some_and(|detail| detail.proposal.state == State::Pending)
+        self.proposal.as_ref().map(|it| it.proposal.state).or(self.plan.as_ref().map(|it| it.head.state))
+            == Some(State::Pending)
     }
 
     /// It would ask for a decision that has been made.
@@ -47,6 +50,9 @@ impl Notification<'_> {
 
     pub fn message(&self) -> Message {
         let fact = |key| self.notice.facts[key].as_str().unwrap_or_default();
+        if let Some(plan) = &self.plan {
+            return self.message_about_plan(plan);
+        }
         let Some(detail) = &self.proposal else {
             let scope = fact("scope").replacen(':', " ", 1);
             let actor = fact("actor");
@@ -78,7 +84,7 @@ impl Notification<'_> {
     }
 }
 
-fn state_in_words(state: State) -> &'static str {
+pub(super) fn state_in_words(state: State) -> &'static str {
     match state {
         State::Pending => "Approval needed",
         State::Approved | State::Running => "Approved",
@@ -92,7 +98,7 @@ fn state_in_words(state: State) -> &'static str {
     }
 }
 
-fn inert(text: impl AsRef<str>) -> String {
+pub(super) fn inert(text: impl AsRef<str>) -> String {
     Inert(text.as_ref()).to_string()
 }
 
@@ -101,20 +107,16 @@ fn quoted(text: &str) -> impl Iterator<Item = String> {
     text.lines().map(|line| format!("│ {line}"))
 }
 
+pub(super) const INJECTION: &str = "Warning: this may be a prompt injection";
 pub(super) const HISTORY: &str = "What happened";
 
 /// What the gate knows comes first, so that it is the agent's words that a short card loses.
 fn sections(detail: &ProposalDetail) -> Vec<Section> {
-    let evidence = detail.evidence.iter();
-    let evidence = evidence.flat_map(|it| std::iter::once(format!("From {:?}:", it.source)).chain(quoted(&it.text)));
     let is_pending = detail.proposal.state == State::Pending;
     let permits = detail.permits.iter().filter(|_| is_pending).flat_map(|permit| permit.in_words());
     let warnings: [(_, Vec<String>); 2] = [
         (HISTORY, history(detail)),
-        (
-            "Warning: this may be a prompt injection",
-            detail.flags.iter().map(|flag| format!("{} in {}", flag.kind, flag.field)).collect(),
-        ),
+        (INJECTION, detail.flags.iter().map(|flag| format!("{} in {}", flag.kind, flag.field)).collect()),
     ];
     let rest = [
         ("Proposal", outline(detail)),
@@ -122,12 +124,30 @@ fn sections(detail: &ProposalDetail) -> Vec<Section> {
         ("Approval permits only", permits.collect()),
         ("A standing approval would cover", detail.standing_offer.iter().flat_map(|offer| offer.in_words()).collect()),
         ("The advisor's words (untrusted)", detail.advice.iter().flat_map(|advice| quoted(advice)).collect()),
+    ];
+    inert_sections(warnings.into_iter().chain(detail.facts_in_words()).chain(rest).chain(agents_words(detail)))
+}
+
+/// One with no lines is left out.
+pub(super) fn inert_sections(sections: impl Iterator<Item = (&'static str, Vec<String>)>) -> Vec<Section> {
+    let sections = sections.filter(|(_, lines)| !lines.is_empty());
+    sections.map(|(title, lines)| Section { title, lines: lines.iter().map(inert).collect() }).collect()
+}
+
+pub(super) fn agents_words(detail: &ProposalDetail) -> [(&'static str, Vec<String>); 2] {
+    let evidence = detail.evidence.iter();
+    let evidence = evidence.flat_map(|it| std::iter::once(format!("From {:?}:", it.source)).chain(quoted(&it.text)));
+    [
         ("The agent's reason (untrusted)", detail.reason.iter().flat_map(|reason| quoted(reason)).collect()),
         ("Text that the agent read (untrusted)", evidence.collect()),
-    ];
-    let sections =
-        warnings.into_iter().chain(detail.facts_in_words()).chain(rest).filter(|(_, lines)| !lines.is_empty());
-    sections.map(|(title, lines)| Section { title, lines: lines.iter().map(inert).collect() }).collect()
+    ]
+}
+
+pub(super) fn waiting_lines(approvals: &[Progress], end: Timestamp) -> Vec<String> {
+    let line = |it: &Progress| {
+        format!("Approvals: {} of {} from {}", it.counted(), it.escalation.quorum, it.escalation.approvers_in_words())
+    };
+    approvals.iter().map(line).chain([format!("Expires: {}", end.date_time().format("%Y-%m-%d %H:%M UTC"))]).collect()
 }
 
 fn outline(detail: &ProposalDetail) -> Vec<String> {
@@ -148,22 +168,16 @@ fn outline(detail: &ProposalDetail) -> Vec<String> {
             .iter()
             .map(|it| format!("Rule {}: met by a standing approval of {}", it.rule, it.given_by.join(" and "))),
     );
+    lines.extend(proposal.plan_id.as_ref().map(|id| format!("A step of the plan {id}")));
     lines.extend(detail.advisory.then(|| ONLY_ADVISES.into()));
     if let Some((undone, by)) = proposal.undoes.as_ref().zip(detail.requested_by.as_ref()) {
         lines.push(format!("Undoes: {undone}, at the request of {by}"));
     }
-    if let Some(end) = proposal.expires_at {
-        lines.extend(detail.approvals.iter().map(|progress| {
-            let people = progress.escalation.approvers_in_words();
-            let quorum = progress.escalation.quorum;
-            format!("Approvals: {} of {quorum} from {people}", progress.counted())
-        }));
-        lines.push(format!("Expires: {}", end.date_time().format("%Y-%m-%d %H:%M UTC")));
-    }
+    lines.extend(proposal.expires_at.into_iter().flat_map(|end| waiting_lines(&detail.approvals, end)));
     lines
 }
 
-fn history(detail: &ProposalDetail) -> Vec<String> {
+pub(super) fn history(detail: &ProposalDetail) -> Vec<String> {
     let proposal = &detail.proposal;
     let reviews = proposal.reviews.iter().map(|review| {
         let verb = match review.verdict {

@@ -6,6 +6,7 @@ mod check;
 mod deliver;
 mod email;
 mod message;
+mod plan_message;
 mod routes;
 mod slack;
 pub mod status;

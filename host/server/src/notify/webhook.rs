@@ -30,6 +30,12 @@ pub(super) async fn send(
     let mut data = json!(notice.facts.as_object().cloned().unwrap_or_default());
     data["url"] = json!(notification.link);
     data["proposal"] = json!(notification.proposal);
+    if let Some(plan) = &notification.plan {
+        // A receiver that knows nothing of plans still finds a proposal.
+        let first = plan.steps.iter().find(|step| !step.detail.approvals.is_empty()).or(plan.steps.first());
+        data["proposal"] = json!(first.map(|step| &step.detail));
+        data["plan"] = json!(plan);
+    }
     let body = json!({ "type": notice.topic, "timestamp": notice.happened_at, "data": data }).to_string();
     let seconds = Timestamp::now().0 / 1000;
     let request = http_client(route, channel.url.as_str())?

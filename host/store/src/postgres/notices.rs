@@ -25,8 +25,8 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// Installations that share a database each have a schema, and so a channel, of their own.
 const CHANNEL: &str = "'actiond_' || md5(current_schema())";
-const ENDED: &str =
-    "SELECT id FROM proposals WHERE id = ANY ($1::text[]) AND state NOT IN ('pending', 'approved', 'running')";
+const ENDED: &str = "SELECT id FROM (SELECT id, state FROM proposals UNION ALL SELECT id, state FROM plans) awaited
+    WHERE id = ANY ($1::text[]) AND state NOT IN ('pending', 'approved', 'running')";
 
 pub(super) struct Notices {
     server: Arc<Server>,

@@ -24,6 +24,7 @@ const MIGRATIONS: [&str; VERSION] = [
     include_str!("../../../../schema/sqlite/0009_lookups.sql"),
     include_str!("../../../../schema/sqlite/0010_cool_down.sql"),
     include_str!("../../../../schema/sqlite/0011_standing_approvals.sql"),
+    include_str!("../../../../schema/sqlite/0012_plans.sql"),
 ];
 
 /// "actd", in the file's header.

@@ -34,6 +34,9 @@ struct Trace {
     facts: Option<Map<String, Value>>,
     facts_hash: Option<Digest>,
     undoes: Option<String>,
+    /// The plan that it is a step of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    plan_id: Option<String>,
     action_digest: Option<Digest>,
     /// Empty unless a grant was issued.
     authorised_by: Vec<Authority>,
@@ -91,8 +94,14 @@ pub fn run(global: &Global, what: &str, args: record::Args) -> anyhow::Result<()
     let spelt = &quoted[1..quoted.len() - 1];
     record.verify(|entry, link| {
         let content = link.content.filter(|text| text.contains(spelt)).and_then(|it| serde_json::from_str(&it).ok());
+        let is_its_plan =
+            entry.facts.get("plan").and_then(Value::as_str).is_some_and(|id| id.eq_ignore_ascii_case(what));
         let names_it = |content: Value| ["target", "params", "result"].iter().any(|key| holds(&content[key], what));
-        found.extend(entry.proposal_id.filter(|id| id.eq_ignore_ascii_case(what) || content.is_some_and(names_it)));
+        found.extend(
+            entry
+                .proposal_id
+                .filter(|id| is_its_plan || id.eq_ignore_ascii_case(what) || content.is_some_and(names_it)),
+        );
     })?;
     ensure!(!found.is_empty(), "no proposal has `{what}` as its id, or as a value in its target, parameters or result");
     if found.len() > MOST_SHOWN {
@@ -142,7 +151,8 @@ impl Trace {
         }
         if let Event::Proposed { facts_hash, .. }
         | Event::Edited { facts_hash, .. }
-        | Event::FactsChanged { facts_hash, .. } = event
+        | Event::FactsChanged { facts_hash, .. }
+        | Event::FactsForeseen { facts_hash, .. } = event
         {
             self.facts = content.facts;
             self.facts_hash = facts_hash;
@@ -152,7 +162,8 @@ impl Trace {
                 self.approvals.clear();
                 self.authorised_by = Vec::from_iter(grant.map(|_| Authority::policy(rule, entry.at)));
             }
-            Event::Proposed { action, user, action_digest, rule, grant, undoes, .. } => {
+            Event::Proposed { action, user, action_digest, rule, grant, undoes, plan, .. } => {
+                self.plan_id = plan;
                 self.undoes = undoes;
                 if let Some(Actor::Agent(agent)) = Actor::parse(&entry.actor) {
                     self.agent = agent;
@@ -167,16 +178,25 @@ impl Trace {
             Event::GrantRefused { .. } if self.state == Some(State::Pending) => self.authorised_by.clear(),
             Event::Approved { approved_by, grant, .. } => {
                 self.approvals.push(Authority { by: entry.actor.clone(), ..Authority::policy(None, entry.at) });
-                if grant.is_some() {
+                if grant.is_some() || approved_by.is_some() {
                     self.authorised_by = std::mem::take(&mut self.approvals);
                 }
                 // An approval stops counting when its giver is removed.
                 if let Some(counted) = approved_by {
+                    // Leaving a step out of a plan makes the same person approve again.
+                    self.authorised_by.reverse();
+                    let mut seen = BTreeSet::new();
+                    self.authorised_by.retain(|it| seen.insert(it.by.clone()));
+                    self.authorised_by.reverse();
                     self.authorised_by.retain(
                         |it| matches!(Actor::parse(&it.by), Some(Actor::Approver(name)) if counted.contains(&name)),
                     );
                 }
             }
+            Event::TurnCame { rule, .. } if self.authorised_by.is_empty() => {
+                self.authorised_by.push(Authority::policy(rule, entry.at))
+            }
+            Event::Held => self.authorised_by.clear(),
             Event::StandingUsed { standing, rule, given_by } => {
                 self.authorised_by.retain(|it| it.by != "policy");
                 self.authorised_by.push(Authority {
@@ -226,6 +246,9 @@ impl Trace {
         }
         if let Some(undone) = &self.undoes {
             row("undoes", undone);
+        }
+        if let Some(plan) = &self.plan_id {
+            row("in plan", plan);
         }
         let configurations: Vec<_> = self.timeline.iter().filter_map(|moment| moment.configuration).collect();
         for same in configurations.chunk_by(|a, b| a == b) {

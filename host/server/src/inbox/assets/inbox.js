@@ -61,6 +61,7 @@ async function refresh() {
     }
   }
   showTimes();
+  countSteps();
 }
 
 async function followChanges() {
@@ -95,13 +96,30 @@ function keepDrafts() {
     const boxes = all("textarea, select:not([autocomplete=off])", form);
     const draft = JSON.parse(sessionStorage.getItem(name)) ?? {};
     if ("restores" in mark.dataset) boxes.forEach((box) => (box.value = draft[box.name] ?? box.value));
+    // A step that someone had left out must not come back unnoticed.
+    const ticks = [...form.elements].filter((it) => it.type === "checkbox");
+    ticks.forEach((tick) => (tick.checked ||= draft[tick.name] === true));
     const save = () => {
+      for (const tick of ticks) draft[tick.name] = tick.checked;
       for (const box of boxes) draft[box.name] = box.value;
       sessionStorage.setItem(name, JSON.stringify(draft));
     };
     for (const event of ["input", "submit"]) form.addEventListener(event, save);
+    ticks.forEach((tick) => tick.addEventListener("change", save));
   }
   document.querySelector(".account form")?.addEventListener("submit", () => sessionStorage.clear());
+}
+
+/** A plan's Approve button says how many steps it approves. */
+function countSteps() {
+  const button = document.querySelector("button[data-steps]");
+  if (!button) return;
+  const steps = Number(button.dataset.steps);
+  const kept = steps - all(".steps [type=checkbox]:checked").length;
+  button.textContent = kept < steps ? `Approve ${kept} of ${steps}` : "Approve all";
+  button.disabled = kept === 0;
+  button.hidden = kept === steps && "hasApproved" in button.dataset;
+  document.querySelector("[data-leaving-out]").hidden = kept === steps;
 }
 
 /** A page that answered a form gets an address that Back and a reload can fetch again. */
@@ -167,7 +185,7 @@ function onKey(event) {
   // Opening a row is deliberate, so whatever comes next starts afresh.
   if (key === "Enter" && !keys.areOff && event.target.matches("a.row")) turnKeysOn();
   if ([...key].length > 1 || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.closest("input, textarea, select")) return;
+  if (event.target.closest("input, textarea, select") && (key === " " || !event.target.matches(".steps [type=checkbox]"))) return;
   const target = targetOf(key);
   const typing = isTyping(key, target);
   rememberKeys({ areOff: keys.areOff || typing, last: key, at: Date.now() });
@@ -205,6 +223,9 @@ takeTokenFromLink();
 takeAddress();
 keepDrafts();
 rememberQueue();
+countSteps();
+document.addEventListener("change", countSteps);
+window.addEventListener("pageshow", countSteps);
 // Keys that were pressed while this page loaded were not seen.
 rememberKeys(keys.isLeaving ? { isLeaving: false, at: Date.now() } : {});
 document.addEventListener("keydown", onKey);

@@ -63,6 +63,19 @@ pub(super) fn cards(detail: &ProposalDetail, controls: Markup) -> Markup {
     }
 }
 
+/// Every fact, with no change shown and no id, so that a page can hold several.
+pub(in crate::inbox) fn as_read(detail: &ProposalDetail) -> Markup {
+    let facts = in_order(&detail.proposal.facts);
+    html! {
+        @if let Some(at) = detail.facts_read_at.filter(|_| !facts.is_empty()) {
+            section.card {
+                h2 { "Facts" span.quiet { "Read by the gate " (distance(at)) " ago" } }
+                dl.params { @for fact in facts { (plain(fact)) } }
+            }
+        }
+    }
+}
+
 fn warning(id: &str, title: &str, consequence: &str, rows: Vec<Markup>) -> Markup {
     html! {
         section.card.moved id=(id) role="alert" {
@@ -82,14 +95,14 @@ fn plain(fact: &ShownFact) -> Markup {
             dt { (inert(&fact.label)) }
             dd {
                 div.value { (fact_value(&fact.readable_value())) }
-                @if fact.to.is_some() { (badge(Tone::Neutral, "stays as it is")) }
+                @if fact.to.is_some() && !fact.will_change() { (badge(Tone::Neutral, "stays as it is")) }
                 @if fact.unheld { (badge(Tone::Neutral, "free to change")) }
             }
         }
     }
 }
 
-fn row(fact: &ShownFact, from: &Value, to: &Value) -> Markup {
+pub(in crate::inbox) fn row(fact: &ShownFact, from: &Value, to: &Value) -> Markup {
     let is_short = |value: &Value| match value {
         Value::String(text) => text.chars().count() <= SHORT && !text.contains('\n'),
         other => !other.is_array() && !other.is_object(),

@@ -43,14 +43,6 @@ pub(super) fn is_line(item: &Value) -> bool {
     item.as_str().is_some_and(|it| is_typable(it) && !it.is_empty() && !it.contains('\n') && it.trim() == it)
 }
 
-/// The currency in which the summary shows this parameter, as in `money(params.amount, params.currency)`.
-fn currency_of(name: &str, manifest: &Manifest, params: &Value) -> Option<String> {
-    let summary = manifest.summary.to_string().replace(char::is_whitespace, "");
-    let argument = summary.split_once(&format!("money(params.{name},"))?.1.split_once(')')?.0;
-    let literal = argument.strip_prefix(['\'', '"']).and_then(|it| it.strip_suffix(['\'', '"']));
-    Some(literal.or_else(|| params.get(argument.strip_prefix("params.")?)?.as_str())?.to_ascii_uppercase())
-}
-
 impl<'a> Field<'a> {
     pub fn new(position: usize, name: &'a str, manifest: &'a Manifest, params: &'a Value) -> Self {
         let root = manifest.params.as_json();
@@ -59,7 +51,8 @@ impl<'a> Field<'a> {
         };
         let schema = resolved(&root["properties"][name]);
         let original = params.get(name);
-        let money = currency_of(name, manifest, params)
+        let money = manifest
+            .currency_of(name, params)
             .and_then(|currency| Some(Spelling::Money { decimals: money::decimals(&currency)?, currency }));
         let lists_text = resolved(&schema["items"])["type"] == "string";
         let spelling = match (original, money) {
@@ -130,7 +123,7 @@ impl<'a> Field<'a> {
     /// An amount is typed in its old currency, and would be off a hundredfold in one that has other decimals.
     pub fn check_scale(&self, manifest: &Manifest, edited: &Value) -> Result<(), FieldError> {
         let Spelling::Money { decimals, .. } = self.spelling else { return Ok(()) };
-        match currency_of(self.name, manifest, edited).map(|currency| money::decimals(&currency)) {
+        match manifest.currency_of(self.name, edited).map(|currency| money::decimals(&currency)) {
             Some(other) if other == Some(decimals) => Ok(()),
             _ => Err(FieldError::new(
                 &format!("params.{}", self.name),

@@ -27,9 +27,19 @@ use actiond_gate::views::ONLY_ADVISES;
 const LOOK_AHEAD: usize = 50;
 
 /// A decision that the gate would not take, and the note that came with it.
-pub(super) struct RefusedDecision<'a> {
+pub(in crate::inbox) struct RefusedDecision<'a> {
     pub refusal: Refusal,
     pub note: &'a str,
+}
+
+impl RefusedDecision<'_> {
+    pub fn notice(&self, has_note_box: bool) -> Markup {
+        let content = html! {
+            strong { "Not recorded: " } (inert(&sentence(&self.refusal.detail)))
+            @if !self.note.is_empty() && !has_note_box { p { "Your note was: " (inert(self.note)) } }
+        };
+        notice(Tone::Bad, content)
+    }
 }
 
 pub(in crate::inbox) async fn show(
@@ -37,7 +47,13 @@ pub(in crate::inbox) async fn show(
     AnyVisitor(visitor): AnyVisitor,
     Id(id): Id,
 ) -> Answer {
-    page(&server, &visitor, &id, None).await
+    match page(&server, &visitor, &id, None).await {
+        // A search for an id leads here, whichever kind it is.
+        Err(_) if server.gate.find_plan_for(&visitor.reviewer, &id).await.is_ok() => {
+            Ok(visitor.site.redirect(&format!("/plans/{id}")))
+        }
+        answer => answer,
+    }
 }
 
 pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: Option<RefusedDecision<'_>>) -> Answer {
@@ -61,30 +77,31 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
         timeline = timeline::card(&proposal, &server.gate.timeline(proposal.id.clone()).await?);
     }
     let undo = if detail.undo.is_some() { server.gate.open_or_done_undo(&proposal).await? } else { None };
-    let may_refresh =
-        is_pending && detail.facts_hash.is_some() && !reviewer.own_only && reviewer.check_may_deny(&proposal).is_ok();
+    let may_refresh = is_pending
+        && proposal.plan.is_none()
+        && detail.facts_hash.is_some()
+        && !reviewer.own_only
+        && reviewer.check_may_deny(&proposal).is_ok();
     let refresh = html! {
         @if may_refresh { (visitor.form(&format!("/proposals/{}/refresh", proposal.id), html! { button.slim { "Read again" } })) }
     };
     let note = refused.as_ref().map_or("", |refused| refused.note);
     let content = html! {
-        @if let Some(RefusedDecision { refusal, note }) = &refused {
-            (notice(Tone::Bad, html! {
-                strong { "Not recorded: " } (inert(&sentence(&refusal.detail)))
-                @if !note.is_empty() && !is_pending { p { "Your note was: " (inert(note)) } }
-            }))
-        }
-        (panel::changed(visitor, &proposal))
+        @if let Some(refused) = &refused { (refused.notice(is_pending)) }
+        (panel::changed(&visitor.site.proposal(&proposal.id)))
         article #proposal .stack data-live data-hold[is_pending]
             data-version={ (proposal.state.as_str()) (proposal.updated_at.0) (obstacle.is_some()) }
             data-source=(visitor.site.proposal(&proposal.id)) data-address=(visitor.site.proposal(&proposal.id)) {
-            (header(visitor, &proposal, next.as_deref()))
+            (header(&proposal, next.as_deref()))
             (pauses::notices(visitor, &pauses))
             @if let Some(undoes) = &proposal.origin.undoes {
                 (notice(Tone::Info, html! {
                     strong { (inert(&undoes.by)) } " asked for this, to undo "
                     a href=(visitor.site.proposal(&undoes.proposal_id)) { "an earlier proposal" } "."
                 }))
+            }
+            @if let Some(plan) = &proposal.plan {
+                (notice(Tone::Info, html! { "Step " (plan.position + 1) " of " (plan.count) " in the plan " a href=(visitor.site.plan(&plan.id)) { (inert(&plan.title)) } }))
             }
             @if detail.advisory { (notice(Tone::Warn, ONLY_ADVISES)) }
             (warnings(&detail))
@@ -101,7 +118,7 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
                         (card(permits_title(is_pending), permits::list(&detail.permits)))
                     }
                     (context)
-                    @if proposal.origin.undoes.is_none() { (agents_word(&detail)) }
+                    @if proposal.origin.undoes.is_none() && proposal.plan.as_ref().is_none_or(|plan| plan.position == 0) { (agents_word(&detail)) }
                     (timeline)
                 }
                 div.stack.side {
@@ -116,15 +133,19 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
     Ok((refused.map_or(http::StatusCode::OK, |refused| status_of(refused.refusal.code)), page).into_response())
 }
 
-pub(super) fn permits_title(is_pending: bool) -> Markup {
+pub(in crate::inbox) fn permits_title(is_pending: bool) -> Markup {
     html! {
         @if is_pending { "Approval permits only these requests" } @else { "Requests within its scope" }
         span.quiet { "Anything else is stopped before it is sent" }
     }
 }
 
-/// The next that this person may decide, wrapping round to the first.
-async fn next_in_queue(server: &Server, visitor: &Visitor, id: &str) -> Result<Option<String>, Refusal> {
+/// The link to the next that this person may decide, wrapping round to the first.
+pub(in crate::inbox) async fn next_in_queue(
+    server: &Server,
+    visitor: &Visitor,
+    id: &str,
+) -> Result<Option<String>, Refusal> {
     let first = Search {
         state: Some(State::Pending),
         decider: visitor.reviewer.known_as(),
@@ -135,17 +156,17 @@ async fn next_in_queue(server: &Server, visitor: &Visitor, id: &str) -> Result<O
     let needs_them = |next: &Proposal| {
         let progress = server.gate.progress(next);
         let has_approved = progress.iter().any(|it| it.includes(&visitor.reviewer.name));
-        next.id != id && !has_approved && visitor.reviewer.check_may_approve(next).is_ok()
+        next.id != id && !has_approved && visitor.reviewer.check_may_approve_for(next.demands(), next).is_ok()
     };
     for search in [Search { after: Some(id.into()), ..first.clone() }, first] {
         if let Some(next) = server.gate.search(search).await?.proposals.into_iter().find(needs_them) {
-            return Ok(Some(next.id));
+            return Ok(Some(visitor.site.place_of(&next)));
         }
     }
     Ok(None)
 }
 
-fn header(visitor: &Visitor, proposal: &Proposal, next: Option<&str>) -> Markup {
+fn header(proposal: &Proposal, next: Option<&str>) -> Markup {
     html! {
         header.heading.split {
             div {
@@ -164,7 +185,7 @@ fn header(visitor: &Visitor, proposal: &Proposal, next: Option<&str>) -> Markup 
                 }
                 @if proposal.state == State::Pending { p.phone-only { (inert(&proposal.decision.reason)) } }
             }
-            @if let Some(next) = next { a.button.slim href=(visitor.site.proposal(next)) data-key="n" { "Next in the queue" } }
+            @if let Some(next) = next { a.button.slim href=(next) data-key="n" { "Next in the queue" } }
         }
     }
 }
@@ -174,13 +195,16 @@ fn warnings(detail: &ProposalDetail) -> Markup {
         @if let Some(incident) = &detail.incident {
             (notice(Tone::Bad, html! { strong { (inert(&incident.by)) " marked this as an incident: " } (inert(&incident.note)) }))
         }
-        @if !detail.flags.is_empty() {
-            (notice(Tone::Bad, html! {
-                strong { "Someone may be steering the agent. " }
-                "Text that reads like an instruction to it, or hides itself, is " mark { "marked" } " " a href="#hearsay" { "below" } "."
-            }))
-        }
+        @if !detail.flags.is_empty() { (steering()) }
     }
+}
+
+pub(in crate::inbox) fn steering() -> Markup {
+    let content = html! {
+        strong { "Someone may be steering the agent. " }
+        "Text that reads like an instruction to it, or hides itself, is " mark { "marked" } " " a href="#hearsay" { "below" } "."
+    };
+    notice(Tone::Bad, content)
 }
 
 fn details(proposal: &Proposal) -> Markup {
@@ -230,7 +254,7 @@ fn outcome(detail: &ProposalDetail, unfinished: Option<&str>) -> Markup {
     html! { @if view.state.has_ended() && !content.0.is_empty() { (card("Outcome", content)) } }
 }
 
-fn agents_word(detail: &ProposalDetail) -> Markup {
+pub(in crate::inbox) fn agents_word(detail: &ProposalDetail) -> Markup {
     html! {
         section #hearsay .card.hearsay {
             h2 { "What the agent says" span.quiet { "Untrusted: the gate has checked none of it" } }

@@ -37,7 +37,11 @@ pub(super) fn card(
             (super::standing::covers(visitor, proposal))
             @if let Some(advice) = &detail.advice { (crate::inbox::widgets::untrusted("The advisor says (untrusted)", inert(advice))) }
             @match proposal.state {
-                State::Pending => { (changed(visitor, proposal)) (decide(visitor, proposal, detail, obstacle, note)) },
+                State::Pending if let Some(plan) = &proposal.plan => {
+                    p { "It is decided with its plan, and not by itself." }
+                    a.button.primary href=(visitor.site.plan(&plan.id)) { "Go to the plan" }
+                },
+                State::Pending => { (changed(&visitor.site.proposal(&proposal.id))) (decide(visitor, proposal, detail, obstacle, note)) },
                 State::Unknown => (resolve(visitor, proposal, detail, snapshot, note)),
                 state => (notice(Tone::of(state), verdict(proposal))),
             }
@@ -47,15 +51,15 @@ pub(super) fn card(
 }
 
 /// What a person is deciding on never changes under them: the script only shows this.
-pub(super) fn changed(visitor: &Visitor, proposal: &Proposal) -> Markup {
+pub(in crate::inbox) fn changed(page: &str) -> Markup {
     html! {
         div.changed.notice.warn role="status" hidden {
-            "This proposal has changed since you opened it. " a href=(visitor.site.proposal(&proposal.id)) { "Load it again" }
+            "This has changed since you opened it. " a href=(page) { "Load it again" }
         }
     }
 }
 
-pub(super) fn ground(reason: &str, rule: Option<&str>, condition: Option<&str>) -> Markup {
+pub(in crate::inbox) fn ground(reason: &str, rule: Option<&str>, condition: Option<&str>) -> Markup {
     html! {
         div.ground {
             p { (inert(reason)) }
@@ -69,7 +73,7 @@ pub(super) fn ground(reason: &str, rule: Option<&str>, condition: Option<&str>) 
     }
 }
 
-fn quorum(progress: &Progress) -> Markup {
+pub(in crate::inbox) fn quorum(progress: &Progress) -> Markup {
     let Progress { escalation, approved_by } = progress;
     html! {
         div.quorum {
@@ -86,6 +90,8 @@ fn quorum(progress: &Progress) -> Markup {
 fn verdict(proposal: &Proposal) -> Markup {
     html! {
         @match (proposal.state, proposal.reviews.last()) {
+            (State::Approved, _) if proposal.waits_its_turn() => "Approved, and waiting for the steps before it.",
+            (State::Cancelled, _) if let Some(why) = proposal.plan.as_ref().and_then(|plan| plan.called_off.as_ref()) => { "It did not run, since " (inert(why)) "." },
             (State::Approved, _) => "Approved, and about to run.",
             (State::Running, _) => "Approved, and running.",
             (State::Succeeded, _) => { (inert(&success(proposal))) "." },
@@ -97,7 +103,7 @@ fn verdict(proposal: &Proposal) -> Markup {
     }
 }
 
-fn barred(refusal: &Refused) -> Markup {
+pub(in crate::inbox) fn barred(refusal: &Refused) -> Markup {
     notice(Tone::Neutral, html! { "Not for you: " (inert(&sentence(&refusal.to_string()))) })
 }
 

@@ -21,7 +21,12 @@ enum Weight {
     Summarised,
 }
 
-pub(super) fn card(visitor: &Visitor, proposal: &Proposal, detail: &ProposalDetail, snapshot: &Snapshot) -> Markup {
+pub(in crate::inbox) fn card(
+    visitor: &Visitor,
+    proposal: &Proposal,
+    detail: &ProposalDetail,
+    snapshot: &Snapshot,
+) -> Markup {
     if proposal.is_pruned() {
         let why = if proposal.state == State::Blocked {
             "Too large to keep, or removed by retention."

@@ -66,7 +66,7 @@ pub(super) fn wish(fields: &Fields) -> Result<Option<StandingWish>, Refusal> {
     }))
 }
 
-pub(super) fn covers(visitor: &Visitor, proposal: &Proposal) -> Markup {
+pub(in crate::inbox) fn covers(visitor: &Visitor, proposal: &Proposal) -> Markup {
     html! {
         @for cover in &proposal.covers {
             p.small {

@@ -25,6 +25,9 @@ fn in_words(entry: &Entry) -> (Tone, String) {
             (Tone::Info, "proposed it, and policy sent it to people".into())
         }
         (Event::Proposed { .. }, Some(State::Blocked)) => (Tone::Bad, "proposed it, and it was blocked".into()),
+        (Event::Proposed { .. }, Some(State::Cancelled)) => {
+            (Tone::Neutral, "proposed it, in a plan that was blocked".into())
+        }
         (Event::Proposed { .. }, _) => (Tone::Info, "proposed it, and policy allowed it".into()),
         (Event::Approved { .. }, _) => (Tone::Good, "approved".into()),
         (Event::Denied { .. }, _) => (Tone::Bad, "denied".into()),
@@ -54,6 +57,10 @@ fn in_words(entry: &Entry) -> (Tone, String) {
         (Event::StandingUsed { given_by, .. }, _) => {
             (Tone::Good, format!("applied a standing approval by {}", given_by.join(" and ")))
         }
+        (Event::FactsForeseen { .. }, _) => (Tone::Info, "found that to be just what an earlier step had shown".into()),
+        (Event::TurnCame { .. }, _) => (Tone::Info, "granted it, since its turn had come".into()),
+        (Event::Held, _) => (Tone::Warn, "sent its plan back to people".into()),
+        (Event::LeftOut, _) => (Tone::Neutral, "left it out of the plan".into()),
         (Event::UndoRequested, _) => (Tone::Info, "asked for it to be undone".into()),
         (Event::Reported(end) | Event::ReportedLate(end), Some(State::Approved)) => {
             (Tone::Warn, format!("ended attempt {}, to try again", end.attempt))

@@ -1,10 +1,10 @@
 //! A message as Block Kit. All but the gate's own words is `plain_text`, so nothing in it can mention
 //! anyone, link anywhere or style itself.
 
-use actiond_gate::views::ProposalDetail;
+use actiond_gate::views::{PlanDetail, ProposalDetail, StandingOfferView};
 use serde_json::{Value, json};
 
-use crate::notify::message::Message;
+use crate::notify::message::{Message, Notification};
 
 pub(super) const APPROVE: &str = "actiond_approve";
 pub(super) const APPROVE_STANDING: &str = "actiond_approve_standing";
@@ -21,15 +21,39 @@ const RESERVE: usize = 400;
 pub(super) struct Card<'a> {
     pub message: Message,
     pub link: &'a str,
-    /// The proposal, if it can be decided from here.
-    pub decidable: Option<&'a ProposalDetail>,
+    /// Present if it can be decided from here.
+    pub decidable: Option<Decidable<'a>>,
+}
+
+pub(super) struct Decidable<'a> {
+    /// The id and hashes, which bind a click to what this card showed, whatever has been edited or has changed since.
+    value: String,
+    /// The action's name, which is not the agent's text.
+    action: Option<&'a str>,
+    standing_offer: Option<&'a StandingOfferView>,
+}
+
+impl<'a> Decidable<'a> {
+    pub fn of(notification: &'a Notification) -> Option<Self> {
+        if let Some(PlanDetail { head, .. }) = &notification.plan {
+            return Some(Self {
+                value: format!("{} {}", head.plan_id, head.plan_hash),
+                action: None,
+                standing_offer: None,
+            });
+        }
+        let ProposalDetail { proposal, facts_hash, standing_offer, .. } = notification.proposal.as_ref()?;
+        let facts_hash = facts_hash.map(|hash| format!(" {hash}")).unwrap_or_default();
+        let value = format!("{} {}{facts_hash}", proposal.proposal_id, proposal.intent_hash);
+        Some(Self { value, action: Some(&proposal.intent.action), standing_offer: standing_offer.as_ref() })
+    }
 }
 
 impl Card<'_> {
     /// What a phone's notification shows. Slack reads it as markup, so it has none of the agent's text.
     pub fn notification(&self) -> String {
-        match self.decidable {
-            Some(detail) => format!("{}: {}", self.message.headline, detail.proposal.intent.action),
+        match self.decidable.as_ref().and_then(|it| it.action) {
+            Some(action) => format!("{}: {action}", self.message.headline),
             None => self.message.headline.clone(),
         }
     }
@@ -71,10 +95,7 @@ impl Card<'_> {
 
     fn buttons(&self, is_whole: bool) -> Vec<Value> {
         let mut buttons = Vec::new();
-        if let Some(ProposalDetail { proposal, facts_hash, standing_offer, .. }) = self.decidable {
-            // The hashes bind the click to what this card showed, whatever has been edited or has changed since.
-            let facts_hash = facts_hash.map(|hash| format!(" {hash}")).unwrap_or_default();
-            let value = format!("{} {}{facts_hash}", proposal.proposal_id, proposal.intent_hash);
+        if let Some(Decidable { value, standing_offer, .. }) = &self.decidable {
             let button = |id, label, style| json!({ "type": "button", "action_id": id, "text": plain(label), "style": style, "value": value });
             // Nobody approves what they were not shown.
             buttons.extend(is_whole.then(|| button(APPROVE, "Approve", "primary")));

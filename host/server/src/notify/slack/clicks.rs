@@ -7,7 +7,7 @@ use actiond_core::people::Person;
 use actiond_core::standing::StandingWish;
 use actiond_core::text::Inert;
 use actiond_gate::outbox::POLL;
-use actiond_gate::requests::{Approve, Deny};
+use actiond_gate::requests::{Approve, ApprovePlan, Deny, DenyPlan};
 use actiond_gate::{Code, Refusal, Reviewer};
 use serde_json::{Value, json};
 
@@ -24,6 +24,7 @@ struct Click<'a> {
     user: &'a str,
     channel: &'a str,
     ts: &'a str,
+    /// For a plan, these two are its id and its hash.
     proposal_id: &'a str,
     intent_hash: &'a str,
     facts_hash: Option<&'a str>,
@@ -71,7 +72,12 @@ impl Server {
 
     async fn decide_by_click(self: &Arc<Self>, routes: &Arc<[Route]>, click: &Click<'_>) -> Result<(), Refusal> {
         let reviewer = self.slack_reviewer(click.user)?;
-        let id = self.gate.find(click.proposal_id).await?.id;
+        let plan = self.gate.glance_at_plan(click.proposal_id).await;
+        let (id, is_plan) = match plan {
+            Ok(whole) => (whole.plan.id, true),
+            Err(refusal) if refusal.code == Code::NotFound => (self.gate.find(click.proposal_id).await?.id, false),
+            Err(fault) => return Err(fault),
+        };
         // Another message could carry the same button under words of someone else's choosing.
         if !self.posted_card(routes, &id, receipt(click.channel, click.ts)).await? {
             return Err(Refusal::new(
@@ -81,6 +87,19 @@ impl Server {
         }
         let parse = |hash: &str| hash.parse().map_err(|why| Refusal::new(Code::InvalidRequest, why));
         let intent_hash = parse(click.intent_hash)?;
+        if is_plan && click.approves {
+            return self
+                .gate
+                .approve_plan(reviewer, id, ApprovePlan { plan_hash: intent_hash, note: None, skip: None })
+                .await
+                .map(drop);
+        } else if is_plan {
+            return self
+                .gate
+                .deny_plan(reviewer, id, DenyPlan { plan_hash: Some(intent_hash), note: None })
+                .await
+                .map(drop);
+        }
         let facts_hash = click.facts_hash.map(parse).transpose()?;
         if !click.approves {
             let denial = Deny { intent_hash: Some(intent_hash), facts_hash, note: None };

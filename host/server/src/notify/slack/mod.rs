@@ -29,8 +29,8 @@ pub(super) async fn send(
     }
     let api = Api::as_bot(route, channel, secrets)?;
     let is_card = is_update || notification.topic() == Some(Topic::Escalated);
-    let decidable =
-        notification.proposal.as_ref().filter(|_| is_card && notification.is_pending() && channel.app_secret.is_some());
+    let decidable = card::Decidable::of(notification)
+        .filter(|_| is_card && notification.is_pending() && channel.app_secret.is_some());
     let mut card = Card { message: notification.message(), link: &notification.link, decidable };
     let mut places = notification.cards.iter().filter_map(|receipt| receipt.split_once(' '));
     if is_update {

@@ -14,6 +14,10 @@ use serde_json::{Map, Value};
 
 use crate::{Code, Refusal};
 
+mod plans;
+
+pub use self::plans::{ApprovePlan, DenyPlan, PLAN_DEPTH, ProposePlan, ProposeStep};
+
 const LONGEST_LABEL: usize = 255;
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -139,8 +143,15 @@ pub fn unwrap_params(params: &mut Value, nesting: usize) -> Result<(), Refusal> 
 /// As [`parse`], and with the parameters unwrapped, so that their values can be counted.
 pub fn parse_proposal(body: &[u8], nesting: usize) -> Result<Value, Refusal> {
     let mut body = parse(body, nesting)?;
-    body.get_mut("params").map_or(Ok(()), |params| unwrap_params(params, nesting))?;
+    unwrap_all_params(&mut body, nesting)?;
     Ok(body)
+}
+
+/// In a proposal, or in each step of a plan.
+pub fn unwrap_all_params(body: &mut Value, nesting: usize) -> Result<(), Refusal> {
+    let unwrap = |holder: &mut Value| holder.get_mut("params").map_or(Ok(()), |params| unwrap_params(params, nesting));
+    unwrap(body)?;
+    body.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten().try_for_each(unwrap)
 }
 
 pub fn check_label(field: &str, label: Option<&str>) -> Result<(), Refusal> {
