@@ -86,7 +86,19 @@ impl Reviewer {
     }
 
     pub fn check_may_edit(&self, proposal: &Proposal) -> Result<(), Refused> {
-        self.check_is_among(proposal.escalations.iter())?;
+        self.check_may_edit_for(&proposal.escalations, proposal)
+    }
+
+    /// Leaving a step out is an edit. A user may do it only to a plan that asks nobody else.
+    pub fn check_may_skip(&self, demands: &[Escalation], step: &Proposal) -> Result<(), Refused> {
+        if demands.iter().all(|demand| self.confirms(demand, &step.intent) && demand.quorum == 1) {
+            return self.check_may_approve_for(demands, step);
+        }
+        self.check_may_edit_for(demands, step)
+    }
+
+    fn check_may_edit_for(&self, escalations: &[Escalation], proposal: &Proposal) -> Result<(), Refused> {
+        self.check_is_among(escalations.iter())?;
         if self.owns(proposal) { Err(Refused::OwnProposal) } else { Ok(()) }
     }
 

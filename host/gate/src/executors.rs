@@ -112,7 +112,13 @@ impl Gate {
         {
             let is_covered = advisor.covers(&judged.intent.action);
             let advice = if is_covered {
-                Box::pin(self.consult(&advisor, &judged, &judged.origin)).await
+                // A plan's reason and evidence are on its first step.
+                let plan = match &judged.plan {
+                    Some(plan) => Some(Box::pin(self.find_plan(&plan.id)).await?),
+                    None => None,
+                };
+                let first = plan.as_ref().and_then(|plan| plan.steps.first()).unwrap_or(&judged);
+                Box::pin(self.consult(&advisor, &judged, &first.origin)).await
             } else {
                 Advice::NoObjection
             };

@@ -73,6 +73,12 @@ impl Store {
         self.database.scan(statement!(query, seq, limit)).await?.iter().map(Link::read).collect()
     }
 
+    /// Of one entry, with `null` in place of each large value.
+    pub async fn audit_content(&self, seq: i64) -> Result<Content> {
+        let rows = self.look_up(statement!("SELECT seq, hash, entry, content FROM audit WHERE seq = $1", seq)).await?;
+        Ok(rows.first().map(Link::read).transpose()?.map(|link| link.parse_content()).unwrap_or_default())
+    }
+
     /// Their content has `null` in place of each large value.
     pub async fn audit_of(&self, proposal_id: &str) -> Result<Vec<Link>> {
         self.database.seal().await?;

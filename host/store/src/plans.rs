@@ -1,7 +1,7 @@
 //! Plans. A step's own change marks its plan as due, and the gate then does what follows from it.
 
-use actiond_core::plan::MOST_STEPS;
-use actiond_core::plan::Plan;
+use actiond_core::people::folded;
+use actiond_core::plan::{MOST_STEPS, Plan};
 use actiond_core::proposal::{Proposal, State};
 
 use crate::change::Change;
@@ -89,11 +89,21 @@ impl Store {
     }
 
     /// Ids, newest first. With no states, plans in any state are listed.
-    pub async fn plan_ids(&self, states: &[State], after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+    pub async fn plan_ids(
+        &self,
+        states: &[State],
+        user: Option<&str>,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<String>> {
         let states: Vec<_> = states.iter().map(|state| format!("'{state}'")).collect();
         let in_state = if states.is_empty() { String::new() } else { format!("AND state IN ({})", states.join(", ")) };
-        let query = format!("SELECT id FROM plans WHERE id < $1 {in_state} ORDER BY id DESC LIMIT $2");
-        ids(&self.database.scan(statement!(query, after.unwrap_or(AFTER_EVERY_ID), limit)).await?)
+        let for_user = "(CAST($3 AS TEXT) IS NULL OR acting_for = $3 OR lower(acting_for) = $4)";
+        let query = format!("SELECT id FROM plans WHERE id < $1 {in_state} AND {for_user} ORDER BY id DESC LIMIT $2");
+        ids(&self
+            .database
+            .scan(statement!(query, after.unwrap_or(AFTER_EVERY_ID), limit, user, user.map(folded)))
+            .await?)
     }
 }
 

@@ -64,6 +64,18 @@ export async function propose(proposal) {
   return response.json();
 }
 
+export async function callApi(token, path, body = {}) {
+  const headers = { authorization: `Bearer ${token}` };
+  const response = await fetch(`${given.url}/v1${path}`, { method: "POST", headers, body: JSON.stringify(body) });
+  assert.equal(response.status, 200, await response.text());
+}
+
+/** The gate gets the form twice, and the browser shows only the second answer. */
+export async function tapTwice(page, verb, name) {
+  await page.route(`**/${verb}`, (route) => route.fetch({ maxRedirects: 0 }).then(() => route.continue()), { times: 1 });
+  await press(page, name);
+}
+
 /** On a desktop in light and a phone in dark: axe finds nothing, and nothing runs off the side. */
 export async function audit(page) {
   await page.evaluate(axe.source);
@@ -74,7 +86,20 @@ export async function audit(page) {
     const found = violations.map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`);
     assert.deepEqual(found, [], `${page.url()} in ${colorScheme}:\n${found.join("\n")}`);
     assert(passes.length > 0);
+    if (process.env.ACTIOND_SCREENSHOTS) await photograph(page, viewport);
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), viewport.width, page.url());
+  }
+}
+
+let photographs = 0;
+
+/** For looking at every audited page by eye, in both schemes. */
+async function photograph(page, { width }) {
+  photographs += 1;
+  for (const colorScheme of ["light", "dark"]) {
+    await page.emulateMedia({ colorScheme });
+    const path = join(process.env.ACTIOND_SCREENSHOTS, `${given.scenario}-${photographs}-${width}-${colorScheme}.png`);
+    await page.screenshot({ path, fullPage: true });
   }
 }
 

@@ -1,20 +1,8 @@
 // Slow links, stale pages and lapsed logins. tests/suite/inbox/mishaps.rs sets each scene.
 import assert from "node:assert/strict";
-import { PHONE, audit, given, logIn, offers, play, press, sees } from "./browser.js";
+import { PHONE, audit, callApi, given, logIn, offers, play, press, sees, tapTwice } from "./browser.js";
 
 const paths = given.proposals.map((id) => `/proposals/${id}`);
-
-async function callApi(token, path, body = {}) {
-  const headers = { authorization: `Bearer ${token}` };
-  const response = await fetch(`${given.url}/v1${path}`, { method: "POST", headers, body: JSON.stringify(body) });
-  assert.equal(response.status, 200, await response.text());
-}
-
-/** The gate gets the form twice, and the browser shows only the second answer. */
-async function tapTwice(page, verb, name) {
-  await page.route(`**/${verb}`, (route) => route.fetch({ maxRedirects: 0 }).then(() => route.continue()), { times: 1 });
-  await press(page, name);
-}
 
 await play({
   async slowLinksAndStalePages() {

@@ -1,11 +1,7 @@
 //! Running a plan: failures, changed facts, restarts, and edits to the store.
 
-use super::{escalating, plan_id, scaling, states, written, *};
-use crate::facts::{Platform, SCALE};
-use crate::support::gate::id;
+use super::*;
 use crate::support::probe::with;
-use crate::support::upstream::Reply;
-use crate::support::{Answer, Gate, Site, Value, assert_has, assert_says, json};
 
 fn allowing(platform: &Platform) -> Site {
     let site = platform.site();
@@ -165,4 +161,39 @@ async fn a_waiting_step_that_is_edited_in_the_store_does_not_run() {
         assert_ne!(gate.settled_plan(&plan).await["state"], "succeeded");
         assert_eq!(written(&platform), ["blog=2"]);
     }
+}
+
+#[tokio::test]
+async fn an_edited_row_cannot_hide_a_step_from_its_approver() {
+    let platform = Platform::start();
+    let site = escalating(&platform, "");
+    let gate = site.serve().await;
+    let plan = gate.post_plan(scaling(&[("blog", 2), ("shop", 0)])).await.expect(202);
+    let step = id(&plan["steps"][1]);
+    let mut record = site.record(step);
+    record["plan"]["left_out_by"] = "deputy".into();
+    site.set_record(step, &record);
+    assert_has(
+        &gate.show_plan(&plan).await,
+        json!({ "steps": [{}, { "left_out_by": null }], "totals": [{ "count": 2 }] }),
+    );
+
+    record["summary"] = "Do nothing".into();
+    record["state"] = "approved".into();
+    record["escalations"] = json!([]);
+    site.set_record(step, &record);
+    assert_eq!(gate.approve_plan("lead", &gate.show_plan(&plan).await).await.status, 409);
+    assert!(platform.api.writes().is_empty());
+}
+
+#[tokio::test]
+async fn steps_that_share_only_a_targets_name_foresee_nothing_of_each_other() {
+    let platform = Platform::start();
+    let site = escalating(&platform, "");
+    let gate = site.replace("handlers/scale.toml", "target = \"{{ params.app }}\"", "target = 'apps'").serve().await;
+    let plan = gate.post_plan(scaling(&[("blog", 2), ("shop", 2), ("shop", 3)])).await.expect(202);
+    assert_has(
+        &gate.show_plan(&plan).await["steps"],
+        json!([{}, { "foreseen_facts": null }, { "foreseen_facts": { "replicas": { "value": 2 } } }]),
+    );
 }

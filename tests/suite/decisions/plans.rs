@@ -1,13 +1,9 @@
 //! Proposing and deciding a plan.
 
-use super::{add_users, ask, escalating, plan_id, scaling, states, written, *};
-use crate::facts::{Platform, SCALE, shop};
+use super::*;
+use crate::facts::shop;
 use crate::refunds::{REFUND, refund};
-use crate::support::gate::id;
 use crate::support::probe::with;
-use crate::support::site::egress;
-use crate::support::upstream::Reply;
-use crate::support::{Answer, Site, Upstream, Value, assert_has, assert_says, json};
 
 const LARGE: &str = "when = 'params.replicas > 10'\napprovers = ['finance']";
 
@@ -119,13 +115,20 @@ async fn every_steps_demand_must_be_met_and_a_user_meets_only_their_own() {
     let gate = add_users(&site).serve().await;
     let plan = gate.post_plan(scaling(&[("shop", 1), ("blog", 20)])).await.expect(202);
     gate.approve_plan("bob", &plan).await.problem(404, "not_found");
-    assert_eq!(ask(&gate, "bob", "GET /v1/plans").await.expect(200)["plans"], json!([]));
+    assert_eq!(ask(&gate, "bob", "GET /v1/plans?limit=1").await.expect(200), json!({ "plans": [], "next": null }));
+    let skipping = json!({ "plan_hash": plan["plan_hash"], "skip": [id(&plan["steps"][1])] });
+    gate.review_plan("ann", &plan, "approve", skipping).await.problem(403, "forbidden");
     let confirmed = gate.approve_plan("ann", &plan).await.expect(200);
     assert_eq!(confirmed["state"], "pending");
     assert!(!confirmed.to_string().contains("team-hidden") && platform.api.writes().is_empty());
     gate.approve_plan("lead", &plan).await.expect(200);
     gate.settled_plan(&plan).await;
-    assert_eq!(written(&platform), ["shop=1", "blog=20"]);
+    let own = gate.post_plan(scaling(&[("shop", 2), ("blog", 1)])).await.expect(202);
+    gate.review_plan("ann", &own, "approve", json!({ "plan_hash": own["plan_hash"], "skip": [id(&own["steps"][0])] }))
+        .await
+        .expect(200);
+    gate.settled_plan(&own).await;
+    assert_eq!(written(&platform), ["shop=1", "blog=20", "blog=1"]);
 }
 
 #[tokio::test]
@@ -253,4 +256,31 @@ async fn the_command_line_proposes_lists_shows_and_decides_a_plan() {
     assert!(api.writes().is_empty());
     assert_says(gate.cli(&site, "lead", &["approve", &plan, "--skip", "2"]).success(), "Done: 2 of 2 steps succeeded");
     assert_eq!(Vec::from_iter(api.writes().iter().map(|seen| seen.form()["amount"].clone())), ["7500", "100"]);
+}
+
+#[tokio::test]
+async fn over_mcp_steps_make_a_plan_and_its_id_can_be_checked() {
+    let platform = Platform::start();
+    let site = site_with(&platform, "");
+    let gate = site.serve().await;
+    let call =
+        async |tool, arguments| crate::mcp::call(&gate, tool, arguments).await["result"]["structuredContent"].take();
+    let mut slip = scaling(&[("shop", 6), ("blog", 7)]);
+    assert_says(&call("propose_action", with(slip.clone(), "action", SCALE)).await["detail"], "not both");
+    slip["steps"][1]["params"] = json!({ "app": "blog" });
+    assert_has(
+        &call("propose_action", slip).await,
+        json!({ "code": "invalid_params", "actions": [{ "name": SCALE }] }),
+    );
+    assert!(platform.api.writes().is_empty());
+
+    let plan = call("propose_action", with(scaling(&[("shop", 6), ("blog", 20)]), "action", "")).await;
+    assert_says(&plan["help"], plan_id(&plan));
+    gate.approve_plan("lead", &plan).await.expect(200);
+    let ended = call("check_proposal", json!({ "proposal_id": plan["plan_id"] })).await;
+    assert_has(&ended, json!({ "state": "succeeded", "steps": [{ "result": 200 }, { "result": 200 }] }));
+    assert_eq!(
+        call("propose_action", json!({ "action": SCALE, "params": shop(7), "steps": [] })).await["state"],
+        "succeeded"
+    );
 }

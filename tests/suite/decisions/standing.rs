@@ -211,7 +211,7 @@ async fn it_ends_with_its_time_or_when_someone_ends_it() {
 async fn a_change_to_its_rule_action_or_approver_ends_it_for_good() {
     let changes = [
         ("policy.toml", "max_uses = 50", "max_uses = 60", "its rule changed"),
-        ("handlers/scale.toml", "Scales an app", "Scales any app", "its action changed"),
+        ("handlers/scale.toml", "Scale {{ target }}", "Resize {{ target }}", "its action changed"),
         (
             "actiond.toml",
             "groups = ['ops']",

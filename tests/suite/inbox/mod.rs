@@ -1,6 +1,7 @@
 //! The inbox.
 
 mod browser;
+mod decisions;
 mod edits;
 mod lists;
 mod logins;

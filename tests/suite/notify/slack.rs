@@ -2,6 +2,7 @@
 
 use super::slack_stand_in::{APP_TOKEN, BOT_TOKEN, Slack, buttons, refusal};
 use super::{add_route, drained, route_status};
+use crate::decisions::{escalating, scaling, written};
 use crate::facts::{Platform, SCALE, shop};
 use crate::refunds::{REFUND, refund};
 use crate::support::*;
@@ -200,4 +201,78 @@ async fn a_card_shows_the_change_and_its_button_is_good_only_for_those_facts() {
     assert!(platform.api.writes().is_empty());
     socket.click("ULEAD", &second, "Approve").await;
     gate.reaches(&proposal, "succeeded").await;
+}
+
+#[tokio::test]
+async fn a_plan_is_one_card_and_one_click_and_is_asked_about_again_when_it_pauses() {
+    let platform = Platform::start();
+    let site = platform.site();
+    let slack = add_slack(&site, "events = ['escalated']").await;
+    let gate = site.serve().await;
+    let mut socket = slack.accept().await;
+    let body = probe::with(scaling(&[("blog", 2), ("shop", 6), ("shop", 7)]), "title", "<!channel> resize");
+    let plan = gate.post_plan(body).await.expect(202);
+    drained(&site).await;
+    let cards = slack.messages();
+    assert_eq!((cards.len(), labels(&cards[0])), (1, vec!["Approve", "Deny", "Open"]));
+    for text in [
+        "a plan of 3 steps",
+        "&lt;!channel&gt;",
+        "Replicas: 9 → 2",
+        "first change Replicas: 5 → 6",
+        "Replicas: 6 → 7",
+        "team-hidden",
+        "PUT ",
+    ] {
+        assert_says(&cards[0], text);
+    }
+
+    platform.set("owner", "team-other");
+    socket.click("ULEAD", &cards[0], "Approve").await;
+    eventually("a second card", async || slack.messages().get(1).cloned()).await;
+    socket.click("ULEAD", &cards[0], "Approve").await;
+    assert_says(slack.tell_clicker().await, "read it again");
+    assert_eq!(written(&platform), ["blog=2"]);
+    drained(&site).await;
+    assert_says(&slack.messages()[1], "Changed since it was shown");
+    socket.click("UDEPUTY", &slack.messages()[1], "Deny").await;
+    eventually("the denial", async || (gate.show_plan(&plan).await["state"] == "denied").then_some(())).await;
+    drained(&site).await;
+    assert!(slack.messages().iter().all(|card| labels(card) == ["Open"]));
+    assert_says(&slack.messages()[0], "Only part of the plan was done");
+}
+
+#[tokio::test]
+async fn a_second_button_gives_the_standing_approval_that_the_card_describes() {
+    let platform = Platform::start();
+    let site = escalating(&platform, "standing = { max_for = '8h', max_uses = 5, same = ['params.app'] }");
+    let slack = add_slack(&site, "events = ['escalated']").await;
+    let gate = site.serve().await;
+    let mut socket = slack.accept().await;
+    let first = gate.propose(SCALE, shop(6)).await;
+    drained(&site).await;
+    assert_says(&slack.messages()[0], "the same params.app");
+    socket.click("ULEAD", &slack.messages()[0], "Approve, also for 8h or 5 uses").await;
+    gate.reaches(&first, "succeeded").await;
+    assert_eq!(gate.run(SCALE, shop(7)).await["state"], "succeeded");
+    drained(&site).await;
+    assert_eq!(slack.messages().len(), 1);
+}
+
+#[tokio::test]
+async fn those_whom_an_edit_brings_in_are_asked_and_a_pause_carries_its_reason() {
+    let site = Site::with_refunds(&Upstream::stripe());
+    site.replace("policy.toml", "decision = \"escalate\"", "decision = \"escalate\"\napprovers = ['finance']");
+    site.rule("huge", REFUND, "escalate", "when = 'params.amount > 9000'\napprovers = ['ops']");
+    let slack = add_slack(&site, "events = ['escalated', 'paused']\ngroups = ['ops']").await;
+    let gate = site.without_refund_facts().serve().await;
+    let proposal = gate.propose(REFUND, refund(7500)).await;
+    drained(&site).await;
+    assert!(slack.messages().is_empty());
+    let edit = json!({ "intent_hash": proposal["intent_hash"], "params": refund(9500) });
+    gate.review("lead", &proposal, "approve", edit).await.expect(200);
+    gate.cli(&site, "lead", &["pause", "--note", "A leaked token"]).success();
+    drained(&site).await;
+    assert_says(&slack.messages()[0], "0 of 1 from ops");
+    assert_says(&slack.messages()[1], "A leaked token");
 }

@@ -50,8 +50,7 @@ fn after(changes: &[Change], step: &Proposal, manifest: &Manifest, key: &Signing
     let mut foresight = Foresight { values: None, hashes: vec![facts.hash] };
     // What was done before the facts were read is in them already.
     let bears_on_it = |Change { step: earlier, .. }: &&Change| {
-        earlier.intent.target == step.intent.target
-            && (!earlier.state.has_ended() || earlier.updated_at > facts.read_at)
+        is_about_the_same(earlier, step, manifest) && (!earlier.state.has_ended() || earlier.updated_at > facts.read_at)
     };
     for Change { to, .. } in changes.iter().filter(bears_on_it) {
         let open = manifest.facts.iter().filter(|fact| fact.is_held && !fact.is_sensitive);
@@ -64,6 +63,16 @@ fn after(changes: &[Change], step: &Proposal, manifest: &Manifest, key: &Signing
         foresight.hashes.extend((!moved.is_empty()).then(|| unmasked.hash(&manifest.facts)));
     }
     Some(foresight)
+}
+
+/// Two things can share a target's name, so the steps must also have been proposed with the same facts.
+fn is_about_the_same(earlier: &Proposal, step: &Proposal, manifest: &Manifest) -> bool {
+    fn first_reading(step: &Proposal) -> Option<&Map<String, Value>> {
+        step.facts.as_ref().map(|facts| facts.drift.as_ref().map_or(&facts.values, |drift| &drift.first))
+    }
+    let Some((theirs, ours)) = first_reading(earlier).zip(first_reading(step)) else { return false };
+    let agree = |fact: &Fact| theirs.get(&fact.name).zip(ours.get(&fact.name)).is_none_or(|(one, other)| one == other);
+    earlier.intent.target == step.intent.target && manifest.facts.iter().filter(|fact| fact.is_held).all(agree)
 }
 
 /// A `to` that is masked, or that cannot be worked out, showed nothing.

@@ -55,7 +55,7 @@ pub struct Plan {
     pub demands: Vec<Escalation>,
     /// Whether its steps are being run.
     pub(crate) is_released: bool,
-    pub(crate) is_cancelled: bool,
+    pub is_cancelled: bool,
     /// The end that has been put on record.
     pub ended_as: Option<State>,
 }
@@ -147,8 +147,9 @@ impl Proposal {
         self.plan.as_ref().map_or(Ok(()), |plan| Err(Refused::PartOfPlan(plan.id.clone())))
     }
 
+    /// An edited row must not show a step as left out while it can still run.
     pub fn left_out_by(&self) -> Option<&str> {
-        self.plan.as_ref()?.left_out_by.as_deref()
+        self.plan.as_ref()?.left_out_by.as_deref().filter(|_| self.state == State::Cancelled)
     }
 
     /// Whether it waits for people as a step for which another stands in the queue.

@@ -121,7 +121,7 @@ async fn notices_of(link: &Link, routes: &[Route], store: &Store) -> Result<Vec<
     let mut facts =
         json!({ "actor": entry.actor, "state": entry.facts.get("state"), "scope": entry.facts.get("scope") });
     if topics.contains(&Topic::Paused) {
-        facts["note"] = link.parse_content().note.into();
+        facts["note"] = store.audit_content(link.seq).await?.note.into();
     }
     let mut notices = Vec::new();
     for route in routes.iter().filter(|route| route.covers_agent(agent) && !(is_unclaimed && route.agents.is_some())) {

@@ -40,7 +40,7 @@ impl Gate {
         progress_of(&whole.steps, self.snapshot().rules(), &self.verifying_key())
     }
 
-    /// Newest first. A page can be short, since only those that this person may see are kept.
+    /// Newest first.
     pub async fn plans(
         &self,
         reviewer: &Reviewer,
@@ -51,7 +51,8 @@ impl Gate {
         // The stored state does not follow a step's start.
         let mut stored_states = states.to_vec();
         stored_states.extend(states.contains(&State::Running).then_some(State::Approved));
-        let ids = self.store.plan_ids(&stored_states, after.as_deref(), limit).await?;
+        let user = reviewer.own_only.then_some(reviewer.name.as_str());
+        let ids = self.store.plan_ids(&stored_states, user, after.as_deref(), limit).await?;
         let mut plans = Vec::new();
         for id in &ids {
             let whole = self.glance_at_plan(id).await?;

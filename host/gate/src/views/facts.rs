@@ -30,6 +30,14 @@ pub(super) fn changes(facts: &ShownFacts) -> Vec<String> {
     changing.filter_map(|it| Some(change(it, ("value", &it.value), ("to", it.to.as_ref()?)))).collect()
 }
 
+pub(super) fn unchanged(facts: &ShownFacts) -> Vec<String> {
+    let line = |it: &ShownFact| {
+        let note = if it.unheld { " (free to change)" } else { "" };
+        format!("{}: {}{note}", it.label, words(it, "value", &it.value))
+    };
+    in_order(facts).into_iter().filter(|it| !it.will_change()).map(line).collect()
+}
+
 impl ProposalDetail {
     /// Each heading with its lines. A heading with none is left out.
     pub fn facts_in_words(&self) -> Vec<(&'static str, Vec<String>)> {
@@ -38,10 +46,7 @@ impl ProposalDetail {
 
         let since = lines(&|it| Some(change(it, ("left_as", it.left_as.as_ref()?), ("value", &it.value))));
 
-        let mut others: Vec<String> = lines(&|it| {
-            let note = if it.unheld { " (free to change)" } else { "" };
-            (!it.will_change()).then(|| format!("{}: {}{note}", it.label, words(it, "value", &it.value)))
-        });
+        let mut others = unchanged(&self.proposal.facts);
         others
             .extend(self.facts_read_at.map(|at| format!("Read at {}", at.date_time().format("%Y-%m-%d %H:%M:%S UTC"))));
         others.extend(self.link.as_ref().map(|link| format!("See it at {link}")));

@@ -3,15 +3,16 @@
 use actiond_config::Snapshot;
 use actiond_core::authority::Progress;
 use actiond_core::digest::Digest;
-use actiond_core::facts::ShownFacts;
+use actiond_core::facts::{ShownFact, ShownFacts};
 use actiond_core::keys::SigningKey;
 use actiond_core::plan::{Foresight, OnFailure, Total, foresee, progress_of, totals};
 use actiond_core::proposal::{Proposal, State};
+use actiond_core::scope::Permit;
 use actiond_core::units::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ONLY_ADVISES, ProposalDetail, ProposalView};
+use super::{ONLY_ADVISES, ProposalDetail, ProposalView, facts};
 use crate::{Reviewer, WholePlan};
 
 /// A plan without its steps.
@@ -156,25 +157,38 @@ impl StepDetail {
             None if proposal.state == plan_state && plan_state == State::Pending => String::new(),
             None => format!("[{}] ", proposal.state),
         };
-        let mut more = Vec::new();
-        if proposal.state == State::Pending {
-            more = self.changes_in_words();
-            more.extend(self.detail.params_in_words());
-            more.extend(self.detail.advisory.then(|| ONLY_ADVISES.into()));
-        }
+        let more = if proposal.state == State::Pending { self.terms_in_words() } else { Vec::new() };
         std::iter::once(format!("{number}. {state}{}", proposal.summary))
             .chain(more.iter().map(|line| format!("    {line}")))
             .collect()
     }
 
-    /// What has moved under it, and what it will change. The lines are not yet inert.
-    fn changes_in_words(&self) -> Vec<String> {
-        let moved = super::facts::moved(&self.detail.proposal.facts)
-            .into_iter()
-            .map(|line| format!("Changed since it was shown. {line}"));
-        let after = if self.foreseen_facts.is_some() { " (after the earlier steps)" } else { "" };
-        moved
-            .chain(super::facts::changes(self.expected_facts()).into_iter().map(|line| format!("{line}{after}")))
-            .collect()
+    /// Each fact that the steps before it are to change, with its value as `value` now and as `to` after them.
+    pub fn changes_by_earlier_steps(&self) -> ShownFacts {
+        let change = |(name, later): (&String, &ShownFact)| {
+            let now = self.detail.proposal.facts.get(name).filter(|now| now.value != later.value)?;
+            let words = [("value", now), ("to", later)]
+                .into_iter()
+                .filter_map(|(key, it)| Some((key.into(), it.shown.get("value")?.clone())));
+            Some((name.clone(), ShownFact { to: Some(later.value.clone()), shown: words.collect(), ..now.clone() }))
+        };
+        self.foreseen_facts.iter().flatten().filter_map(change).collect()
+    }
+
+    /// All that an approval of it binds.
+    fn terms_in_words(&self) -> Vec<String> {
+        let after = |start: &str, lines: Vec<String>| lines.into_iter().map(|line| format!("{start}{line}")).collect();
+        let detail = &self.detail;
+        let parts: [Vec<String>; 8] = [
+            after("Changed since it was shown. ", facts::moved(&detail.proposal.facts)),
+            after("Earlier steps first change ", facts::changes(&self.changes_by_earlier_steps())),
+            facts::changes(self.expected_facts()),
+            facts::unchanged(self.expected_facts()),
+            detail.params_in_words(),
+            detail.permits.iter().flat_map(Permit::in_words).collect(),
+            detail.advisory.then(|| ONLY_ADVISES.into()).into_iter().collect(),
+            after("The advisor says (untrusted): ", detail.advice.iter().map(|advice| format!("{advice:?}")).collect()),
+        ];
+        parts.concat()
     }
 }

@@ -18,6 +18,9 @@ pub(super) fn message(whole: &WholePlan) -> String {
         State::Pending => format!("The plan is waiting for {awaited}; nothing has happened yet."),
         State::Approved => "The plan is approved and about to run; nothing has happened yet.".into(),
         State::Running => format!("The plan is running; so far {so_far}."),
+        State::Succeeded if counted().any(|(_, step)| step.is_advisory()) => {
+            format!("{so_far}. An advisory step is only permitted, for the client to run itself.")
+        }
         State::Succeeded => format!("Done: {so_far}."),
         State::Unknown => format!("The plan stopped at an unknown outcome; {so_far}."),
         _ if has_acted => format!("Only part of the plan was done: {so_far}."),

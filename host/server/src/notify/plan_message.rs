@@ -15,6 +15,8 @@ use super::message::{
 impl Notification<'_> {
     pub(super) fn message_about_plan(&self, plan: &PlanDetail) -> Message {
         let head = &plan.head;
+        // A plan can be cancelled by a step's doubt as well as by its agent, and the message below says which.
+        let state_in_words = |state| if state == State::Cancelled { "Cancelled" } else { state_in_words(state) };
         let decided = self.notice.facts["state"].as_str().and_then(|state| state.parse().ok());
         let state = match self.topic() {
             Some(Topic::PendingTooLong) => {

@@ -46,6 +46,9 @@ impl Run<'_> {
         let mut verdicts = self.judge_again()?;
         reviewer.check_may_approve_for(&self.plan.demands, &self.steps[self.lead()].proposal)?;
         let (skipped, kept) = self.split(skip)?;
+        if !skipped.is_empty() {
+            reviewer.check_may_skip(&self.plan.demands, &self.steps[self.lead()].proposal)?;
+        }
         // It stays pending, so that lifting the pause loses nothing.
         for &at in &kept {
             if let Some(pause) = self.on(at, |step| step.paused())? {
@@ -158,6 +161,10 @@ impl Run<'_> {
     /// Applies the present policy to the steps that are left. If one may no longer go ahead, the plan ends.
     fn judge_again(&mut self) -> Stepped<Vec<NotBlocked>> {
         let live = self.live();
+        // Only a pending step is checked against what people are shown of it.
+        if live.iter().any(|at| self.steps[*at].proposal.state != State::Pending) {
+            return Err(Refused::PlanChanged.into());
+        }
         let verdicts = match self.judge(&live)? {
             Ok(verdicts) => verdicts,
             Err((at, ineligible)) => {

@@ -56,8 +56,8 @@ pub(super) async fn page(
     let address = visitor.site.plan(id);
     let states: Vec<_> = whole.steps.iter().map(|step| (step.state, step.updated_at)).collect();
     let version = Digest::of_json(&(head.state, states, &obstacles));
-    let may_skip = lead
-        .is_some_and(|lead| is_pending && visitor.reviewer.check_may_approve_for(&whole.plan.demands, lead).is_ok());
+    let may_skip =
+        lead.is_some_and(|lead| is_pending && visitor.reviewer.check_may_skip(&whole.plan.demands, lead).is_ok());
 
     let content = html! {
         @if let Some(refused) = &refused { (refused.notice(is_pending)) }

@@ -12,7 +12,7 @@ use crate::inbox::form::Fields;
 use crate::inbox::permits;
 use crate::inbox::proposal::page::permits_title;
 use crate::inbox::proposal::{facts, params, standing};
-use crate::inbox::text::inert;
+use crate::inbox::text::{inert, value};
 use crate::inbox::visitor::Visitor;
 use crate::inbox::widgets::{Tone, badge, card, effect_badge, notice, state_badge, untrusted};
 
@@ -88,7 +88,12 @@ fn glance(step: &StepDetail) -> Markup {
         @if !changing.is_empty() {
             dl.params { @for fact in &changing { (facts::row(fact, &fact.readable_value(), &fact.readable_to().unwrap_or_default())) } }
         }
-        @if step.foreseen_facts.is_some() { p.quiet.small { "An earlier step changes this target first, and that is allowed for here." } }
+        @for fact in in_order(&step.changes_by_earlier_steps()) {
+            div.quiet.small {
+                (inert(&fact.label)) " is " (value(&fact.readable_value())) " now. It is " (value(&fact.readable_to().unwrap_or_default()))
+                " only after the steps above."
+            }
+        }
         @if step.detail.advisory { (notice(Tone::Warn, ONLY_ADVISES)) }
         @if let Some(error) = &view.error { (notice(Tone::of(view.state), inert(&error.message))) }
         @if view.state == State::Blocked { (notice(Tone::Bad, inert(&view.decision.reason))) }
