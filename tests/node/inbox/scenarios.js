@@ -252,7 +252,9 @@ await play({
       await audit(page);
     };
     await visit();
-    await visit(/Refund \$499/);
+    await visit(/Plan of 4 steps/);
+    await sees(page, "$211.00");
+    await visit(/^Queue/, /Refund \$499/);
     await visit("Edit, then approve");
     await page.getByLabel(/^amount/).fill("15");
     await visit("Review the change");

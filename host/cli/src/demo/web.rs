@@ -5,7 +5,7 @@ use std::path::Path;
 use actiond_config::edit;
 use actiond_core::audit::Actor;
 use actiond_core::proposal::State;
-use actiond_gate::views::{ProposalDetail, ProposalView};
+use actiond_gate::views::{PlanView, ProposalDetail, ProposalView};
 use actiond_package::bundled;
 use actiond_package::install::install;
 use actiond_secrets::{SecretFolder, SecretString};
@@ -53,6 +53,7 @@ pub async fn run() -> anyhow::Result<()> {
         for scene in routine().chain(serde_json::from_str::<Vec<Scene>>(SCENES)?) {
             play(&cast, scene).await.context("the demo did not go as it should")?;
         }
+        let _: PlanView = stage.agent.post("/v1/plans", &plan()).await.context("the demo's plan was not taken")?;
         say!("A real gate is running. Its upstreams are local stand-ins: no money moves and no mail is sent.");
         say!("Open this to log in as {APPROVER}:\n");
         say!("  http://{}/login#token={}\n", stage.service.review_address, cast.visitor_token);
@@ -126,6 +127,16 @@ fn routine() -> impl Iterator<Item = Scene> {
                 ends: State::Succeeded,
             },
         ]
+    })
+}
+
+fn plan() -> Value {
+    let refund = |payment: &str, amount: u32| json!({ "action": "billing.refund.issue", "params": { "payment_intent": payment, "amount": amount } });
+    let mail = json!({ "to": ["orders@customer.example"], "subject": "Your three late orders", "text": "We have refunded all three." });
+    json!({
+        "title": "Make good the three late orders",
+        "reason": "The carrier lost the pallet, and the customer has asked for their money back.",
+        "steps": [refund("pi_3Rb201Lw", 6400), refund("pi_3Rb202Lw", 2900), refund("pi_3Rb203Lw", 11800), { "action": "email.send", "params": mail }],
     })
 }
 

@@ -81,7 +81,7 @@ pub(super) async fn page(
             }
         }
     };
-    let section = if is_pending || head.state == State::Unknown { "Queue" } else { "History" };
+    let section = if !head.state.has_ended() || head.state == State::Unknown { "Queue" } else { "History" };
     let page = visitor.page(section, &head.title, content);
     Ok((refused.map_or(http::StatusCode::OK, |refused| status_of(refused.refusal.code)), page).into_response())
 }

@@ -42,7 +42,7 @@ pub(super) fn cards(detail: &ProposalDetail, controls: Markup) -> Markup {
                 }
             }
         }
-        @if detail.facts_read_at.is_some() || detail.link.is_some() {
+        @if (detail.facts_read_at.is_some() && !(facts.is_empty() && controls.0.is_empty())) || detail.link.is_some() {
             section #facts .card {
                 div.split {
                     h2 {
