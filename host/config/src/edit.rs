@@ -16,6 +16,8 @@ pub enum EditError {
     File(#[from] Fault),
     #[error(transparent)]
     NotToml(#[from] TomlError),
+    #[error(transparent)]
+    Unwritable(Fault),
     /// The file is not saved, so the fault's line would point at nothing.
     #[error("{}", .0.message)]
     Invalid(Fault),
@@ -55,7 +57,8 @@ pub fn settings<E: From<EditError>>(
     file: &Path,
     change: impl FnOnce(&Settings, &mut DocumentMut) -> Result<(), E>,
 ) -> Result<(), E> {
-    let cannot_write = |error| Fault::in_file(file.display(), format_args!("cannot write it: {error}"));
+    let cannot_write =
+        |error| EditError::Unwritable(Fault::in_file(file.display(), format_args!("cannot write it: {error}")));
     let open = || {
         read_settings(file)?;
         // Two commands at once must not lose one's change. The file is replaced, so its folder is locked.
@@ -69,6 +72,5 @@ pub fn settings<E: From<EditError>>(
     let changed = with_line_ends_of(&text, &document.to_string());
     let checked = Source::new(file.display(), &changed).and_then(|source| Settings::parse(&source, root_of(file)));
     checked.map_err(EditError::Invalid)?;
-    Ok(files::write_atomically(file, changed.as_bytes(), 0o644)
-        .map_err(|error| EditError::File(cannot_write(error)))?)
+    Ok(files::write_atomically(file, changed.as_bytes(), 0o644).map_err(cannot_write)?)
 }

@@ -42,8 +42,13 @@ impl Cache {
         if above.is_some_and(|above| above.uid() == user) {
             _ = fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
         }
-        if !fs::metadata(&folder).is_ok_and(|folder| folder.uid() == user && folder.mode() & 0o022 == 0) {
-            tracing::warn!(folder = %folder.display(), "the compile cache is off: it is not this user's alone");
+        let fault = match fs::metadata(&folder) {
+            Err(_) => Some("this user cannot make its folder; name another in CACHE_DIRECTORY"),
+            Ok(it) if it.uid() != user || it.mode() & 0o022 != 0 => Some("it is not this user's alone"),
+            Ok(_) => None,
+        };
+        if let Some(fault) = fault {
+            tracing::warn!(folder = %folder.display(), "the compile cache is off: {fault}");
             return None;
         }
         let mut hasher = DefaultHasher::new();

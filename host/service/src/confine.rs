@@ -22,6 +22,9 @@ const SYSTEM: [&str; 9] = [
     "/dev/urandom",
 ];
 
+/// Each may be a link out of `/etc`, as with NetworkManager, resolvconf and WSL.
+const RESOLVER_FILES: [&str; 3] = ["/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf"];
+
 /// How far Landlock is enforced, and whether new privileges are barred.
 type Restricted = std::result::Result<(&'static str, bool), Box<dyn std::error::Error + Send + Sync>>;
 
@@ -56,10 +59,20 @@ fn readable(config: &Path, settings: &Settings) -> Vec<PathBuf> {
     ([own.into(), root.join("handlers"), SecretFolder::of(root).path().into()].into_iter())
         .chain(SYSTEM.map(PathBuf::from))
         .chain(named)
+        .chain(RESOLVER_FILES.into_iter().filter_map(|file| target_of_link(Path::new(file), root)))
         .chain(settings.upstreams.values().filter_map(|upstream| upstream.ca_file.clone()))
         .chain(settings.upstreams.values().filter_map(|upstream| upstream.client_cert.clone()))
         .chain(trusted.flat_map(|paths| std::env::split_paths(&paths).collect::<Vec<_>>()))
         .collect()
+}
+
+/// A network manager replaces its file, so the folder is granted, unless much else could be in it.
+fn target_of_link(link: &Path, root: &Path) -> Option<PathBuf> {
+    let target = link.canonicalize().ok()?;
+    let folder = target.parent()?;
+    let root = Path::new(".").join(root).canonicalize().ok()?;
+    let is_wide = folder.components().count() <= 2 || root.starts_with(folder);
+    Some(if is_wide { target } else { folder.into() })
 }
 
 #[cfg(target_os = "linux")]
@@ -91,4 +104,25 @@ fn restrict(paths: Option<(Vec<PathBuf>, PathBuf)>) -> Restricted {
 #[cfg(not(target_os = "linux"))]
 fn restrict(_: Option<(Vec<PathBuf>, PathBuf)>) -> Restricted {
     Ok(("none: it needs Linux", false))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resolver_file_is_followed_to_its_folder_but_never_to_one_that_holds_the_installation() {
+        let top = tempfile::tempdir().unwrap();
+        let at = |path: &str| top.path().canonicalize().unwrap().join(path);
+        for folder in ["run/manager", "site"] {
+            std::fs::create_dir_all(at(folder)).unwrap();
+        }
+        for (link, target, granted) in
+            [("a", "run/manager/resolv.conf", "run/manager"), ("b", "resolv.conf", "resolv.conf")]
+        {
+            std::fs::write(at(target), "").unwrap();
+            std::os::unix::fs::symlink(target, at(link)).unwrap();
+            assert_eq!(target_of_link(&at(link), &at("site")), Some(at(granted)));
+        }
+    }
 }

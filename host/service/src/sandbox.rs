@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use actiond_executor::Sandbox;
+use rustix::fs::{Access, access};
 
 use crate::error::Result;
 
@@ -10,7 +11,17 @@ pub fn open(root: &Path) -> Result<Sandbox> {
     Ok(Sandbox::new(Some(cache_folder(root)))?)
 }
 
-/// systemd's `CacheDirectory=` if there is one, else `state/cache`.
+/// systemd's `CacheDirectory=` if there is one, else `state/cache`, or the user's own cache where that is read-only.
 pub(crate) fn cache_folder(root: &Path) -> PathBuf {
-    std::env::var_os("CACHE_DIRECTORY").map_or_else(|| root.join("state/cache"), PathBuf::from)
+    let named = |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| !path.as_os_str().is_empty());
+    if let Some(folder) = named("CACHE_DIRECTORY") {
+        return folder;
+    }
+    let beside = root.join("state/cache");
+    let nearest = beside.ancestors().map(|path| Path::new(".").join(path)).find(|path| path.exists());
+    if nearest.is_some_and(|path| access(&path, Access::WRITE_OK).is_ok()) {
+        return beside;
+    }
+    let own = named("XDG_CACHE_HOME").or_else(|| Some(named("HOME")?.join(".cache")));
+    own.map_or(beside, |folder| folder.join("actiond"))
 }

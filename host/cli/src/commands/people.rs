@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
+use actiond_config::edit::EditError;
 use actiond_config::loader::{check_policy, read_settings};
+use actiond_config::settings::Settings;
 use actiond_config::{Installation, edit};
 use actiond_core::digest::Digest;
 use actiond_core::people::folded;
+use actiond_core::source::Source;
 use actiond_core::text::{Inert, suggestion};
 use actiond_secrets::random_key;
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use serde_json::json;
 use toml_edit::{Array, DocumentMut, Item, Table, value};
 
@@ -28,6 +31,9 @@ pub enum AgentCommand {
         /// The person it acts for
         #[arg(long)]
         user: Option<String>,
+        /// Print its table for the settings, and write nothing. For settings that are read-only here
+        #[arg(long)]
+        print: bool,
     },
     /// Remove an agent. What it has proposed and not yet run will be blocked
     Remove { name: String },
@@ -47,6 +53,9 @@ pub enum ApproverCommand {
         /// Sees only what agents propose for them, and can only confirm or deny that
         #[arg(long, conflicts_with_all = ["groups", "read_only"])]
         own_only: bool,
+        /// Print its table for the settings, and write nothing. For settings that are read-only here
+        #[arg(long)]
+        print: bool,
     },
     /// Remove an approver, or shut out someone who signs on. They are logged out, and their approvals stop counting
     Remove { name: String },
@@ -60,6 +69,9 @@ pub enum ExecutorCommand {
         /// All that it may claim: names or globs [default: everything]
         #[arg(long = "action", value_delimiter = ',', value_name = "GLOB")]
         actions: Vec<String>,
+        /// Print its table for the settings, and write nothing. For settings that are read-only here
+        #[arg(long)]
+        print: bool,
     },
     /// Remove an executor. Its runs in flight can no longer be reported
     Remove { name: String },
@@ -67,9 +79,8 @@ pub enum ExecutorCommand {
 
 pub fn executor(global: &Global, command: ExecutorCommand) -> anyhow::Result<()> {
     match command {
-        ExecutorCommand::Add { name, actions } => {
-            announce(global, "executor", &name, &add(&global.config, "executor", &name, [("actions", list(actions))])?);
-            Ok(())
+        ExecutorCommand::Add { name, actions, print } => {
+            add_or_print(global, "executor", &name, [("actions", list(actions))], print)
         }
         ExecutorCommand::Remove { name } => remove(global, "executor", &name),
     }
@@ -77,14 +88,8 @@ pub fn executor(global: &Global, command: ExecutorCommand) -> anyhow::Result<()>
 
 pub fn agent(global: &Global, command: AgentCommand) -> anyhow::Result<()> {
     match command {
-        AgentCommand::Add { name, actions, user } => {
-            announce(
-                global,
-                "agent",
-                &name,
-                &add(&global.config, "agent", &name, [("actions", list(actions)), ("user", user.map(value))])?,
-            );
-            Ok(())
+        AgentCommand::Add { name, actions, user, print } => {
+            add_or_print(global, "agent", &name, [("actions", list(actions)), ("user", user.map(value))], print)
         }
         AgentCommand::Remove { name } => remove(global, "agent", &name),
     }
@@ -92,11 +97,10 @@ pub fn agent(global: &Global, command: AgentCommand) -> anyhow::Result<()> {
 
 pub fn approver(global: &Global, command: ApproverCommand) -> anyhow::Result<()> {
     match command {
-        ApproverCommand::Add { name, groups, read_only, own_only } => {
+        ApproverCommand::Add { name, groups, read_only, own_only, print } => {
             let flag = |is_set: bool| is_set.then(|| value(true));
             let keys = [("groups", list(groups)), ("read_only", flag(read_only)), ("own_only", flag(own_only))];
-            announce(global, "approver", &name, &add(&global.config, "approver", &name, keys)?);
-            Ok(())
+            add_or_print(global, "approver", &name, keys, print)
         }
         ApproverCommand::Remove { name } => remove_approver(global, &name),
     }
@@ -106,26 +110,56 @@ fn list(items: Vec<String>) -> Option<Item> {
     (!items.is_empty()).then(|| value(Array::from_iter(items)))
 }
 
-/// Adds `[KINDs.NAME]` with a new token, and returns the token.
-pub fn add(
-    file: &Path,
-    kind: &str,
-    name: &str,
-    keys: impl IntoIterator<Item = (&'static str, Option<Item>)>,
-) -> anyhow::Result<String> {
+/// The keys of a new entry, other than its token's hash. One with no value is left out.
+pub trait Keys: IntoIterator<Item = (&'static str, Option<Item>)> {}
+
+impl<T: IntoIterator<Item = (&'static str, Option<Item>)>> Keys for T {}
+
+/// A new token, and the table that lets it in.
+fn new_entry(kind: &str, keys: impl Keys) -> (String, Table) {
     let token = format!("actiond_{kind}_{}", random_key());
+    let mut table = Table::new();
+    table["token_sha256"] = value(Digest::of(&token).to_string());
+    table.extend(keys.into_iter().filter_map(|(key, item)| Some((key, item?))));
+    (token, table)
+}
+
+fn add_or_print(global: &Global, kind: &str, name: &str, keys: impl Keys, print: bool) -> anyhow::Result<()> {
+    if !print {
+        let token = add(&global.config, kind, name, keys).map_err(|error| match error.downcast_ref() {
+            Some(EditError::Unwritable(_)) => anyhow!("{error}; with --print, the entry is printed instead"),
+            _ => error,
+        })?;
+        announce(global, kind, name, &token);
+        return Ok(());
+    }
+    let (token, table) = new_entry(kind, keys);
+    let mut document = DocumentMut::new();
+    edit::insert_table(&mut document, &format!("{kind}s"), name, table);
+    let settings = document.to_string();
+    Settings::parse(&Source::new("the entry", &settings)?, global.root()).map_err(EditError::Invalid)?;
+    if global.json {
+        terminal::say_json(&json!({ "name": name, "token": token, "settings": settings }));
+    } else {
+        note!("Its token is shown only this once: {token}\nNothing was written. Add this to the settings. {RELOAD}");
+        say!("{}", settings.trim_end());
+    }
+    Ok(())
+}
+
+/// Adds `[KINDs.NAME]` with a new token, and returns the token.
+pub fn add(file: &Path, kind: &str, name: &str, keys: impl Keys) -> anyhow::Result<String> {
+    let (token, table) = new_entry(kind, keys);
     let group = format!("{kind}s");
     edit::settings(file, |settings, document| {
         let is_shut_out = kind == "approver" && settings.people.is_shut_out(name);
         if document.get(&group).is_some_and(|group| group.get(name).is_some()) && !is_shut_out {
             bail!("there is already an {kind} `{name}`; for a new token, first run `actiond {kind} remove {name}`");
         }
-        let mut table = Table::new();
         if is_shut_out {
             let_back_in(document, name);
         }
-        table["token_sha256"] = value(Digest::of(&token).to_string());
-        table.extend(keys.into_iter().filter_map(|(key, item)| Some((key, item?))));
+
         edit::insert_table(document, &group, name, table);
         anyhow::Ok(())
     })?;
