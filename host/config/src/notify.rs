@@ -97,11 +97,26 @@ pub struct Email {
     pub from: Address,
     pub to: Vec<Address>,
     pub username: Option<String>,
-    /// Names the secret that holds the password.
+    /// Names the secret that holds the password, or with `oauth` the client secret.
     pub secret: Option<String>,
+    /// Signs in with an access token (XOAUTH2), rather than a password.
+    pub oauth: Option<MailOauth>,
+    /// The name that the gate gives in `EHLO`. The default is the domain of `from`.
+    pub hello_name: Option<String>,
     /// Sends without TLS, to a relay that has none.
     #[serde(default)]
     pub plaintext: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MailOauth {
+    #[schemars(with = "String")]
+    pub token_url: Url,
+    pub client_id: String,
+    pub scope: Option<String>,
+    /// Names the secret that holds a refresh token. Without one, the client credentials grant is used.
+    pub refresh_token_secret: Option<String>,
 }
 
 /// `name@example.com`, or `Name <name@example.com>`.
@@ -170,7 +185,8 @@ impl Route {
 
     pub fn secret_names(&self) -> impl Iterator<Item = &str> {
         let slack = self.slack.iter().flat_map(|slack| std::iter::once(&slack.bot_secret).chain(&slack.app_secret));
-        let email = self.email.iter().flat_map(|email| &email.secret);
+        let oauth = self.email.iter().flat_map(|email| &email.oauth).flat_map(|it| &it.refresh_token_secret);
+        let email = self.email.iter().flat_map(|email| &email.secret).chain(oauth);
         slack.chain(email).chain(self.webhook.iter().map(|webhook| &webhook.secret)).map(String::as_str)
     }
 }

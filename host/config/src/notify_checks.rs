@@ -70,7 +70,12 @@ fn check_route(route: &Route, settings: &Settings, at: impl Fn(&str) -> Place) -
     require(route.events.as_ref().is_none_or(|topics| !topics.is_empty()), &at("events"), empty)?;
     require(route.groups.as_ref().is_none_or(|groups| !groups.is_empty()), &at("groups"), empty)?;
     if let Some(proxy) = &route.proxy {
-        require(route.email.is_none(), &at("proxy"), "email cannot go through an HTTP proxy")?;
+        // The proxy then carries only the request for a token.
+        require(
+            route.email.as_ref().is_none_or(|email| email.oauth.is_some()),
+            &at("proxy"),
+            "email cannot go through an HTTP proxy",
+        )?;
         check_url(proxy, true).map_err(|why| at("proxy").fault(why))?;
     }
     let channel = at(route.kind());
@@ -116,6 +121,17 @@ fn check_email(email: &Email, place: &Place) -> Result<(), Fault> {
     require(!email.plaintext || server.scheme() == "smtp", place, "`plaintext` needs an `smtp://` server")?;
     require(!email.to.is_empty(), place, "`to` needs at least one address")?;
     require(email.username.is_some() == email.secret.is_some(), place, "`username` and `secret` go together")?;
+    let is_domain =
+        |name: &String| matches!(url::Host::parse(name), Ok(url::Host::Domain(it)) if it.eq_ignore_ascii_case(name));
+    require(
+        email.hello_name.iter().all(is_domain),
+        place,
+        r#"`hello_name` is a host's name, such as "gate.example.com""#,
+    )?;
+    if let Some(oauth) = &email.oauth {
+        require(email.secret.is_some(), place, "`oauth` needs `username`, and the client's `secret`")?;
+        check_web_url(&oauth.token_url, false, place, "use `https`")?;
+    }
     // The host of an `smtp` URL is never parsed as an address.
     let is_local = matches!(server.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
     let is_safe = email.secret.is_none() || !email.plaintext || is_local;

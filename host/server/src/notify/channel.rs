@@ -47,6 +47,8 @@ pub enum Undelivered {
     SlackSocket(String),
     #[error(transparent)]
     MailNotComposed(#[from] lettre::error::Error),
+    #[error("the token endpoint's answer holds no `access_token`")]
+    NoMailToken,
     #[error("the mail server refused the sign-in with {0}; check `username` and `secret`")]
     MailSignIn(u16),
     #[error("mail was not sent: {0}; for a server with no STARTTLS, use `smtps://`, or `plaintext`")]

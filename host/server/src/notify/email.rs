@@ -1,6 +1,7 @@
 //! Plain-text mail over SMTP. It links to the proposal's page and holds nothing that decides, so a
 //! scanner may fetch every link.
 
+use super::mail_token::access_token;
 use actiond_config::notify::{Email, Route};
 use actiond_core::text::excerpt;
 use actiond_net::tls::read_certificates;
@@ -8,8 +9,9 @@ use actiond_net::{NetError, has_unknown_issuer};
 use actiond_secrets::{ExposeSecret, SecretString, ServerSecrets};
 use lettre::message::Mailbox;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
-use lettre::transport::smtp::authentication::Credentials;
+use lettre::transport::smtp::authentication::{Credentials, Mechanism};
 use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
+use lettre::transport::smtp::extension::ClientId;
 use lettre::transport::smtp::{Error, SMTP_PORT, SUBMISSION_PORT, SUBMISSIONS_PORT};
 use lettre::{AsyncSmtpTransport, AsyncTransport, Tokio1Executor};
 
@@ -35,8 +37,14 @@ pub(super) async fn send(
         _ => (Tls::Required(tls(route, host)?), SUBMISSION_PORT),
     };
     let transport = AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(host);
-    let mut transport = transport.tls(tls).port(channel.server.port().unwrap_or(port));
-    let password = channel.secret.as_ref().map(|name| secrets.read(name)).transpose()?;
+    // Relays turn away the library's own greeting, which is `[127.0.0.1]`.
+    let hello = ClientId::Domain(channel.hello_name.as_deref().unwrap_or(channel.from.0.email.domain()).into());
+    let mut transport = transport.tls(tls).port(channel.server.port().unwrap_or(port)).hello_name(hello);
+    let mut password = channel.secret.as_ref().map(|name| secrets.read(name)).transpose()?;
+    if let (Some(oauth), Some(client_secret)) = (&channel.oauth, &password) {
+        password = Some(access_token(route, oauth, client_secret, secrets).await?);
+        transport = transport.authentication(vec![Mechanism::Xoauth2]);
+    }
     if let (Some(username), Some(password)) = (&channel.username, &password) {
         transport = transport.credentials(Credentials::new(username.clone(), password.expose_secret().into()));
     }

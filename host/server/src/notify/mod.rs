@@ -5,6 +5,7 @@ mod channel;
 mod check;
 mod deliver;
 mod email;
+mod mail_token;
 mod message;
 mod plan_message;
 mod routes;
