@@ -50,7 +50,7 @@ pub struct OauthSettings {
     pub algorithms: Option<Vec<String>>,
     /// A scope that tokens must carry.
     pub scope: Option<String>,
-    /// The claim that is matched against `oauth_clients`. The default is `client_id`, then `azp`.
+    /// The claim that is matched against `oauth_clients`. The default is the first of `client_id`, `azp`, `cid` and `appid`.
     pub agent_claim: Option<String>,
     /// The claim that names the user. The default is `sub`.
     pub user_claim: Option<String>,

@@ -14,6 +14,14 @@ pub fn folded(name: &str) -> String {
     name.to_lowercase()
 }
 
+/// The Kelvin sign folds to a plain `k`, so a name that holds it would pass for someone else's.
+pub fn passes_for_another_name(name: &str) -> bool {
+    name.chars().any(|letter| {
+        let lower = letter.to_lowercase().to_string();
+        lower.chars().count() == 1 && !lower.contains(letter) && !lower.to_uppercase().contains(letter)
+    })
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct People {
     /// For each agent, the names or globs of what it may propose. `None` is everything.
@@ -39,8 +47,17 @@ pub struct SignOn {
     pub provider: Vec<String>,
     pub groups: Vec<String>,
     pub read_only_groups: Vec<String>,
+    /// The folded names in each group that the settings list, rather than the provider.
+    pub members: BTreeMap<String, BTreeSet<String>>,
     /// Whether someone in none of those groups is let in, for their own proposals.
     pub admits_users: bool,
+}
+
+impl SignOn {
+    /// Whether the settings put the person in the group. `None` if that is for the provider to say.
+    pub fn lists(&self, group: &str, name: &str) -> Option<bool> {
+        self.members.get(group).map(|members| members.contains(&folded(name)))
+    }
 }
 
 /// An authenticated agent.
@@ -124,6 +141,8 @@ impl People {
             None => self.approvers.get(&person.name).map(|it| (it.groups.clone(), it.read_only, it.own_only))?,
             Some(claimed) => {
                 let sign_on = self.sign_on.as_ref()?;
+                let is_still_in = |group: &&String| sign_on.lists(group, &person.name) != Some(false);
+                let claimed: Vec<_> = claimed.iter().filter(is_still_in).cloned().collect();
                 let deciding: Vec<_> = claimed.iter().filter(|group| sign_on.groups.contains(group)).cloned().collect();
                 let only_reads = deciding.is_empty() && claimed.iter().any(|it| sign_on.read_only_groups.contains(it));
                 let has_no_group = deciding.is_empty() && !only_reads;
@@ -153,5 +172,16 @@ impl People {
     fn entries_of(&self, name: &str) -> impl Iterator<Item = &NamedApprover> {
         let name = folded(name);
         self.approvers.iter().filter(move |(known, _)| folded(known) == name).map(|(_, entry)| entry)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_signs_that_pass_for_letters_are_refused() {
+        assert!(
+            "\u{212a}\u{212b}\u{2126}\u{3f4}\u{1e9e}".chars().all(|it| super::passes_for_another_name(&it.to_string()))
+        );
+        assert!(!super::passes_for_another_name("Kk\u{c5}\u{3a9}ßİıΣς张@."));
     }
 }

@@ -5,6 +5,7 @@
 mod allowance;
 pub mod api;
 mod authenticate;
+mod claims;
 pub mod connections;
 mod extract;
 mod inbox;

@@ -1,6 +1,5 @@
 //! The gate as an OAuth resource server. A token is checked here and goes no further.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use actiond_config::settings::{OauthSettings, Settings, is_person};
@@ -13,6 +12,7 @@ use jsonwebtoken::errors::ErrorKind;
 use serde_json::{Value, json};
 
 use crate::Server;
+use crate::claims::{aliases, claim, client, has_scope, is_a_machines, is_email_verified};
 use crate::issuer_keys::well_known;
 use crate::problem::Answer;
 
@@ -28,27 +28,22 @@ impl Server {
         token: &str,
     ) -> Result<Caller, Refusal> {
         let claims = self.verify(oauth, token).await?;
-        if let Some(wanted) = &oauth.scope {
-            let scopes = if claims["scope"].is_null() { &claims["scp"] } else { &claims["scope"] };
-            let listed = scopes.as_array().is_some_and(|scopes| scopes.iter().any(|scope| scope == wanted.as_str()));
-            if !listed && !scopes.as_str().unwrap_or_default().split(' ').any(|scope| scope == wanted) {
-                return Err(Refusal::new(Code::Forbidden, format!("the access token lacks the scope `{wanted}`")));
-            }
+        if let Some(wanted) = oauth.scope.as_ref().filter(|wanted| !has_scope(&claims, wanted)) {
+            return Err(Refusal::new(Code::Forbidden, format!("the access token lacks the scope `{wanted}`")));
         }
         let text = |claim: &str| claims[claim].as_str();
-        let client = oauth.agent_claim.as_deref().map_or_else(|| text("client_id").or(text("azp")), text);
-        let client = client.ok_or_else(|| invalid("it does not name its client"))?;
+        let client = client(&claims, oauth.agent_claim.as_deref());
+        let client = client.ok_or_else(|| invalid("it does not name its client; set `agent_claim` under [oauth]"))?;
         let (name, agent) = settings.agent_with_client(client).ok_or_else(|| invalid("no agent lists its client"))?;
         let user_claim = oauth.user_claim();
         let user = match &claims[user_claim] {
+            _ if is_a_machines(&claims, client) => None,
             // With client credentials the subject is the client itself, and there is no user.
             Value::Null if oauth.user_optional || text("sub").is_none_or(|subject| subject == client) => None,
             // Without a name, this person could approve what the agent proposes for them.
             Value::Null => return Err(invalid(&format!("it lacks the claim `{user_claim}`, which names the user"))),
             Value::String(user) if user_claim == "sub" && user == client => None,
-            _ if user_claim == "email"
-                && (claims["email_verified"] == false || text("email_verified") == Some("false")) =>
-            {
+            _ if user_claim == "email" && is_email_verified(&claims) == Some(false) => {
                 return Err(invalid("its email is not verified"));
             }
             Value::String(user) if is_person(user) => Some(user.as_str()),
@@ -119,20 +114,4 @@ pub(crate) async fn metadata(State(server): State<Arc<Server>>) -> Answer<Json<V
         metadata["scopes_supported"] = json!([scope]);
     }
     Ok(Json(metadata))
-}
-
-/// Dots in `name` reach into nested claims.
-pub(crate) fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
-    claims.get(name).or_else(|| name.split('.').try_fold(claims, |within, key| within.get(key)))
-}
-
-/// Every name in these claims by which the other side might know the same person. An alias only ever
-/// bars an approval, so it need not be verified.
-pub(crate) fn aliases(settings: &Settings, claims: &Value) -> Vec<String> {
-    let user_claim = settings.oauth.as_ref().map(OauthSettings::user_claim);
-    let name_claim = settings.sso.as_ref().map(|sso| sso.name_claim.as_str());
-    let names = ["sub", "email"].into_iter().chain(user_claim).chain(name_claim);
-    let found: BTreeSet<_> =
-        names.filter_map(|name| claim(claims, name)?.as_str()).filter(|alias| is_person(alias)).collect();
-    found.into_iter().map(Into::into).collect()
 }

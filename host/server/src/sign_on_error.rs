@@ -15,16 +15,18 @@ pub(crate) enum SsoError {
     Unreadable(NetError),
     #[error("an endpoint of the provider is not https")]
     Cleartext,
-    #[error("the client secret cannot be read; run `actiond secret set {0}`")]
+    #[error("the client secret `{0}` cannot be read; `actiond check` says why")]
     NoSecret(String),
-    #[error("the provider answered `{}`", excerpt(.0, 80))]
-    Refused(String),
-    #[error("the provider's tokens cannot be read")]
-    BadTokens,
+    #[error("the provider answered `{}`{}", excerpt(code, 80), detail.as_ref().map(|it| format!(" ({})", excerpt(it, 300))).unwrap_or_default())]
+    Refused { code: String, detail: Option<String> },
+    #[error("the provider's tokens cannot be read: {}", excerpt(.0, 300))]
+    BadTokens(String),
+    #[error("the ID token has several audiences, and its `azp` is not this client")]
+    ForAnotherClient,
     #[error("the provider sent no ID token")]
     NoIdToken,
-    #[error("the provider's user information cannot be read")]
-    BadUserInfo,
+    #[error("the provider's user information cannot be read: {}", excerpt(.0, 300))]
+    BadUserInfo(String),
     /// Holds the words of the OpenID Connect library.
     #[error("{}", excerpt(.0, 300))]
     Protocol(String),
@@ -32,6 +34,18 @@ pub(crate) enum SsoError {
     NoName(String),
     #[error("the provider has not verified the address {0}")]
     Unverified(String),
+    #[error(
+        "the provider has not verified the address {0}, or does not say; have it send `email_verified` (in Entra, `xms_edov`)"
+    )]
+    NoProof(String),
+    #[error("the claim `{claim}` of {name} is not `{value}`")]
+    Outsider { name: String, claim: String, value: String },
+    #[error(
+        "{0} is in too many groups for the provider to list; give the application roles, and set `groups_claim` to `roles`"
+    )]
+    TooManyGroups(String),
+    #[error("{0} is in no group under [sso.members]")]
+    NotListed(String),
     #[error("`{0}` is the name of a group, so it cannot be a person's")]
     NamedLikeAGroup(String),
     #[error("{0} has been shut out of this gate")]

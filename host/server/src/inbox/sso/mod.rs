@@ -40,6 +40,7 @@ pub(super) struct Callback {
     code: Option<String>,
     state: Option<String>,
     error: Option<String>,
+    error_description: Option<String>,
 }
 
 pub(super) async fn begin(
@@ -81,7 +82,10 @@ pub(super) async fn finish(
         return Ok(turn_away(&server, "/", &why));
     };
     let identify = async {
-        let refused = || SsoError::Refused(back.error.clone().unwrap_or_default());
+        let refused = || SsoError::Refused {
+            code: back.error.clone().unwrap_or_default(),
+            detail: back.error_description.clone(),
+        };
         let code = back.code.clone().ok_or_else(refused)?;
         let claims = Provider::discover(&server, &sso).await?.claims(code, &attempt).await?;
         person(&server.gate.snapshot().settings, &sso, &claims)

@@ -4,18 +4,19 @@ use actiond_config::sso::Sso;
 use actiond_secrets::ExposeSecret;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use openidconnect::core::{CoreClient, CoreClientAuthMethod, CoreGenderClaim};
+use openidconnect::core::{CoreClient, CoreClientAuthMethod, CoreGenderClaim, CoreRequestTokenError};
 use openidconnect::{
     AdditionalClaims, AuthType, AuthorizationCode, ClientId, ClientSecret, EndpointMaybeSet, EndpointNotSet,
     EndpointSet, IssuerUrl, Nonce, OAuth2TokenResponse, RedirectUrl, RequestTokenError, TokenResponse, UserInfoClaims,
+    UserInfoError,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::attempt::Attempt;
 use crate::Server;
+use crate::claims::{EMAIL_PROOFS, claim, is_email_verified};
 use crate::inbox::site::Site;
-use crate::oauth::claim;
 use crate::sign_on_discovery::Http;
 use crate::sign_on_error::SsoError;
 
@@ -54,30 +55,68 @@ impl Provider {
 
     pub async fn claims(&self, code: String, attempt: &Attempt) -> Result<Value, SsoError> {
         let exchange = self.client.exchange_code(AuthorizationCode::new(code)).map_err(SsoError::protocol)?;
-        // The provider's own words are left out, since they may quote the request and its secret.
-        let tokens = exchange.set_pkce_verifier(attempt.verifier()).request_async(&self.http).await.map_err(
-            |error| match error {
-                RequestTokenError::ServerResponse(answer) => SsoError::Refused(answer.error().to_string()),
-                RequestTokenError::Request(error) => error,
-                _ => SsoError::BadTokens,
-            },
-        )?;
+        let tokens = exchange.set_pkce_verifier(attempt.verifier()).request_async(&self.http).await.map_err(explain)?;
         let token = tokens.id_token().ok_or(SsoError::NoIdToken)?;
-        let verified = token.claims(&self.client.id_token_verifier(), &Nonce::new(attempt.derive("nonce")));
-        let subject = verified.map_err(SsoError::protocol)?.subject().clone();
+        // Zitadel adds its project as an audience. `azp` then says whom the token was issued to.
+        let verifier = self.client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
+        let verified = token.claims(&verifier, &Nonce::new(attempt.derive("nonce"))).map_err(SsoError::protocol)?;
+        if verified.audiences().len() > 1 && verified.authorized_party().is_none_or(|it| **it != self.sso.client_id) {
+            return Err(SsoError::ForAnotherClient);
+        }
         // The verified type drops claims that are not standard, so they are read from the same token.
         let payload = token.to_string().split('.').nth(1).and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
         let mut claims: Value = serde_json::from_slice(&payload.unwrap_or_default()).map_err(SsoError::protocol)?;
-        let verification = (self.sso.name_claim == "email").then_some("email_verified");
-        let mut needed = [self.sso.name_claim.as_str(), &self.sso.groups_claim].into_iter().chain(verification);
-        let lacks_one = needed.any(|name| claim(&claims, name).is_none());
-        if lacks_one && let Ok(request) = self.client.user_info(tokens.access_token().clone(), Some(subject)) {
+        if self.lacks_a_claim(&claims)
+            && let Ok(request) = self.client.user_info(tokens.access_token().clone(), Some(verified.subject().clone()))
+        {
             let more: UserInfoClaims<OtherClaims, CoreGenderClaim> =
-                request.request_async(&self.http).await.map_err(|_| SsoError::BadUserInfo)?;
-            for (name, value) in json!(more).as_object().into_iter().flatten() {
-                claims[name] = value.clone();
-            }
+                request.request_async(&self.http).await.map_err(explain_user_info)?;
+            add_user_info(&mut claims, json!(more));
         }
         Ok(claims)
     }
+
+    fn lacks_a_claim(&self, claims: &Value) -> bool {
+        let groups = self.sso.reads_groups().then_some(&self.sso.groups_claim);
+        let mut needed = [&self.sso.name_claim].into_iter().chain(groups).chain(self.sso.required_claims.keys());
+        needed.any(|name| claim(claims, name).is_none())
+            || (self.sso.name_claim == "email" && is_email_verified(claims).is_none())
+    }
+}
+
+fn add_user_info(claims: &mut Value, more: Value) {
+    let (Value::Object(claims), Value::Object(more)) = (claims, more) else { return };
+    // A proof holds only for the address that it came with.
+    if more.get("email").is_some_and(|email| claims.get("email") != Some(email)) {
+        claims.retain(|name, _| !EMAIL_PROOFS.contains(&name.as_str()));
+    }
+    claims.extend(more);
+}
+
+/// The provider's own words are left out, since they may quote the request and its secret.
+fn explain(error: CoreRequestTokenError<SsoError>) -> SsoError {
+    match error {
+        RequestTokenError::ServerResponse(answer) => {
+            // Entra's number is what its documentation is searched by.
+            let number = answer.error_description().and_then(|it| it.strip_prefix("AADSTS")?.split_once(':'));
+            let detail = number.and_then(|(number, _)| Some(format!("AADSTS{}", number.parse::<u32>().ok()?)));
+            SsoError::Refused { code: answer.error().to_string(), detail }
+        }
+        RequestTokenError::Request(error) => error,
+        // Only an error in the ID token's claims is sure to quote no credential.
+        RequestTokenError::Parse(error, _) if error.to_string().contains("payload JSON") => {
+            SsoError::BadTokens(error.to_string())
+        }
+        RequestTokenError::Parse(error, _) => {
+            SsoError::BadTokens(format!("the answer is not a token response, at `{}`", error.path()))
+        }
+        RequestTokenError::Other(why) => SsoError::BadTokens(why),
+    }
+}
+
+fn explain_user_info(error: UserInfoError<SsoError>) -> SsoError {
+    SsoError::BadUserInfo(match error {
+        UserInfoError::Response(status, ..) if !status.is_success() => format!("it answered {status}"),
+        other => SsoError::protocol(other).to_string(),
+    })
 }
