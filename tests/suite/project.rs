@@ -57,7 +57,7 @@ fn the_crate_graph_shows_the_trust_boundary() {
         ("net", "config core"),
         ("config", "core"),
         ("store", "core"),
-        ("secrets", "config core"),
+        ("secrets", "config core net"),
         ("gate", "config core net secrets store"),
         ("server", "config core gate net secrets"),
         ("executor", "config core net sandbox secrets"),

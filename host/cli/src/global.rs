@@ -2,8 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use actiond_config::loader::read_settings;
 use actiond_config::loader::root_of;
-use actiond_secrets::SecretFolder;
+use actiond_config::settings::Settings;
+use actiond_core::source::Fault;
+use actiond_secrets::{SecretFolder, Secrets};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -22,7 +25,9 @@ impl Global {
         root_of(&self.config)
     }
 
-    pub fn secrets(&self) -> SecretFolder {
-        SecretFolder::of(self.root())
+    /// Where there are no settings, as beside an exported record, there is only the folder.
+    pub fn secrets(&self) -> Result<Secrets, Fault> {
+        let settings = if self.config.exists() { read_settings(&self.config)?.0 } else { Settings::default() };
+        Ok(Secrets::under(SecretFolder::of(self.root()), settings.into()))
     }
 }

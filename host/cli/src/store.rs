@@ -21,7 +21,7 @@ pub fn path(global: &Global) -> anyhow::Result<PathBuf> {
 /// Opens it only to read, whether or not a gate is running.
 pub fn inspect(global: &Global) -> anyhow::Result<Inspection> {
     let settings = read_settings(&global.config)?.0.gate;
-    Ok(match server(&settings, global.root(), &global.secrets())? {
+    Ok(match server(&settings, global.root(), &global.secrets()?)? {
         Some(server) => Inspection::of_postgres(server)?,
         None => Inspection::of_sqlite(&path(global)?)?,
     })

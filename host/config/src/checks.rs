@@ -37,6 +37,7 @@ impl Settings {
             }
         }
         notify_checks::prepare(&mut settings, source, root)?;
+        settings.prepare_secrets(source, root)?;
         settings.people = settings.gather_people();
         Ok(settings)
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use url::{Position, Url};
 
 /// Settings whose entries are each a part.
-const TABLES_BY_NAME: [&str; 4] = ["agents", "approvers", "executors", "upstreams"];
+const TABLES_BY_NAME: [&str; 5] = ["agents", "approvers", "executors", "secrets", "upstreams"];
 const ACTION: &str = "action.";
 
 #[derive(Clone, Debug, Default)]

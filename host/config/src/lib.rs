@@ -14,6 +14,7 @@ mod notify_checks;
 pub mod roles;
 mod scan_schedule;
 pub mod secret_names;
+pub mod secret_sources;
 pub mod settings;
 pub mod sso;
 mod store;

@@ -248,6 +248,7 @@ fn load(file: &Path, has_policy: bool, scanner: &mut Scanner) -> Result<Snapshot
     warnings.extend(catalog.actions.values().flat_map(|action| action.warnings()));
     warnings.extend(catalog.actions.values().filter_map(|action| action.undo_warning(&catalog.actions)));
     warnings.extend(crate::notify_checks::warnings(&settings, &source));
+    warnings.extend(settings.unused_secrets(&source));
     warnings.extend(settings.unmatched_names(&source));
     warnings.extend(settings.unreachable_users(&policy, &source));
     for (name, agent) in &settings.agents {

@@ -18,7 +18,7 @@ use url::Url;
 
 pub use crate::agent_settings::{AdvisorSettings, McpSettings, OauthSettings, ToolStyle};
 use crate::roles::{ExecutorSettings, KnownExecutor, Tls};
-use crate::secret_names;
+use crate::secret_sources::SecretSource;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -30,6 +30,7 @@ pub struct Settings {
     pub approvers: BTreeMap<String, Approver>,
     pub sso: Option<crate::sso::Sso>,
     pub upstreams: BTreeMap<String, Upstream>,
+    pub secrets: BTreeMap<String, SecretSource>,
     pub executors: BTreeMap<String, KnownExecutor>,
     pub executor: ExecutorSettings,
     pub mcp: McpSettings,
@@ -293,7 +294,12 @@ impl Settings {
         // A login keeps the name that agents' tokens give its person, so it rests on that claim too.
         let user_claim = self.oauth.as_ref().map(|oauth| oauth.user_claim().to_owned());
         let sign_on = self.sso.as_ref().map(|sso| SignOn {
-            provider: [sso.issuer.clone(), sso.client_id.clone()].into_iter().chain(user_claim).collect(),
+            provider: ([sso.issuer.clone(), sso.client_id.clone()].into_iter().chain(user_claim))
+                .chain(sso.required_claims.iter().map(|required| format!("{required:?}")))
+                .collect(),
+            members: (sso.members.iter())
+                .map(|(group, names)| (group.clone(), names.iter().map(|name| folded(name)).collect()))
+                .collect(),
             groups: sso.groups.clone(),
             read_only_groups: sso.read_only_groups.clone(),
             admits_users: false,
@@ -330,17 +336,6 @@ impl Settings {
     /// Only hashes are compared, so timing tells nothing about a token.
     fn holder(&self, table: &str, token: &str) -> Option<&String> {
         self.token_holders.get(&Digest::of(token)).filter(|(kind, _)| *kind == table).map(|(_, name)| name)
-    }
-
-    /// Every secret that something here names.
-    pub fn secret_names(&self) -> Vec<&str> {
-        let upstreams = self.upstreams.values().flat_map(|upstream| upstream.secrets());
-        let own = self.gate.listeners().filter_map(|listener| Some(listener.tls?.key.as_str()));
-        let upstreams = upstreams.chain(own).chain([&self.executor.token, secret_names::GRANT_PUBLIC_KEY]);
-        let upstreams = upstreams.chain(self.sso.iter().filter_map(|sso| sso.secret.as_deref()));
-        let advisor = self.advisor.iter().filter_map(|advisor| advisor.secret.as_deref());
-        let routes = self.notify.iter().flat_map(crate::notify::Route::secret_names);
-        upstreams.chain(advisor).chain(routes).chain([secret_names::GRANT_KEY, secret_names::STORE_PASSWORD]).collect()
     }
 
     /// The keys that differ from `before` and are read only at start.

@@ -65,6 +65,7 @@ impl Destination {
     ) -> Result<(reqwest::Client, Arc<Credential>), Failure> {
         let unavailable = |code| Failure::new(code, format!("the credential for upstream `{name}` is not available"));
         let clients = self.clients(secrets).map_err(|why| match why {
+            SetupError::Secret(why) if why.is_transient() => unavailable(ErrorCode::Transient).because(why),
             SetupError::Secret(why) => unavailable(ErrorCode::CredentialUnavailable).because(why),
             why @ SetupError::Network(NetError::ClientKey) => {
                 unavailable(ErrorCode::CredentialUnavailable).because(why)

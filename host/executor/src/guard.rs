@@ -26,7 +26,7 @@ const LONGEST_LOCATION: usize = 500;
 pub trait Transport: Send + Sync {
     async fn send(&self, request: &Admitted) -> Result<Answer, Undelivered>;
 
-    /// After a 401: whether the request would now go with a new token.
+    /// After a 401: whether the request would now go with another credential.
     async fn renew_token(&self, _request: &Admitted) -> bool {
         false
     }

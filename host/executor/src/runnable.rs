@@ -165,6 +165,7 @@ impl CompiledHandlers {
         let mut actions = BTreeMap::new();
         let mut offers = BTreeMap::new();
         self.faults.clear();
+        secrets.prefetch();
         for (name, action) in &snapshot.catalog.actions {
             let handler = self.handlers.get(&component_hash(&action.manifest.component)).cloned().flatten();
             let mut destinations = BTreeMap::new();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use actiond_core::outcome::Failure;
 use actiond_core::scope::{Admitted, Answer};
 use actiond_core::units::Size;
-use actiond_core::upstream::Protocol;
+use actiond_core::upstream::{Auth, Protocol};
 use actiond_net::NetError;
 use actiond_secrets::ExecutorSecrets;
 use bytes::Bytes;
@@ -32,7 +32,7 @@ struct OpenUpstream {
     destination: Arc<Destination>,
     client: reqwest::Client,
     first: Arc<Credential>,
-    /// Minted after a 401, at most once in a run.
+    /// Minted or read again after a 401, at most once in a run.
     second: Mutex<Option<Arc<Credential>>>,
 }
 
@@ -123,12 +123,17 @@ impl Transport for Wire {
 
     async fn renew_token(&self, admitted: &Admitted) -> bool {
         let open = &self.upstreams[&admitted.upstream];
-        if !open.credential().retire() || open.second.lock().is_some() {
+        open.credential().retire();
+        if open.second.lock().is_some() {
             return false;
+        }
+        for name in open.destination.upstream.auth.iter().flat_map(Auth::secrets) {
+            self.secrets.refresh(name).await;
         }
         let renewed = open.destination.open(&admitted.upstream, self.user.as_deref(), &self.secrets).await;
         let mut second = open.second.lock();
-        *second = second.take().or(renewed.ok().map(|(_, credential)| credential));
+        *second =
+            second.take().or(renewed.ok().map(|(_, credential)| credential).filter(|it| it.replaces(&open.first)));
         second.is_some()
     }
 }

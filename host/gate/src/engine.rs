@@ -59,6 +59,7 @@ impl Gate {
         stopping: CancellationToken,
     ) -> Result<Arc<Self>, SecretError> {
         let limits = installation.snapshot().settings.limits;
+        secrets.prefetch();
         Ok(Arc::new(Self {
             installation,
             store,

@@ -20,7 +20,7 @@ impl Gate {
         let was_rejudged = self.has_rejudged(&before).await.unwrap_or(false);
         let installation = self.installation.clone();
         // The key is read first, so that a bad key file stops the whole reload.
-        let key = self.secrets.signing_key().map_err(|error| {
+        let key = self.secrets.newest_signing_key().await.map_err(|error| {
             tracing::error!(%error, "reload refused; the last good state stays");
             Refusal::new(Code::InvalidConfiguration, format!("nothing was reloaded: {error}"))
         })?;
@@ -31,6 +31,7 @@ impl Gate {
             .map_err(|faults| Refusal::new(Code::InvalidConfiguration, format!("nothing was reloaded:\n{faults}")))?;
         if !dry_run {
             self.key.replace(&key);
+            self.secrets.prefetch();
         }
         let old = &before.catalog.actions;
         let new = &after.catalog.actions;

@@ -1,39 +1,16 @@
 //! The secrets folder. Each secret is one file, read when it is needed.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use actiond_config::files;
+use actiond_core::percent;
 use cap_std::fs::Dir;
 use secrecy::{ExposeSecret, SecretString};
 
-const LARGEST_SECRET: u64 = 64 << 10;
+use crate::error::{Problem, SecretError};
+use crate::text;
 
-#[derive(Debug, thiserror::Error)]
-#[error("secret `{name}` in {} {problem}", folder.display())]
-pub struct SecretError {
-    name: String,
-    folder: PathBuf,
-    problem: Problem,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Problem {
-    #[error("is missing; run `actiond secret set {0}`")]
-    Missing(String),
-    #[error("is empty; run `actiond secret set {0}`")]
-    Empty(String),
-    #[error("cannot be read: {0}")]
-    Unreadable(io::Error),
-    #[error("is not text")]
-    NotText,
-    #[error("is the gate's signing key; use a secret of its own")]
-    SigningKey,
-    #[error("must be {0}")]
-    WrongForm(&'static str),
-}
-
-/// The whole folder, for the operator's commands and for the code that starts each role.
 #[derive(Clone, Debug)]
 pub struct SecretFolder(PathBuf);
 
@@ -56,39 +33,62 @@ impl SecretFolder {
         self.0.join(name).exists()
     }
 
-    /// The file's text, less any byte order mark and surrounding white space.
     pub fn read(&self, name: &str) -> Result<SecretString, SecretError> {
-        let bytes = self.read_bytes(name).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => self.error(name, Problem::Missing(set_arguments(name))),
-            _ => self.error(name, Problem::Unreadable(error)),
-        })?;
-        match files::decode(&bytes).ok_or_else(|| self.error(name, Problem::NotText))?.trim() {
-            "" => Err(self.error(name, Problem::Empty(set_arguments(name)))),
-            text => Ok(text.into()),
+        self.read_file(name, name.into())
+    }
+
+    /// There is no shared fallback.
+    pub(crate) fn read_for(&self, name: &str, user: &str) -> Result<SecretString, SecretError> {
+        let set_as = format!("{name} --user USER");
+        let [file, with_capitals] = files_of_user(name, user);
+        match [&file, &with_capitals].into_iter().find(|file| self.has_exactly(file)) {
+            Some(file) => self.read_file(file, set_as),
+            None => Err(SecretError::new(&file, self.0.display(), Problem::Missing(Some(set_as)))),
         }
     }
 
-    fn read_bytes(&self, name: &str) -> io::Result<Vec<u8>> {
+    fn read_file(&self, name: &str, set_as: String) -> Result<SecretString, SecretError> {
         // The folder is opened afresh, since mounts swap it. Through `Dir`, no name or link leads out of it.
-        let folder = Dir::open_ambient_dir(&self.0, cap_std::ambient_authority())?;
-        let mut bytes = Vec::new();
-        folder.open(name)?.take(LARGEST_SECRET + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > LARGEST_SECRET { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
+        let file = Dir::open_ambient_dir(&self.0, cap_std::ambient_authority()).and_then(|folder| folder.open(name));
+        text::read(file, Some(set_as)).map_err(|problem| SecretError::new(name, self.0.display(), problem))
     }
 
-    pub fn write(&self, name: &str, secret: &SecretString) -> io::Result<()> {
+    /// Where the file system ignores case, one user's name would otherwise open another's file.
+    fn has_exactly(&self, file: &str) -> bool {
+        let is_listed = || self.0.read_dir().into_iter().flatten().flatten().any(|entry| entry.file_name() == file);
+        self.has(file) && (!self.has(&file.to_ascii_uppercase()) || is_listed())
+    }
+
+    /// Returns the file's path.
+    pub fn write(&self, name: &str, secret: &SecretString) -> io::Result<PathBuf> {
+        let path = self.0.join(name);
         files::create_folder(&self.0, 0o700)?;
-        files::write_atomically(&self.0.join(name), format!("{}\n", secret.expose_secret()).as_bytes(), 0o600)
+        files::write_atomically(&path, format!("{}\n", secret.expose_secret()).as_bytes(), 0o600).map(|()| path)
     }
 
-    pub(crate) fn error(&self, name: &str, problem: Problem) -> SecretError {
-        SecretError { name: name.into(), folder: self.0.clone(), problem }
+    pub fn write_for(&self, name: &str, user: &str, secret: &SecretString) -> io::Result<PathBuf> {
+        let [file, with_capitals] = files_of_user(name, user);
+        // Units and mounts may name the file that is already there.
+        if self.has_exactly(&with_capitals) && !self.has_exactly(&file) {
+            return self.write(&with_capitals, secret);
+        }
+        if self.has(&file) && !self.has_exactly(&file) {
+            let why = format!("another user's file differs from {file} only by case; remove it, and set theirs again");
+            return Err(io::Error::new(io::ErrorKind::AlreadyExists, why));
+        }
+        self.write(&file, secret)
     }
 }
 
-/// What follows `actiond secret set` to write this file.
-fn set_arguments(file: &str) -> String {
-    file.split_once('@').map_or(file.into(), |(name, _)| format!("{name} --user USER"))
+/// A user's file has its capitals escaped, so that no two differ only by case. One that keeps them is read too.
+/// No shared secret's name holds an `@`, and no user's name can lead to another file.
+fn files_of_user(name: &str, user: &str) -> [String; 2] {
+    let encode = |text: &str| percent::encode(text).replace("%40", "@");
+    let escape = |letter: char| match letter {
+        'A'..='Z' => format!("%{:02X}", letter as u8),
+        _ => encode(&letter.to_string()),
+    };
+    [user.chars().map(escape).collect(), encode(user)].map(|user: String| format!("{name}@{user}"))
 }
 
 #[cfg(test)]
@@ -107,5 +107,24 @@ mod tests {
         assert!(secrets.read("escape").is_err());
         assert!(secrets.read("../outside").is_err());
         assert!(secrets.read("absent").unwrap_err().to_string().contains("actiond secret set absent"));
+    }
+
+    #[test]
+    fn users_whose_names_differ_by_case_get_files_that_differ_by_more() {
+        let root = tempfile::tempdir().unwrap();
+        let secrets = SecretFolder::at(root.path().into());
+        let users = ["ana@x.test", "Ana@x.test", "%41na@x.test", "../ana"];
+        let files = users.map(|user| secrets.write_for("key", user, &user.into()).unwrap());
+        let folded: std::collections::BTreeSet<_> =
+            files.iter().map(|it| it.to_str().unwrap().to_lowercase()).collect();
+        assert_eq!(folded.len(), users.len());
+        for user in users {
+            assert_eq!(secrets.read_for("key", user).unwrap().expose_secret(), user);
+        }
+
+        let with_capitals = secrets.write("key@Bo", &"old".into()).unwrap();
+        assert_eq!(secrets.read_for("key", "Bo").unwrap().expose_secret(), "old");
+        assert!(secrets.read_for("key", "bo").is_err());
+        assert_eq!(secrets.write_for("key", "Bo", &"new".into()).unwrap(), with_capitals);
     }
 }

@@ -1,10 +1,11 @@
 //! The executor gives up what it does not need, so that an escape from the sandbox finds little.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use actiond_config::settings::Settings;
 use actiond_config::{files, loader};
-use actiond_secrets::{GRANT_KEY, SecretFolder};
+use actiond_secrets::{GRANT_KEY, SecretFolder, Secrets};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 use crate::error::{Result, ServiceError};
@@ -30,7 +31,7 @@ type Restricted = std::result::Result<(&'static str, bool), Box<dyn std::error::
 
 /// Call it before any thread starts: a thread inherits these limits only from the one that makes it.
 pub fn executor(config: &Path) -> Result<()> {
-    let settings = loader::read_settings(config)?.0;
+    let settings = Arc::new(loader::read_settings(config)?.0);
     let root = loader::root_of(config);
     // A core file would hold every credential.
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })
@@ -41,15 +42,10 @@ pub fn executor(config: &Path) -> Result<()> {
     let paths = settings.executor.confine.then(|| (readable(config, &settings), cache));
     let (landlock, no_new_privileges) = restrict(paths).map_err(ServiceError::Confinement)?;
     tracing::info!(landlock, no_new_privileges, core_dumps = false, "confined");
-    if SecretFolder::of(root).has(GRANT_KEY) {
-        tracing::warn!(
-            "this executor holds `grant_key`, so it could sign grants; give it only `grant_public_key`, in a folder named by CREDENTIALS_DIRECTORY"
-        );
-    }
     Ok(())
 }
 
-fn readable(config: &Path, settings: &Settings) -> Vec<PathBuf> {
+fn readable(config: &Path, settings: &Arc<Settings>) -> Vec<PathBuf> {
     let root = loader::root_of(config);
     // Editors replace a file, so its folder is what must be granted; but never one that holds the store.
     let shares_with_gate = settings.gate.executor_listen.is_some() && Path::new(&settings.gate.store).is_relative();
@@ -59,11 +55,29 @@ fn readable(config: &Path, settings: &Settings) -> Vec<PathBuf> {
     ([own.into(), root.join("handlers"), SecretFolder::of(root).path().into()].into_iter())
         .chain(SYSTEM.map(PathBuf::from))
         .chain(named)
+        .chain(secret_files(root, settings))
         .chain(RESOLVER_FILES.into_iter().filter_map(|file| target_of_link(Path::new(file), root)))
         .chain(settings.upstreams.values().filter_map(|upstream| upstream.ca_file.clone()))
         .chain(settings.upstreams.values().filter_map(|upstream| upstream.client_cert.clone()))
         .chain(trusted.flat_map(|paths| std::env::split_paths(&paths).collect::<Vec<_>>()))
         .collect()
+}
+
+/// A mount replaces its file, so the folder is granted, unless that would also give away what is the gate's.
+fn secret_files(root: &Path, settings: &Arc<Settings>) -> Vec<PathBuf> {
+    let holds_key = Secrets::under(SecretFolder::of(root), settings.clone()).for_executor().holds_signing_key();
+    let own = settings.sources_of(settings.executor_secrets().chain(holds_key.then_some(GRANT_KEY)));
+    let mut gates = settings.sources_of(settings.gate_secrets());
+    gates.retain(|source| !own.iter().any(|it| it.mounted_file() == source.mounted_file()));
+    let installation = Path::new(".").join(root);
+    let guarded = gates.iter().filter_map(|source| source.mounted_file()).chain([installation.as_path()]);
+    let guarded: Vec<_> = guarded.flat_map(Path::canonicalize).collect();
+    let grant = |file: &Path| {
+        let is_apart = |folder: &PathBuf| !guarded.iter().any(|path| path.starts_with(folder));
+        files::folder_of(file).canonicalize().ok().filter(is_apart).unwrap_or(file.into())
+    };
+    let authorities = own.iter().filter_map(|source| source.vault.as_ref()?.ca_file.clone());
+    own.iter().filter_map(|source| source.mounted_file()).map(grant).chain(authorities).collect()
 }
 
 /// A network manager replaces its file, so the folder is granted, unless much else could be in it.

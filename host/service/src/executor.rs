@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use actiond_config::Installation;
 use actiond_executor::{Executor, RemoteGate};
-use actiond_secrets::SecretFolder;
+use actiond_secrets::{SecretFolder, Secrets};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -18,10 +18,17 @@ pub struct ExecutorService {
 
 impl ExecutorService {
     /// It follows `installation`, so reloading that reloads the executor.
-    pub fn start(installation: &Arc<Installation>, secrets: &SecretFolder) -> Result<Self> {
+    pub fn start(installation: &Arc<Installation>, folder: SecretFolder) -> Result<Self> {
+        let secrets = Secrets::following(folder, installation);
         let snapshot = installation.snapshot();
         let key_files = secrets.for_executor();
+        key_files.prefetch();
         key_files.verifying_key()?;
+        if key_files.holds_signing_key() {
+            tracing::warn!(
+                "this executor holds `grant_key`, so it could sign grants; give it only `grant_public_key`, in a folder named by CREDENTIALS_DIRECTORY"
+            );
+        }
         let gate = Arc::new(RemoteGate::new(&snapshot.settings.executor, installation.root(), secrets.for_executor())?);
         snapshot.log_changes(None);
         let keys = Box::new(move || key_files.verifying_key());

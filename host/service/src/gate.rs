@@ -6,7 +6,7 @@ use std::sync::Arc;
 use actiond_config::Installation;
 use actiond_executor::Executor;
 use actiond_gate::Gate;
-use actiond_secrets::SecretFolder;
+use actiond_secrets::{SecretFolder, Secrets};
 use actiond_server::{Server, connections};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -38,7 +38,8 @@ impl Service {
         Self::assemble(installation.into(), secrets, false).await
     }
 
-    async fn assemble(installation: Arc<Installation>, secrets: SecretFolder, with_executor: bool) -> Result<Self> {
+    async fn assemble(installation: Arc<Installation>, folder: SecretFolder, with_executor: bool) -> Result<Self> {
+        let secrets = Secrets::following(folder, &installation);
         let snapshot = installation.snapshot();
         let settings = &snapshot.settings;
         let root = installation.root();

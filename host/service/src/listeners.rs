@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use actiond_config::listeners::ListenerSettings;
 use actiond_config::roles::Tls;
-use actiond_secrets::{SecretFolder, ServerSecrets};
+use actiond_secrets::{Secrets, ServerSecrets};
 use actiond_server::connections::Listener;
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
@@ -17,7 +17,7 @@ use crate::error::{Result, ServiceError};
 
 const BACKLOG: u32 = 4096;
 
-pub(crate) fn open(settings: &ListenerSettings, root: &Path, secrets: &SecretFolder) -> Result<(Listener, SocketAddr)> {
+pub(crate) fn open(settings: &ListenerSettings, root: &Path, secrets: &Secrets) -> Result<(Listener, SocketAddr)> {
     let name = settings.name;
     let address = settings.listen.0;
     let tls = settings

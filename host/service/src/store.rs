@@ -4,13 +4,13 @@ use std::path::Path;
 
 use actiond_config::files;
 use actiond_config::settings::GateSettings;
-use actiond_secrets::SecretFolder;
+use actiond_secrets::Secrets;
 use actiond_store::postgres::{Server, root_certificate};
 use actiond_store::{Store, StoreError};
 
 use crate::error::{Result, ServiceError};
 
-pub async fn open(settings: &GateSettings, root: &Path, secrets: &SecretFolder) -> Result<Store> {
+pub async fn open(settings: &GateSettings, root: &Path, secrets: &Secrets) -> Result<Store> {
     if let Some(server) = server(settings, root, secrets)? {
         return Ok(Store::open_postgres(server).await?);
     }
@@ -21,7 +21,7 @@ pub async fn open(settings: &GateSettings, root: &Path, secrets: &SecretFolder) 
 }
 
 /// `None` when the store is a SQLite file.
-pub fn server(settings: &GateSettings, root: &Path, secrets: &SecretFolder) -> Result<Option<Server>> {
+pub fn server(settings: &GateSettings, root: &Path, secrets: &Secrets) -> Result<Option<Server>> {
     let Some(url) = settings.postgres_url() else { return Ok(None) };
     // As in libpq, `sslrootcert` is then the only issuer that is trusted.
     let only_root = root_certificate(url).map(|path| root.join(path));

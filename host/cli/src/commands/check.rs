@@ -7,7 +7,7 @@ use actiond_core::text::Inert;
 use actiond_core::work::Readiness;
 use actiond_executor::{RemoteGate, load_handler, upstream_fault};
 use actiond_gate::views::{ActionStatusList, Status};
-use actiond_secrets::SecretFolder;
+use actiond_secrets::{SecretFolder, Secrets};
 use serde_json::json;
 
 use super::serve::Role;
@@ -24,7 +24,7 @@ pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
         Ok(installation) => {
             let snapshot = installation.snapshot();
             let root = installation.root();
-            let secrets = SecretFolder::of(root);
+            let secrets = Secrets::following(SecretFolder::of(root), &installation);
             let (failures, doubts): (Vec<_>, Vec<_>) = snapshot.warnings.iter().partition(|it| it.is_sure_to_fail);
             errors.extend(failures.iter().map(ToString::to_string));
             warnings.extend(doubts.iter().map(ToString::to_string));
@@ -46,7 +46,14 @@ pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
                         actiond_service::listeners::tls_config(it.tls?, root, &secrets.for_server()).err()?
                     ))
                 }));
-                errors.extend(route_faults(&installation));
+                errors.extend(route_faults(&snapshot, &secrets));
+                let settings = &snapshot.settings;
+                let others = settings
+                    .sso
+                    .iter()
+                    .flat_map(|it| &it.secret)
+                    .chain(settings.advisor.iter().flat_map(|it| &it.secret));
+                errors.extend(others.filter_map(|name| Some(secrets.for_server().read(name).err()?.to_string())));
                 warnings.extend(missing_people(&snapshot));
             }
             match role {
@@ -81,7 +88,8 @@ pub fn run(global: &Global, role: Option<Role>) -> anyhow::Result<ExitCode> {
 /// Compiles each component and looks for each secret, as an executor here would.
 pub fn readiness(installation: &Installation) -> anyhow::Result<ActionStatusList> {
     let snapshot = installation.snapshot();
-    let secrets = SecretFolder::of(installation.root());
+    let secrets = Secrets::following(SecretFolder::of(installation.root()), installation);
+    secrets.for_executor().prefetch();
     let sandbox = actiond_service::sandbox::open(installation.root())?;
     Ok(ActionStatusList::of(&snapshot.catalog, |action| {
         let loaded = load_handler(
@@ -108,9 +116,7 @@ pub fn show_actions(list: &ActionStatusList) {
     render::table(&list.actions.iter().map(row).collect::<Vec<_>>());
 }
 
-fn route_faults(installation: &Installation) -> Vec<String> {
-    let snapshot = installation.snapshot();
-    let secrets = SecretFolder::of(installation.root());
+fn route_faults(snapshot: &Snapshot, secrets: &Secrets) -> Vec<String> {
     let fault = |route| actiond_server::notify::check_route(route, &secrets.for_server()).err();
     let routes = snapshot.settings.notify.iter();
     routes.filter_map(|route| Some(format!("route `{}` cannot send: {}", route.name, fault(route)?))).collect()

@@ -7,7 +7,7 @@ use actiond_config::{edit, files};
 use actiond_core::address::check_url;
 use actiond_package::bundled::REFUND;
 use actiond_package::install::install;
-use actiond_secrets::{GRANT_KEY, GRANT_PUBLIC_KEY, SecretFolder, SecretString, random_key};
+use actiond_secrets::{GRANT_KEY, GRANT_PUBLIC_KEY, SecretFolder, SecretString, Secrets, random_key};
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::json;
 use url::Url;
@@ -96,7 +96,14 @@ fn split(file: &Path, secrets: &SecretFolder) -> anyhow::Result<()> {
     secrets.write(GRANT_KEY, &SecretString::from(format!("{}{}", actiond_core::keys::ED25519_PREFIX, random_key())))?;
     secrets.write(
         GRANT_PUBLIC_KEY,
-        &SecretString::from(secrets.for_gate().signing_key()?.verifying_key().public_text().trim()),
+        &SecretString::from(
+            Secrets::under(secrets.clone(), Default::default())
+                .for_gate()
+                .signing_key()?
+                .verifying_key()
+                .public_text()
+                .trim(),
+        ),
     )?;
     secrets.write("executor_token", &SecretString::from(super::people::add(file, "executor", "main", [])?))?;
     edit::settings(file, |_, document| {

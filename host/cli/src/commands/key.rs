@@ -3,8 +3,8 @@
 use actiond_config::loader::read_settings;
 use actiond_core::keys::{self, ED25519_PREFIX, SigningKey};
 use actiond_core::text::suggestion;
-use actiond_secrets::{ExposeSecret, GRANT_KEY, GRANT_PUBLIC_KEY, SecretFolder, SecretString, random_key};
-use anyhow::{Context, ensure};
+use actiond_secrets::{ExposeSecret, GRANT_KEY, GRANT_PUBLIC_KEY, SecretString, Secrets, random_key};
+use anyhow::{Context, bail, ensure};
 use serde_json::json;
 
 use crate::global::Global;
@@ -34,7 +34,7 @@ fn id_of(line: &str) -> String {
 
 pub fn run(global: &Global, command: Command) -> anyhow::Result<()> {
     read_settings(&global.config)?;
-    let secrets = global.secrets();
+    let secrets = global.secrets()?;
     // A new installation has no key yet, and `add` makes its first.
     let is_first = matches!(command, Command::Add { .. }) && !secrets.has(GRANT_KEY);
     let stored =
@@ -73,7 +73,10 @@ pub fn run(global: &Global, command: Command) -> anyhow::Result<()> {
         }
     }
     if lines != before {
-        secrets.write(GRANT_KEY, &SecretString::from(lines.join("\n"))).context("cannot write the key")?;
+        if let Some(source) = secrets.source(GRANT_KEY) {
+            bail!("`{GRANT_KEY}` comes from {}, which this cannot change; edit its lines there", source.in_words());
+        }
+        secrets.folder().write(GRANT_KEY, &SecretString::from(lines.join("\n"))).context("cannot write the key")?;
         refresh_public_copy(&secrets).context("cannot write the public key")?;
         if !is_first {
             note!("{next} Under systemd, only a restart reads a changed key.");
@@ -98,11 +101,11 @@ pub fn run(global: &Global, command: Command) -> anyhow::Result<()> {
 }
 
 /// A copy that an executor shares with the gate. Left as it was, it would still vouch for a removed key.
-fn refresh_public_copy(secrets: &SecretFolder) -> anyhow::Result<()> {
-    let copy = secrets.path().join(GRANT_PUBLIC_KEY);
+fn refresh_public_copy(secrets: &Secrets) -> anyhow::Result<()> {
+    let copy = secrets.folder().path().join(GRANT_PUBLIC_KEY);
     match secrets.for_gate().signing_key()?.verifying_key().public_text().trim() {
         _ if !copy.exists() => Ok(()),
         "" => Ok(std::fs::remove_file(copy)?),
-        public => Ok(secrets.write(GRANT_PUBLIC_KEY, &SecretString::from(public))?),
+        public => Ok(secrets.folder().write(GRANT_PUBLIC_KEY, &SecretString::from(public)).map(drop)?),
     }
 }

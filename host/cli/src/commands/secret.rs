@@ -6,7 +6,7 @@ use actiond_config::files;
 use actiond_config::loader::read_settings;
 use actiond_config::settings::Settings;
 use actiond_core::text::{NAME_RULE, is_name, suggestion};
-use actiond_secrets::SecretString;
+use actiond_secrets::{SecretFolder, SecretString};
 use anyhow::{Context, bail, ensure};
 use serde_json::json;
 
@@ -27,6 +27,9 @@ pub enum Command {
 pub fn run(global: &Global, Command::Set { name, user }: Command) -> anyhow::Result<()> {
     let (settings, _) = read_settings(&global.config)?;
     ensure!(is_name(&name), "that cannot name a secret; {NAME_RULE}");
+    if let Some(source) = settings.secrets.get(&name) {
+        bail!("`{name}` comes from {}, so change it there, or remove [secrets.{name}]", source.in_words());
+    }
     let text = if terminal::is_interactive() {
         terminal::read_hidden(&format!("Value of {name}: "))?
     } else {
@@ -36,10 +39,10 @@ pub fn run(global: &Global, Command::Set { name, user }: Command) -> anyhow::Res
     };
     ensure!(!text.trim().is_empty(), "nothing was given on standard input, so `{name}` is unchanged");
     let token = mended(text.trim(), &name, &settings)?;
-    let secrets = global.secrets();
-    let file = user.map_or(name.clone(), |user| actiond_core::upstream::user_secret(&name, &user));
-    let path = secrets.path().join(&file);
-    secrets.write(&file, &SecretString::from(token)).with_context(|| format!("cannot write {}", path.display()))?;
+    let folder = SecretFolder::of(global.root());
+    let value = SecretString::from(token);
+    let written = user.map_or_else(|| folder.write(&name, &value), |user| folder.write_for(&name, &user, &value));
+    let path = written.with_context(|| format!("cannot write `{name}` in {}", folder.path().display()))?;
     if global.json {
         terminal::say_json(&json!({ "name": name, "path": path }))
     } else {

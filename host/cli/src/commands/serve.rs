@@ -50,8 +50,8 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     }
     let installation = Installation::open(&global.config)?;
     let service = match args.role {
-        Some(_) => Service::start_gate(installation, global.secrets()).await?,
-        None => Service::start(installation, global.secrets()).await?,
+        Some(_) => Service::start_gate(installation, SecretFolder::of(global.root())).await?,
+        None => Service::start(installation, SecretFolder::of(global.root())).await?,
     };
     let executor = service.executor_address.map(tracing::field::display);
     tracing::info!(agent = %service.agent_address, review = %service.review_address, executor, "listening");
@@ -68,7 +68,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
 }
 
 async fn run_executor(installation: Arc<Installation>, signals: Signals) -> anyhow::Result<()> {
-    let service = ExecutorService::start(&installation, &SecretFolder::of(installation.root()))?;
+    let service = ExecutorService::start(&installation, SecretFolder::of(installation.root()))?;
     let snapshot = installation.snapshot();
     tracing::info!(gate = snapshot.settings.executor.gate_url.as_ref().map(|url| url.as_str()), "listening for work");
     let reload = async || {

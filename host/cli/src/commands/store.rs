@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use actiond_config::loader::read_settings;
 use actiond_config::settings::GateSettings;
-use actiond_secrets::SecretFolder;
 use actiond_store::postgres::import_sqlite;
 use anyhow::{Context, ensure};
 use serde_json::json;
@@ -40,7 +39,7 @@ async fn restored(global: &Global, paused: bool) -> anyhow::Result<()> {
     ensure!(settings.postgres_url().is_some(), "the store is SQLite, for which `actiond restore` does this");
     // Opening an empty database would make a new store in it, and call that restored.
     crate::store::inspect(global)?;
-    let store = actiond_service::store::open(&settings, root, &SecretFolder::of(root)).await?;
+    let store = actiond_service::store::open(&settings, root, &global.secrets()?).await?;
     let unknown = super::backup::mark_restored(store, None, paused).await?;
     if global.json {
         terminal::say_json(&json!({ "unknown": unknown, "paused": paused }));
@@ -54,7 +53,7 @@ async fn restored(global: &Global, paused: bool) -> anyhow::Result<()> {
 fn migrate(global: &Global, from: Option<PathBuf>) -> anyhow::Result<()> {
     let settings = read_settings(&global.config)?.0.gate;
     let root = global.root();
-    let server = actiond_service::store::server(&settings, root, &SecretFolder::of(root))?
+    let server = actiond_service::store::server(&settings, root, &global.secrets()?)?
         .context("first set `store` under [gate] to the postgres:// URL of an empty database")?;
     let from = from.unwrap_or_else(|| root.join(GateSettings::default().store));
     ensure!(from.is_file(), "there is no store at {}; name the SQLite file to move", from.display());

@@ -122,9 +122,9 @@ impl Upstream {
         }
     }
 
-    /// The file that holds a secret of its `auth`. `None` if each user has their own, and there is no user.
-    pub fn secret_file(&self, name: &str, user: Option<&str>) -> Option<String> {
-        if self.per_user { Some(user_secret(name, user?)) } else { Some(name.into()) }
+    /// The secrets of which each user has their own.
+    pub fn users_secrets(&self) -> impl Iterator<Item = &str> {
+        self.auth.iter().filter(|_| self.per_user).flat_map(Auth::secrets)
     }
 
     /// `name` is the upstream's table in `source`.
@@ -202,11 +202,6 @@ fn check_header_name(name: Option<&String>, place: &Place) -> Result<(), Fault> 
         Some(name) => Err(place.fault(format!("`{name}` cannot be used as a header name here"))),
         None => Ok(()),
     }
-}
-
-/// No shared secret's name holds an `@`, and no user's name can lead to another file.
-pub fn user_secret(name: &str, user: &str) -> String {
-    format!("{name}@{}", crate::percent::encode(user).replace("%40", "@"))
 }
 
 pub fn is_header_name(name: &str) -> bool {

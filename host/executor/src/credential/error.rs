@@ -32,6 +32,7 @@ impl CredentialError {
     pub fn is_transient(&self) -> bool {
         match self {
             Self::NoAnswer(_) => true,
+            Self::Secret(error) => error.is_transient(),
             Self::Refused { status, .. } => status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS,
             _ => false,
         }

@@ -48,7 +48,10 @@ pub(crate) fn read_secrets(
     let mut stored = Stored::new();
     for auth in upstream.auth.iter() {
         for name in auth.secrets() {
-            let pasted = secrets.read(&upstream.secret_file(name, user).ok_or(CredentialError::NoUser)?)?;
+            let pasted = match upstream.users_secrets().any(|own| own == name) {
+                true => secrets.read_for(name, user.ok_or(CredentialError::NoUser)?)?,
+                false => secrets.read(name)?,
+            };
             let token = auth.token_in(pasted.expose_secret());
             // An app's private key never leaves, and is the one secret that spans lines.
             if token.contains(char::is_control) && !matches!(auth, Auth::GithubApp { .. }) {
@@ -61,7 +64,7 @@ pub(crate) fn read_secrets(
 }
 
 impl CredentialCache {
-    /// Reads the files on every call, so that a changed secret is used by the next run.
+    /// Reads the secrets on every call, so that a changed secret is used by the next run.
     pub async fn current(
         &self,
         upstream: &Upstream,
@@ -108,16 +111,20 @@ impl Credential {
         self.stored.values().map(SecretString::expose_secret).eq(stored.values().map(SecretString::expose_secret))
     }
 
+    /// Whether a request that was refused with `refused` is worth sending again with this.
+    pub fn replaces(&self, refused: &Self) -> bool {
+        self.minted.is_some() || !self.was_made_from(&refused.stored)
+    }
+
     fn is_fresh(&self) -> bool {
         self.minted
             .as_ref()
             .is_none_or(|token| Instant::now() < token.renew_at && !self.retired.load(Ordering::Relaxed))
     }
 
-    /// The upstream answered 401. Returns whether another token can be minted.
-    pub fn retire(&self) -> bool {
+    /// The upstream answered 401, so the next run mints another token.
+    pub fn retire(&self) {
         self.retired.store(true, Ordering::Relaxed);
-        self.minted.is_some()
     }
 
     pub fn apply(&self, upstream: &Upstream, request: &mut Outgoing) -> Result<(), SigningError> {

@@ -52,7 +52,7 @@ pub fn write(global: &Global, after: i64) -> anyhow::Result<()> {
     })?;
     out.flush()?;
     soundness.and_then(|()| verifier.finish())?;
-    match (head, global.secrets().for_gate().signing_key()) {
+    match (head, global.secrets()?.for_gate().signing_key()) {
         (Some(head), Ok(key)) => writeln!(out, "{}", serde_json::json!(Checkpoint::of(head, Timestamp::now(), &key)))?,
         (Some(_), Err(error)) => note!("warning: the export has no checkpoint, since {error}"),
         (None, _) => {}

@@ -48,7 +48,7 @@ pub fn run(global: &Global, command: Command) -> anyhow::Result<()> {
         Command::Export { after } => export::write(global, after),
         Command::Checkpoint => {
             let head = inspect(global)?.audit_head()?.context("the audit chain has no entry yet")?;
-            say!("{}", json!(Checkpoint::of(head, Timestamp::now(), &global.secrets().for_gate().signing_key()?)));
+            say!("{}", json!(Checkpoint::of(head, Timestamp::now(), &global.secrets()?.for_gate().signing_key()?)));
             Ok(())
         }
     }

@@ -48,7 +48,7 @@ impl Record {
     }
 
     pub fn open(global: &Global, args: Args) -> anyhow::Result<Self> {
-        let key = match global.secrets().for_executor().verifying_key() {
+        let key = match global.secrets()?.for_executor().verifying_key() {
             _ if args.skip_signatures => None,
             Err(_) if args.checkpoint.is_empty() => None,
             key => Some(key.context("checkpoints cannot be checked without the key; see --skip-signatures")?),

@@ -9,7 +9,6 @@ use actiond_package::install::install;
 use actiond_package::installed::{self, Installed};
 use actiond_package::prepare::{add_upstreams, configure, missing_upstreams, suggested_rules};
 use actiond_package::{Package, Plan, project};
-use actiond_secrets::SecretFolder;
 use anyhow::bail;
 
 use super::progress;
@@ -83,8 +82,12 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         None => {}
     }
 
-    let secrets = SecretFolder::of(root);
-    let unset = action.upstreams.values().flat_map(|it| it.secrets()).filter(|it| secrets.read(it).is_err());
+    let secrets = global.secrets()?;
+    let unset = action
+        .upstreams
+        .values()
+        .flat_map(|it| it.secrets())
+        .filter(|it| secrets.source(it).is_none() && secrets.read(it).is_err());
     plan.next.extend(unset.map(|secret| format!("It needs its credential: actiond secret set {secret}")));
     if adopts || !plan.new_upstreams.is_empty() || !settings.gate.watch_handlers {
         plan.next.push("A running gate needs `actiond reload`.".into());

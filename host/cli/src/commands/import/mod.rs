@@ -105,7 +105,10 @@ async fn openapi(global: &Global, settings: &Settings, source: &str, args: &Args
         (Some(existing), ..) => existing,
         (_, Some(url), _) => ChosenUpstream::at(name, url, auth, Protocol::Http)?,
         _ if args.list => ChosenUpstream::at(name, &"https://api.invalid".parse()?, auth, Protocol::Http)?,
-        (.., Some(url)) => ChosenUpstream::described(name, url, auth, |secret| global.secrets().has(secret))?,
+        (.., Some(url)) => {
+            let secrets = global.secrets()?;
+            ChosenUpstream::described(name, url, auth, |secret| secrets.has(secret))?
+        }
         _ => return Err(ImportError::NeedsUrl("the description names no host".into()).into()),
     };
     let importer = Importer::open(global.root(), settings, &upstream)?;
@@ -132,14 +135,14 @@ async fn mcp(
 ) -> anyhow::Result<()> {
     let name = &args.name;
     let secret = format!("{name}_token");
-    let auth = global.secrets().has(&secret).then(|| json!({ "kind": "bearer", "secret": secret }));
+    let auth = global.secrets()?.has(&secret).then(|| json!({ "kind": "bearer", "secret": secret }));
     let lacks_auth = auth.is_none() && !settings.upstreams.contains_key(name);
     let upstream = match (ChosenUpstream::existing(settings, name, args.url.as_ref(), Protocol::Mcp)?, &args.url) {
         (Some(existing), _) => existing,
         (_, Some(url)) => ChosenUpstream::at(name, url, auth, Protocol::Mcp)?,
         _ => return Err(ImportError::NeedsUrl(format!("the settings have no [upstreams.{name}]")).into()),
     };
-    let tools = match list_tools(name, &upstream.upstream, user, &global.secrets().for_executor()).await {
+    let tools = match list_tools(name, &upstream.upstream, user, &global.secrets()?.for_executor()).await {
         Err(ToolListError::Refused { status: 401 | 403, .. }) if lacks_auth => {
             bail!("the server wants a token; store it with `actiond secret set {secret}`, then run this again")
         }
@@ -212,8 +215,10 @@ fn install(
     upstream.save(&global.config)?;
     importer.install(&report.actions)?;
     report.installed = true;
-    let unset =
-        upstream.upstream.secrets().filter(|secret| !upstream.upstream.per_user && !global.secrets().has(secret));
+    let unset = upstream
+        .upstream
+        .secrets()
+        .filter(|secret| !upstream.upstream.per_user && !global.secrets().is_ok_and(|it| it.has(secret)));
     report.next.extend(unset.map(|secret| format!("It needs its credential: actiond secret set {secret}")));
     if report.new_upstream.is_some() {
         if upstream.upstream.secrets().next().is_none() {
