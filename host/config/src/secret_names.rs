@@ -1,5 +1,7 @@
 //! The secrets whose names are fixed, and which role needs each secret.
 
+pub use actiond_core::connection::CONNECTION_KEY;
+
 use crate::notify::Route;
 use crate::settings::Settings;
 
@@ -19,7 +21,14 @@ impl Settings {
 
     pub fn executor_secrets(&self) -> impl Iterator<Item = &str> {
         let upstreams = self.upstreams.values().flat_map(|upstream| upstream.secrets());
-        upstreams.chain([&self.executor.token, GRANT_PUBLIC_KEY])
+        upstreams
+            .chain([&self.executor.token, GRANT_PUBLIC_KEY])
+            .chain(self.has_connections().then_some(CONNECTION_KEY))
+    }
+
+    /// Whether people connect their own accounts to any upstream.
+    pub fn has_connections(&self) -> bool {
+        self.upstreams.values().any(|upstream| upstream.user_oauth().is_some())
     }
 
     /// Every secret that something here names.

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
+use crate::secret_names::CONNECTION_KEY;
 use crate::settings::Settings;
 
 /// It takes just one of these keys.
@@ -157,6 +158,12 @@ impl Settings {
     pub(crate) fn prepare_secrets(&mut self, source: &Source, root: &Path) -> Result<(), Fault> {
         if let Some((name, why)) = self.secrets.iter().find_map(|(name, it)| Some((name, it.fault(name, self)?))) {
             return Err(source.fault(&["secrets", name], why));
+        }
+        let uses = self.executor_secrets().chain(self.gate_secrets()).filter(|name| *name == CONNECTION_KEY).count();
+        if self.has_connections() && uses > 1 {
+            let why =
+                format!("`{CONNECTION_KEY}` seals people's connections; give the other secret of that name another");
+            return Err(source.fault(&["upstreams"], why));
         }
         for SecretSource { file, vault, .. } in self.secrets.values_mut() {
             let of_vault = vault.iter_mut().flat_map(|it| it.ca_file.iter_mut().chain(&mut it.kubernetes_token_file));

@@ -273,13 +273,7 @@ impl Agent {
     /// `user` is from the agent's access token, and outranks the one in the settings.
     pub fn caller(&self, name: &str, user: Option<&str>) -> Caller {
         let user = user.or(self.user.as_deref()).map(Into::into);
-        Caller {
-            agent: name.into(),
-            user,
-            user_aliases: Vec::new(),
-            claims: Default::default(),
-            actions: self.actions.clone(),
-        }
+        Caller { agent: name.into(), user, actions: self.actions.clone(), ..Caller::default() }
     }
 }
 

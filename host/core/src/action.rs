@@ -68,6 +68,11 @@ impl Action {
         self.digest == digest && (accounts.is_none() || accounts == self.accounts)
     }
 
+    /// The upstreams at which it acts through the user's own connection.
+    pub fn connected_upstreams(&self) -> impl Iterator<Item = &String> {
+        self.upstreams.iter().filter(|(_, upstream)| upstream.user_oauth().is_some()).map(|(name, _)| name)
+    }
+
     pub fn can_write(&self) -> bool {
         self.manifest.egress.iter().any(|rule| rule.writes)
     }

@@ -1,5 +1,7 @@
 //! What is to be done, by whom and for whom: the one value that policy, approver and handler share.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,6 +21,9 @@ pub struct Intent {
     /// A salted hash of the sensitive parameters, if there are any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sensitive_hash: Option<Digest>,
+    /// The user's own connections that it would use, by upstream. Connecting anew gives another id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub connections: BTreeMap<String, String>,
 }
 
 impl Intent {

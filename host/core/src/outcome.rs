@@ -89,6 +89,7 @@ pub enum ErrorCode {
     PartlyDone,
     LookupFailed,
     FactsChanged,
+    NotConnected,
 }
 
 impl std::fmt::Display for ErrorCode {

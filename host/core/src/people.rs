@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::connection::ConnectionIds;
 use crate::digest::Digest;
 use crate::glob;
 use crate::policy::THE_USER;
@@ -71,6 +72,10 @@ pub struct Caller {
     pub claims: Map<String, Value>,
     /// Names or globs of all that it can see or propose; `None` for everything.
     pub actions: Option<Vec<String>>,
+    /// Its user's connections. The gate reads them when a proposal needs any.
+    pub connections: ConnectionIds,
+    /// The `traceparent` of its request, if that is being traced.
+    pub trace: Option<String>,
 }
 
 impl Caller {

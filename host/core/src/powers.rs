@@ -24,7 +24,7 @@ impl Proposal {
     pub fn shows_facts_to(&self, reviewer: &Reviewer, rules: Rules) -> bool {
         !reviewer.own_only
             || rules.action_of(self).is_some_and(|action| {
-                action.manifest.lookups.iter().all(|lookup| action.upstreams[&lookup.rule.upstream].per_user)
+                action.manifest.lookups.iter().all(|lookup| action.upstreams[&lookup.rule.upstream].is_per_user())
             })
     }
 

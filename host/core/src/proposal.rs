@@ -315,6 +315,7 @@ impl Proposal {
 
     /// Takes an approver's edit. Its facts and permits have yet to follow.
     pub(crate) fn apply_edit(&mut self, action: &Action, mut edit: Accepted, key: &SigningKey) {
+        edit.intent.connections = self.intent.connections.clone();
         self.sealed = action.manifest.sensitive.conceal(&mut edit.intent, key).map(|concealed| concealed.sealed);
         let original = std::mem::replace(&mut self.intent, edit.intent).params;
         self.proposed_params.get_or_insert(original);

@@ -29,6 +29,7 @@ pub enum Code {
     FactsChanged,
     LookupFailed,
     WrongState,
+    NotConnected,
     Paused,
     RateLimited,
     TooManyPending,
@@ -51,6 +52,12 @@ pub enum Refused {
     ActionUnavailable(String),
     #[error(transparent)]
     LookupFailed(LookupFailure),
+    #[error(
+        "{user} has not connected their account at `{upstream}`; ask them to open `connect_url`, and then propose again"
+    )]
+    NotConnected { user: String, upstream: String },
+    #[error("the action uses its user's own account at `{0}`, and this agent acts for no user")]
+    NoUser(String),
     #[error("it cannot be cancelled, since it has begun to run")]
     HasBegun,
     #[error("it cannot be cancelled, since it has ended as {0}")]
@@ -137,6 +144,7 @@ impl Refused {
             | NotAsked { .. }
             | OwnProposal
             | EditBlocked(_)
+            | NoUser(_)
             | NotTheClaimant => Code::Forbidden,
             AlreadyDecided { .. } | AlreadyApproved { .. } => Code::AlreadyDecided,
             IntentChanged | PlanChanged => Code::IntentChanged,
@@ -145,6 +153,7 @@ impl Refused {
             LookupFailed(_) => Code::LookupFailed,
             ActionUnavailable(_) => Code::Unavailable,
             Paused(_) => Code::Paused,
+            NotConnected { .. } => Code::NotConnected,
             NotAResolution | NoNote | NotAStep(_) | NothingLeft | NoStandingOffer | StandingTooWide(_) => {
                 Code::InvalidRequest
             }

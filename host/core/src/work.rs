@@ -1,4 +1,4 @@
-//! All that an executor sees of the gate: claim, heartbeat, report, and the answers to lookups.
+//! All that an executor sees of the gate: claim, heartbeat, report, the answers to errands, and sealed tokens.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::action::Action;
+use crate::connection::{ConnectionAnswer, ConnectionRequest};
 use crate::digest::Digest;
+use crate::errand::Errand;
 use crate::facts::FactValues;
 use crate::intent::Intent;
-use crate::lookup::{LookupAnswer, LookupWork};
+use crate::lookup::LookupAnswer;
 use crate::masking::Masking;
 use crate::outcome::{Call, Failure, Remarks};
 use crate::room::Room;
@@ -29,6 +31,8 @@ pub trait GateLink: Send + Sync {
     async fn report(&self, report: Report) -> Result<(), LinkError>;
 
     async fn answer_lookup(&self, answer: LookupAnswer) -> Result<(), LinkError>;
+
+    async fn connection(&self, request: ConnectionRequest) -> Result<ConnectionAnswer, LinkError>;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -108,7 +112,7 @@ pub enum Readiness {
 pub struct Claimed {
     pub work: Vec<Work>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub lookups: Vec<LookupWork>,
+    pub lookups: Vec<Errand>,
     /// Work that is newer than this may not have been seen.
     pub cursor: u64,
     /// No work was left for want of room, so the end of a run is no reason to claim again.
@@ -119,7 +123,7 @@ pub struct Claimed {
 /// What an executor is given to do.
 pub enum Task {
     Run(Box<Handed>),
-    Lookup(Box<LookupWork>),
+    Errand(Errand),
 }
 
 pub struct Handed {

@@ -45,7 +45,7 @@ impl Claims<'_> {
         let mut releases = room.subscribe();
         let mut lookup_releases = self.lookup_room.subscribe();
         let mut claim = Claim {
-            lookups: runnable.has_lookups.then(|| self.lookup_room.borrow().clone()),
+            lookups: runnable.has_errands.then(|| self.lookup_room.borrow().clone()),
             offers: runnable.offers.clone(),
             keys: (self.key_ids)()?,
             room: room.borrow().clone(),
@@ -62,8 +62,8 @@ impl Claims<'_> {
             let seat = runnable.actions.get(&work.intent.action).map(|it| Seat::take(room, &it.action, agent, limits));
             _ = self.work.send(Task::Run(Handed { work, since, seat: Box::new(seat) }.into()));
         }
-        for lookup in lookups {
-            _ = self.work.send(Task::Lookup(lookup.into()));
+        for errand in lookups {
+            _ = self.work.send(Task::Errand(errand));
         }
         // A wait asks for no slots, since work sent to an executor that has frozen or been cut off would end `unknown`.
         claim.room.slots = 0;

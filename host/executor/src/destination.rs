@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use actiond_core::authority::Exchange;
 use actiond_core::outcome::{ErrorCode, Failure};
 use actiond_core::upstream::{Auth, Upstream};
 use actiond_net::{NetError, client_builder_with, tls};
@@ -10,7 +11,7 @@ use actiond_secrets::{ExecutorSecrets, ExposeSecret, SecretError, SecretString};
 use parking_lot::Mutex;
 use url::Url;
 
-use crate::credential::{Credential, CredentialCache, read_secrets};
+use crate::credential::{Credential, CredentialCache, CredentialError, Keyring};
 use crate::dial;
 
 /// Shorter than common servers' keep-alive (Node's is 5s). A write on a connection that the server
@@ -44,6 +45,34 @@ enum SetupError {
     Secret(#[from] SecretError),
 }
 
+impl SetupError {
+    fn failure(self, upstream: &str) -> Failure {
+        match self {
+            Self::Secret(why) => failure(upstream, why.into()),
+            Self::Network(NetError::ClientKey) => unavailable(upstream, ErrorCode::CredentialUnavailable).because(self),
+            _ => Failure::new(ErrorCode::HandlerUnavailable, format!("upstream `{upstream}` is not set up"))
+                .because(self),
+        }
+    }
+}
+
+fn unavailable(upstream: &str, code: ErrorCode) -> Failure {
+    Failure::new(code, format!("the credential for upstream `{upstream}` is not available"))
+}
+
+fn failure(upstream: &str, why: CredentialError) -> Failure {
+    match why {
+        CredentialError::NotConnected => {
+            let message = format!(
+                "the user's connection to `{upstream}` has ended; propose it again to learn where they can connect"
+            );
+            Failure::new(ErrorCode::NotConnected, message).because(why)
+        }
+        _ if why.is_transient() => unavailable(upstream, ErrorCode::Transient).because(why),
+        _ => unavailable(upstream, ErrorCode::CredentialUnavailable).because(why),
+    }
+}
+
 impl Destination {
     pub fn new(upstream: &Upstream) -> Self {
         Self { upstream: upstream.clone(), clients: Mutex::default(), credentials: CredentialCache::default() }
@@ -51,33 +80,35 @@ impl Destination {
 
     /// Why no request could be sent. A secret of each user's own is looked for only when they run something.
     pub fn fault(&self, secrets: &ExecutorSecrets) -> Option<String> {
-        let unreadable =
-            || (!self.upstream.per_user).then(|| read_secrets(&self.upstream, None, secrets).err()).flatten();
+        let unreadable = || {
+            let shared = (!self.upstream.per_user)
+                .then(|| Keyring::without_connections(secrets, None).read_secrets(&self.upstream));
+            let key = || Some(self.upstream.user_oauth().and_then(|_| secrets.connection_key().err())?.into());
+            shared.and_then(Result::err).or_else(key)
+        };
         self.clients(secrets).err().map(|why| why.to_string()).or_else(|| unreadable().map(|why| why.to_string()))
     }
 
-    /// The client for the API, and the credential as it is now.
+    /// The client for the API, and the credential as it is now. `refused` has just had a 401.
     pub async fn open(
         &self,
         name: &str,
-        user: Option<&str>,
-        secrets: &ExecutorSecrets,
+        keyring: &Keyring,
+        refused: Option<&Credential>,
     ) -> Result<(reqwest::Client, Arc<Credential>), Failure> {
-        let unavailable = |code| Failure::new(code, format!("the credential for upstream `{name}` is not available"));
-        let clients = self.clients(secrets).map_err(|why| match why {
-            SetupError::Secret(why) if why.is_transient() => unavailable(ErrorCode::Transient).because(why),
-            SetupError::Secret(why) => unavailable(ErrorCode::CredentialUnavailable).because(why),
-            why @ SetupError::Network(NetError::ClientKey) => {
-                unavailable(ErrorCode::CredentialUnavailable).because(why)
-            }
-            why => Failure::new(ErrorCode::HandlerUnavailable, format!("upstream `{name}` is not set up")).because(why),
-        })?;
-        let credential =
-            self.credentials.current(&self.upstream, user, secrets, &clients.tokens).await.map_err(|why| {
-                unavailable(if why.is_transient() { ErrorCode::Transient } else { ErrorCode::CredentialUnavailable })
-                    .because(why)
-            })?;
-        Ok((clients.api, credential))
+        let clients = self.clients(&keyring.secrets).map_err(|why| why.failure(name))?;
+        let credential = self.credentials.current(name, &self.upstream, keyring, &clients.tokens, refused).await;
+        Ok((clients.api, credential.map_err(|why| failure(name, why))?))
+    }
+
+    /// Returns the sealed tokens of a new connection.
+    pub async fn exchange(&self, exchange: &Exchange, secrets: &ExecutorSecrets) -> Result<String, Failure> {
+        let clients = self.clients(secrets).map_err(|why| why.failure(&exchange.upstream))?;
+        let keyring = Keyring::without_connections(secrets, Some(&exchange.user));
+        keyring
+            .exchange(exchange, &self.upstream, &clients.tokens)
+            .await
+            .map_err(|why| failure(&exchange.upstream, why))
     }
 
     fn clients(&self, secrets: &ExecutorSecrets) -> Result<Clients, SetupError> {
@@ -90,10 +121,7 @@ impl Destination {
             return Ok(clients.clone());
         }
         let api = self.connect(&self.upstream.url, identity.as_ref())?;
-        let token_url = self.upstream.auth.iter().find_map(|auth| match auth {
-            Auth::Oauth2 { token_url, .. } => Some(token_url),
-            _ => None,
-        });
+        let token_url = self.upstream.auth.iter().find_map(Auth::token_url);
         let tokens = token_url.map_or(Ok(api.clone()), |url| self.connect(url, identity.as_ref()))?;
         Ok(kept.insert((identity, Clients { api, tokens })).1.clone())
     }

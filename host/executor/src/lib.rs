@@ -9,6 +9,7 @@ mod credential;
 mod decode;
 mod destination;
 mod dial;
+mod errands;
 mod guard;
 mod leases;
 mod lookups;

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use actiond_config::roles::ExecutorSettings;
+use actiond_core::connection::{ConnectionAnswer, ConnectionRequest};
 use actiond_core::lookup::LookupAnswer;
 use actiond_core::work::{Claim, Claimed, GateLink, Lease, LinkError, Report};
 use actiond_net::{NetError, client_builder};
@@ -87,5 +88,9 @@ impl GateLink for RemoteGate {
 
     async fn answer_lookup(&self, answer: LookupAnswer) -> Result<(), LinkError> {
         self.call("lookup", &answer, HEARTBEAT_PATIENCE).await
+    }
+
+    async fn connection(&self, request: ConnectionRequest) -> Result<ConnectionAnswer, LinkError> {
+        self.call("connection", &request, PATIENCE).await
     }
 }

@@ -33,7 +33,7 @@ pub(crate) struct Runnable {
     pub actions: BTreeMap<String, RunnableAction>,
     pub offers: Arc<BTreeMap<Digest, Offer>>,
     pub limits: Limits,
-    pub has_lookups: bool,
+    pub has_errands: bool,
 }
 
 pub(crate) struct RunnableAction {
@@ -194,7 +194,8 @@ impl CompiledHandlers {
             );
             actions.insert(name.clone(), RunnableAction { action: action.clone(), handler, destinations });
         }
-        let has_lookups = actions.values().any(|it| it.action.manifest.has_lookups());
-        Runnable { actions, has_lookups, offers: offers.into(), limits: snapshot.settings.limits }
+        let has_errands =
+            snapshot.settings.has_connections() || actions.values().any(|it| it.action.manifest.has_lookups());
+        Runnable { actions, has_errands, offers: offers.into(), limits: snapshot.settings.limits }
     }
 }

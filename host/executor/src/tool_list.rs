@@ -10,6 +10,7 @@ use actiond_core::upstream::Upstream;
 use actiond_secrets::ExecutorSecrets;
 use serde_json::{Value, json};
 
+use crate::credential::Keyring;
 use crate::destination::Destination;
 use crate::guard::Undelivered;
 use crate::mcp::Session;
@@ -39,7 +40,9 @@ pub async fn list_tools(
     secrets: &ExecutorSecrets,
 ) -> Result<Vec<Value>, ToolListError> {
     let destinations = [(name.to_owned(), Arc::new(Destination::new(upstream)))].into();
-    let wire = Wire::open(&destinations, user, secrets, LARGEST_LIST).await.map_err(ToolListError::Credential)?;
+    let wire = Wire::open(&destinations, Keyring::without_connections(secrets, user), LARGEST_LIST)
+        .await
+        .map_err(ToolListError::Credential)?;
     tokio::time::timeout(PATIENCE, read_pages(&wire, name)).await.unwrap_or(Err(ToolListError::Endless))
 }
 

@@ -8,13 +8,12 @@ use actiond_core::scope::{Admitted, Answer};
 use actiond_core::units::Size;
 use actiond_core::upstream::{Auth, Protocol};
 use actiond_net::NetError;
-use actiond_secrets::ExecutorSecrets;
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 
-use crate::credential::{Credential, Outgoing, SigningError};
+use crate::credential::{Credential, Keyring, Outgoing, SigningError};
 use crate::decode;
 use crate::destination::Destination;
 use crate::guard::{Transport, Undelivered};
@@ -23,8 +22,7 @@ use crate::mcp::{Endpoint, Session};
 /// The upstreams of one run, with their credentials as they were when it began.
 pub(crate) struct Wire {
     upstreams: BTreeMap<String, OpenUpstream>,
-    user: Option<String>,
-    secrets: ExecutorSecrets,
+    keyring: Keyring,
     answer_limit: Size,
 }
 
@@ -40,17 +38,16 @@ impl Wire {
     /// Fails if any credential is missing, so that no bare request can leave.
     pub async fn open(
         destinations: &BTreeMap<String, Arc<Destination>>,
-        user: Option<&str>,
-        secrets: &ExecutorSecrets,
+        keyring: Keyring,
         answer_limit: Size,
     ) -> Result<Self, Failure> {
         let mut upstreams = BTreeMap::new();
         for (name, destination) in destinations {
-            let (client, first) = destination.open(name, user, secrets).await?;
+            let (client, first) = destination.open(name, &keyring, None).await?;
             let open = OpenUpstream { destination: destination.clone(), client, first, second: Mutex::default() };
             upstreams.insert(name.clone(), open);
         }
-        Ok(Self { upstreams, user: user.map(Into::into), secrets: secrets.clone(), answer_limit })
+        Ok(Self { upstreams, keyring, answer_limit })
     }
 
     pub fn endpoint(&self, upstream: &str) -> &dyn Endpoint {
@@ -128,9 +125,9 @@ impl Transport for Wire {
             return false;
         }
         for name in open.destination.upstream.auth.iter().flat_map(Auth::secrets) {
-            self.secrets.refresh(name).await;
+            self.keyring.secrets.refresh(name).await;
         }
-        let renewed = open.destination.open(&admitted.upstream, self.user.as_deref(), &self.secrets).await;
+        let renewed = open.destination.open(&admitted.upstream, &self.keyring, Some(&open.first)).await;
         let mut second = open.second.lock();
         *second =
             second.take().or(renewed.ok().map(|(_, credential)| credential).filter(|it| it.replaces(&open.first)));

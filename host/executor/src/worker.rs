@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use actiond_config::Snapshot;
 use actiond_core::authority::WorkVerifier;
+use actiond_core::errand::Errand;
 use actiond_core::grant::GrantError;
 use actiond_core::keys::VerifyingKey;
-use actiond_core::lookup::{LookupAnswer, LookupFailure, LookupOutcome, LookupWork};
 use actiond_core::outcome::{ErrorCode, Failure};
 use actiond_core::room::RunLimits;
 use actiond_core::units::Timestamp;
@@ -21,15 +21,16 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::claims::Claims;
+use crate::credential::{Connections, Keyring};
 use crate::leases::{LeaseEnd, Leases};
 use crate::lookups;
 use crate::remote::RemoteGate;
 use crate::runnable::{self, Runnable};
 use crate::runner::run_handler;
-use crate::seats::{Seat, SharedRoom};
+use crate::seats::SharedRoom;
 use crate::wire::Wire;
 
-const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(500);
+pub(crate) const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(500);
 /// The gate forgets an executor that it has not heard from for longer.
 const OFFER_EVERY: Duration = Duration::from_secs(3);
 const CLOCKS: &str = "the gate found it live when it was claimed, so this executor's clock may be ahead of the \
@@ -39,13 +40,14 @@ const CLOCKS: &str = "the gate found it live when it was claimed, so this execut
 pub type Keys = Box<dyn Fn() -> Result<VerifyingKey, SecretError> + Send + Sync>;
 
 pub struct Executor {
-    keys: Keys,
+    pub(crate) keys: Keys,
     sandbox: Arc<Sandbox>,
-    secrets: ExecutorSecrets,
-    verifier: WorkVerifier,
-    gate: Arc<dyn GateLink>,
+    pub(crate) secrets: ExecutorSecrets,
+    pub(crate) connections: Connections,
+    pub(crate) verifier: WorkVerifier,
+    pub(crate) gate: Arc<dyn GateLink>,
     leases: Leases,
-    lookup_room: SharedRoom,
+    pub(crate) lookup_room: SharedRoom,
 }
 
 impl Executor {
@@ -54,6 +56,7 @@ impl Executor {
             sandbox: sandbox.into(),
             secrets,
             keys,
+            connections: Connections::new(gate.clone()),
             verifier: WorkVerifier::default(),
             gate,
             leases: Leases::default(),
@@ -123,9 +126,9 @@ impl Executor {
                     Weight::of(&handed.work.intent.params).is_large(),
                     Either::Left(self.clone().run_and_report(*handed, runnable)),
                 ),
-                Task::Lookup(work) => (
-                    Weight::of(&work.intent.params).is_large(),
-                    Either::Right(self.clone().look_up_and_answer(*work, runnable)),
+                Task::Errand(errand) => (
+                    matches!(&errand, Errand::Lookup(work) if Weight::of(&work.intent.params).is_large()),
+                    Either::Right(self.clone().run_errand(errand, runnable)),
                 ),
             };
             // Checking and copying large parameters would hold up the threads that serve every other run.
@@ -138,6 +141,7 @@ impl Executor {
         }
         runs.close();
         runs.wait().await;
+        self.connections.finish().await;
     }
 
     async fn run_and_report(self: Arc<Self>, Handed { work, since, seat }: Handed, runnable: Arc<Runnable>) {
@@ -178,13 +182,8 @@ impl Executor {
         let runnable_action = runnable_action.ok_or_else(|| unavailable("it is not installed"))?;
         let handler = runnable_action.handler.as_ref().ok_or_else(|| unavailable("it is still compiling"))?;
         let handler = handler.as_ref().map_err(|why| unavailable(&why.to_string()))?;
-        let wire = Wire::open(
-            &runnable_action.destinations,
-            verified.intent().user.as_deref(),
-            &self.secrets,
-            runnable.limits.answer,
-        )
-        .await?;
+        let keyring = Keyring::for_intent(&self.secrets, &self.connections, verified.intent());
+        let wire = Wire::open(&runnable_action.destinations, keyring, runnable.limits.answer).await?;
         match lookups::confirm(&mut verified, &wire, runnable.limits).await {
             Err(stopped) => return Ok(*stopped),
             Ok(true) if verified.action().is_repeatable() => self.say_that_facts_hold(&work.lease).await?,
@@ -201,34 +200,5 @@ impl Executor {
             return Ok(());
         }
         Err(Failure::new(ErrorCode::Interrupted, "the gate did not renew the executor's lease"))
-    }
-
-    async fn look_up_and_answer(self: Arc<Self>, work: LookupWork, runnable: Arc<Runnable>) {
-        let answer = async {
-            let answer = LookupAnswer { id: work.id.clone(), outcome: self.look_up(&work, &runnable).await };
-            while let Err(LinkError::Unavailable(_)) = self.gate.answer_lookup(answer.clone()).await {
-                tokio::time::sleep(PAUSE_AFTER_FAULT).await;
-            }
-        };
-        // By then the gate has stopped waiting.
-        _ = tokio::time::timeout(Duration::from_millis(work.within_ms), answer).await;
-    }
-
-    async fn look_up(&self, work: &LookupWork, runnable: &Runnable) -> LookupOutcome {
-        let unavailable =
-            |cause: &dyn ToString| LookupFailure::unanswered("the target could not be read", cause.to_string());
-        let key = (self.keys)().map_err(|error| unavailable(&error))?;
-        let installed = runnable.actions.get(&work.intent.action).ok_or_else(|| unavailable(&"it is not installed"))?;
-        let run =
-            self.verifier.verify_lookup(work, Some(&installed.action), &key, Timestamp::now()).map_err(|error| {
-                tracing::warn!(action = work.intent.action, reason = error.reason(), "grant_refused");
-                unavailable(&error)
-            })?;
-        let limits = runnable.limits;
-        let _seat = Seat::wait_for(&self.lookup_room, &installed.action, &work.intent.agent, limits.run_limits()).await;
-        let wire = Wire::open(&installed.destinations, work.intent.user.as_deref(), &self.secrets, limits.answer).await;
-        let wire =
-            wire.map_err(|failure| LookupFailure::unanswered(failure.message, failure.detail.unwrap_or_default()))?;
-        lookups::look_up(run, &wire, limits.proposal).await
     }
 }

@@ -85,7 +85,7 @@ fn asks_policy(command: &Command) -> bool {
         EndIfIneligible | AddEscalations => true,
         Report { run, .. } => run.facts.is_some(),
         Cancel | Resolve { .. } | MarkIncident { .. } | Reveal { .. } | RequestUndo { .. } => false,
-        RenewLease { .. } | LoseExecutor | MeetDeadline => false,
+        RenewLease { .. } | LoseExecutor | LoseConnection | MeetDeadline => false,
     }
 }
 

@@ -1,6 +1,8 @@
 //! What the engine holds.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::{Arc, Weak};
 
 use actiond_config::configuration::Configuration;
@@ -48,6 +50,7 @@ pub struct Gate {
     pub(crate) backlog: Shares,
     pub(crate) stopping: CancellationToken,
     clients: Clients,
+    review_address: OnceLock<SocketAddr>,
 }
 
 impl Gate {
@@ -79,6 +82,7 @@ impl Gate {
             backlog: Shares::new(limits.backlog.get()),
             stopping,
             clients: Clients::default(),
+            review_address: OnceLock::new(),
         }))
     }
 
@@ -106,6 +110,24 @@ impl Gate {
     /// For an executor in this process. It cannot sign.
     pub fn verifying_key(&self) -> VerifyingKey {
         self.key.verifying_key()
+    }
+
+    /// The address that the listener got, which the settings do not give when its port is 0.
+    pub fn note_review_address(&self, address: SocketAddr) {
+        _ = self.review_address.set(address);
+    }
+
+    /// `path`, which starts with a slash, below `public_url` or else on the review listener.
+    pub fn link_to(&self, path: &str) -> String {
+        let settings = &self.snapshot().settings.gate;
+        if let Some(url) = &settings.public_url {
+            return format!("{}{path}", url.as_str().trim_end_matches('/'));
+        }
+        let mut address = self.review_address.get().copied().unwrap_or(settings.review_listen.0);
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        format!("http{}://{address}{path}", if settings.review_tls.is_some() { "s" } else { "" })
     }
 
     /// A pooled client for an address in the settings. `ca_file` is relative to the installation.

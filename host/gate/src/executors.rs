@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use actiond_core::connection::{ConnectionAnswer, ConnectionRequest};
 use actiond_core::lifecycle::{Advice, Command, Reply};
 use actiond_core::lookup::LookupAnswer;
 use actiond_core::proposal::Proposal;
@@ -157,6 +158,10 @@ impl GateLink for ExecutorLink {
     async fn answer_lookup(&self, answer: LookupAnswer) -> Result<(), LinkError> {
         self.gate.local_lookups.answer(answer);
         Ok(())
+    }
+
+    async fn connection(&self, request: ConnectionRequest) -> Result<ConnectionAnswer, LinkError> {
+        Ok(self.gate.serve_connection(None, request).await?)
     }
 }
 

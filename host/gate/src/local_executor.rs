@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actiond_core::action::Action;
+use actiond_core::errand::Errand;
 use actiond_core::lifecycle::Command;
-use actiond_core::lookup::LookupWork;
 use actiond_core::room::{Room, RunLimits};
 use actiond_core::work::{Abilities, Handed, Offers, Readiness, Task, Work};
 use parking_lot::Mutex;
@@ -91,10 +91,10 @@ impl LocalExecutor {
         self.state.lock().inbox.is_some()
     }
 
-    /// The executor keeps its own count of lookups.
-    pub fn start_lookup(&self, work: LookupWork) {
+    /// The executor keeps its own count of errands.
+    pub fn start_errand(&self, errand: Errand) {
         if let Some(inbox) = &self.state.lock().inbox {
-            _ = inbox.send(Task::Lookup(work.into()));
+            _ = inbox.send(Task::Errand(errand));
         }
     }
 

@@ -90,8 +90,9 @@ impl Gate {
         submission: Submission,
         is_large: bool,
     ) -> Result<Proposed, Refusal> {
+        let caller = self.with_connections(caller, [&submission.action].into_iter()).await?;
         let asked = self.draft(caller, submission, is_large).await?;
-        let outcome = self.submit(&asked).await;
+        let outcome = self.submit(&asked).await.map_err(|refusal| self.with_connect_url(refusal));
         if let Some(refusal) = outcome.as_ref().err().filter(|refusal| !refusal.is_fault()) {
             let event = Event::ProposalRefused { action: asked.action, code: refusal.code };
             // A failed lookup has reached an upstream, so the record says what it was about.

@@ -15,6 +15,8 @@ pub struct Refusal {
     pub errors: Vec<FieldError>,
     pub subject: Option<Box<Subject>>,
     pub retry_after: Option<Duration>,
+    /// Where the user can connect their account.
+    pub connect_url: Option<Box<str>>,
     /// Why a lookup failed, or an action is unavailable. It goes on record, and is no part of the answer.
     pub(crate) cause: Option<Box<str>>,
 }
@@ -30,7 +32,15 @@ pub struct Subject {
 
 impl Refusal {
     pub fn new(code: Code, detail: impl std::fmt::Display) -> Self {
-        Self { code, detail: detail.to_string(), errors: Vec::new(), subject: None, retry_after: None, cause: None }
+        Self {
+            code,
+            detail: detail.to_string(),
+            errors: Vec::new(),
+            subject: None,
+            retry_after: None,
+            connect_url: None,
+            cause: None,
+        }
     }
 
     pub fn invalid(errors: Vec<FieldError>) -> Self {

@@ -41,7 +41,7 @@ impl Gate {
             user: original.intent.user.clone(),
             user_aliases: original.origin.user_aliases.clone(),
             claims: original.origin.claims.clone(),
-            actions: None,
+            ..Caller::default()
         };
         let submission = Submission {
             action: offer.action,

@@ -75,8 +75,9 @@ impl Rehearsal {
         )?)?;
         let people = People { agents: [(AGENT.into(), None)].into(), ..People::default() };
         let setup = Setup { policy, actions: [(name.clone(), action.clone())].into(), people };
-        let caller =
-            Caller { agent: AGENT.into(), user, user_aliases: Vec::new(), claims: Default::default(), actions: None };
+        // Nothing is sent, so every account counts as connected.
+        let connections = action.connected_upstreams().map(|upstream| (upstream.clone(), "test".into())).collect();
+        let caller = Caller { agent: AGENT.into(), user, connections, ..Caller::default() };
         let submission = Submission { action: name, params, ..Submission::default() };
         let key = SigningKey::hmac(&[0; 32]);
         Ok(Self {

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use actiond_config::files;
+use actiond_config::secret_names::CONNECTION_KEY;
 use actiond_core::percent;
 use cap_std::fs::Dir;
 use secrecy::{ExposeSecret, SecretString};
@@ -34,7 +35,7 @@ impl SecretFolder {
     }
 
     pub fn read(&self, name: &str) -> Result<SecretString, SecretError> {
-        self.read_file(name, name.into())
+        self.read_file(name, if name == CONNECTION_KEY { format!("{name} --random") } else { name.into() })
     }
 
     /// There is no shared fallback.

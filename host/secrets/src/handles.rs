@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use actiond_config::secret_names::{GRANT_KEY, GRANT_PUBLIC_KEY, STORE_PASSWORD};
+use actiond_config::secret_names::{CONNECTION_KEY, GRANT_KEY, GRANT_PUBLIC_KEY, STORE_PASSWORD};
+use actiond_core::connection::ConnectionKey;
 use actiond_core::keys::{SigningKey, VerifyingKey};
 use secrecy::{ExposeSecret, SecretString};
 
@@ -117,6 +118,14 @@ impl ExecutorSecrets {
     /// For when an upstream has refused it, since it may just have been replaced.
     pub async fn refresh(&self, name: &str) {
         self.0.refresh(name).await;
+    }
+
+    pub fn connection_key(&self) -> Result<ConnectionKey, SecretError> {
+        self.0.parsed(
+            CONNECTION_KEY,
+            "64 hex digits, as `actiond secret set connection_key --random` writes",
+            ConnectionKey::parse,
+        )
     }
 
     /// Starts to fetch all that an executor has in Vault.

@@ -7,7 +7,7 @@ mod sources;
 mod text;
 mod vault;
 
-pub use actiond_config::secret_names::{GRANT_KEY, GRANT_PUBLIC_KEY};
+pub use actiond_config::secret_names::{CONNECTION_KEY, GRANT_KEY, GRANT_PUBLIC_KEY};
 pub use secrecy::{ExposeSecret, SecretString};
 
 pub use crate::error::SecretError;

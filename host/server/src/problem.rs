@@ -29,6 +29,9 @@ pub struct Problem {
     pub state: Option<State>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decided_by: Option<String>,
+    /// With `not_connected`: the page for the user to open. It carries no authority.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connect_url: Option<String>,
 }
 
 pub(crate) fn status_of(code: Code) -> StatusCode {
@@ -44,6 +47,7 @@ pub(crate) fn status_of(code: Code) -> StatusCode {
         | Code::IntentChanged
         | Code::FactsChanged
         | Code::WrongState
+        | Code::NotConnected
         | Code::Paused => StatusCode::CONFLICT,
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::InvalidParams | Code::InvalidConfiguration | Code::LookupFailed => StatusCode::UNPROCESSABLE_ENTITY,
@@ -54,7 +58,7 @@ pub(crate) fn status_of(code: Code) -> StatusCode {
 }
 
 impl From<Refusal> for Problem {
-    fn from(Refusal { code, detail, errors, subject, .. }: Refusal) -> Self {
+    fn from(Refusal { code, detail, errors, subject, connect_url, .. }: Refusal) -> Self {
         Self {
             kind: "about:blank".into(),
             title: status_of(code).canonical_reason().unwrap_or_default().into(),
@@ -62,6 +66,7 @@ impl From<Refusal> for Problem {
             code,
             detail,
             errors,
+            connect_url: connect_url.map(Into::into),
             proposal_id: subject.as_ref().filter(|it| !it.is_plan).map(|subject| subject.id.clone()),
             plan_id: subject.as_ref().filter(|it| it.is_plan).map(|subject| subject.id.clone()),
             state: subject.as_ref().map(|subject| subject.state),

@@ -1,7 +1,7 @@
 //! What the routes and notifications of one gate share.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -27,7 +27,6 @@ pub struct Server {
     /// By agent.
     pub(crate) oversize_readers: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
     pub(crate) stopping: CancellationToken,
-    review_address: SocketAddr,
 }
 
 /// Each kind has its own allowance, so that a flood of one does not hide the other from the log.
@@ -46,6 +45,7 @@ impl Server {
         review_address: SocketAddr,
         stopping: CancellationToken,
     ) -> Arc<Self> {
+        gate.note_review_address(review_address);
         let meters = Arc::new(Meters::default());
         gate.observe(meters.clone());
         Arc::new(Self {
@@ -58,20 +58,6 @@ impl Server {
             socket_faults: Mutex::default(),
             oversize_readers: Mutex::default(),
             stopping,
-            review_address,
         })
-    }
-
-    /// `path`, which starts with a slash, below `public_url` or else on the review listener.
-    pub fn link_to(&self, path: &str) -> String {
-        let settings = &self.gate.snapshot().settings.gate;
-        if let Some(url) = &settings.public_url {
-            return format!("{}{path}", url.as_str().trim_end_matches('/'));
-        }
-        let mut address = self.review_address;
-        if address.ip().is_unspecified() {
-            address.set_ip(Ipv4Addr::LOCALHOST.into());
-        }
-        format!("http{}://{address}{path}", if settings.review_tls.is_some() { "s" } else { "" })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use actiond_config::Installation;
 use actiond_executor::Executor;
 use actiond_gate::Gate;
-use actiond_secrets::{SecretFolder, Secrets};
+use actiond_secrets::{CONNECTION_KEY, SecretFolder, Secrets};
 use actiond_server::{Server, connections};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -53,6 +53,11 @@ impl Service {
         let (listeners, addresses): (Vec<_>, Vec<_>) = listeners.collect::<Result<_>>()?;
         let sandbox = with_executor.then(|| sandbox::open(root)).transpose()?;
         snapshot.log_changes(None);
+        if !with_executor && settings.has_connections() && secrets.folder().read(CONNECTION_KEY).is_ok() {
+            tracing::warn!(
+                "this gate can read `{CONNECTION_KEY}`, and so could open people's tokens; give it only to executors"
+            );
+        }
         let server = Server::new(gate.clone(), secrets.for_server(), addresses[1], stop.clone());
         Box::pin(gate.start(&tasks)).await?;
 

@@ -9,6 +9,7 @@ pub mod audit;
 mod chain_head;
 mod change;
 mod configurations;
+mod connections;
 mod database;
 mod error;
 mod gauges;

@@ -22,8 +22,12 @@ impl Store {
             replaced_seq: replaced.map(|head| head.seq),
             replaced_hash: replaced.map(|head| head.hash),
         };
-        // Any login or standing approval may have been ended since the backup.
-        let statements = vec![statement!("DELETE FROM logins"), crate::standing::end_all(self.now())];
+        // Any login, connection or standing approval may have been ended since the backup.
+        let statements = vec![
+            statement!("DELETE FROM logins"),
+            statement!("DELETE FROM connections"),
+            crate::standing::end_all(self.now()),
+        ];
         self.commit(Change { statements, ..Change::recording(Record::new(Actor::Operator, event), self.now())? })
             .await?;
         let states = State::ALL.into_iter().filter(|state| !state.has_ended()).collect();

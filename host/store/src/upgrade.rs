@@ -14,7 +14,7 @@ use crate::sql::{Row, Value, number, values};
 use crate::stored::Basis;
 
 /// How many migrations there are. Each is written for both databases, and a released one never changes.
-pub(crate) const VERSION: usize = 12;
+pub(crate) const VERSION: usize = 13;
 /// The migration after which the copying is done.
 pub(crate) const NEW_TABLES: usize = 7;
 

@@ -6,7 +6,7 @@ use actiond_config::files;
 use actiond_config::loader::read_settings;
 use actiond_config::settings::Settings;
 use actiond_core::text::{NAME_RULE, is_name, suggestion};
-use actiond_secrets::{SecretFolder, SecretString};
+use actiond_secrets::{SecretFolder, SecretString, random_key};
 use anyhow::{Context, bail, ensure};
 use serde_json::json;
 
@@ -21,16 +21,23 @@ pub enum Command {
         /// For an upstream with `per_user = true`: whose secret this is
         #[arg(long)]
         user: Option<String>,
+        /// Make up a key of 32 bytes, as `connection_key` needs. It replaces nothing
+        #[arg(long, conflicts_with = "user")]
+        random: bool,
     },
 }
 
-pub fn run(global: &Global, Command::Set { name, user }: Command) -> anyhow::Result<()> {
+pub fn run(global: &Global, Command::Set { name, user, random }: Command) -> anyhow::Result<()> {
     let (settings, _) = read_settings(&global.config)?;
     ensure!(is_name(&name), "that cannot name a secret; {NAME_RULE}");
     if let Some(source) = settings.secrets.get(&name) {
         bail!("`{name}` comes from {}, so change it there, or remove [secrets.{name}]", source.in_words());
     }
-    let text = if terminal::is_interactive() {
+    let folder = SecretFolder::of(global.root());
+    let text = if random {
+        ensure!(!folder.has(&name), "`{name}` is set already, and --random replaces nothing");
+        random_key()
+    } else if terminal::is_interactive() {
         terminal::read_hidden(&format!("Value of {name}: "))?
     } else {
         let mut bytes = Vec::new();
@@ -39,7 +46,6 @@ pub fn run(global: &Global, Command::Set { name, user }: Command) -> anyhow::Res
     };
     ensure!(!text.trim().is_empty(), "nothing was given on standard input, so `{name}` is unchanged");
     let token = mended(text.trim(), &name, &settings)?;
-    let folder = SecretFolder::of(global.root());
     let value = SecretString::from(token);
     let written = user.map_or_else(|| folder.write(&name, &value), |user| folder.write_for(&name, &user, &value));
     let path = written.with_context(|| format!("cannot write `{name}` in {}", folder.path().display()))?;

@@ -165,6 +165,21 @@ pub enum Event {
         groups: Vec<String>,
     },
     LoggedOut,
+    /// A person connected their own account, perhaps in place of another.
+    Connected {
+        upstream: String,
+        connection: String,
+    },
+    Disconnected {
+        upstream: String,
+        connection: String,
+    },
+    /// The provider refused to refresh it.
+    ConnectionLapsed {
+        user: String,
+        upstream: String,
+        connection: String,
+    },
     /// Accounts for missing content, up to entry `through`.
     Pruned {
         through: i64,

@@ -53,6 +53,7 @@
 mod approvals;
 mod authorization;
 mod eligibility;
+mod exchange_grant;
 mod lookup_grant;
 mod release;
 mod standing;
@@ -64,6 +65,7 @@ pub use self::authorization::{Authorization, SignedGrant};
 pub use self::eligibility::{
     Eligibility, Ineligible, Limits, Memory, NotBlocked, RecordsError, Rules, eligibility, explain,
 };
+pub use self::exchange_grant::{AuthorizationCode, Exchange};
 pub use self::lookup_grant::LookupPermission;
 pub(crate) use self::lookup_grant::permission_to_look_up;
 pub(crate) use self::release::sign_release;

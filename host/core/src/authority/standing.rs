@@ -27,8 +27,8 @@ pub(super) fn likeness(
     let values = rules.policy.likeness_under(demand.rule.as_ref()?, question)?;
     // Without a secret in it, the stored hash would let anyone test guesses at hidden values.
     let secret = action.manifest.has_hidden_values().then(|| key.sealing_keys()[0]);
-    let Intent { agent, user, .. } = question.intent;
-    let version = (action.name(), action.digest, action.accounts);
+    let Intent { agent, user, connections, .. } = question.intent;
+    let version = (action.name(), action.digest, action.accounts, connections);
     Some(Digest::of_json(&("actiond.likeness.1", secret, agent, user, version, terms.rule_digest, values)))
 }
 

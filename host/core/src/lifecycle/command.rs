@@ -86,6 +86,8 @@ pub enum Command {
     MeetDeadline,
     /// Ends a waiting proposal that is overdue, or that could no longer go ahead.
     EndIfIneligible,
+    /// Ends a waiting proposal, since a connection that it names has been ended or replaced.
+    LoseConnection,
     /// Asks the people whom a changed policy now names.
     AddEscalations,
 }

@@ -33,6 +33,14 @@ impl Step<'_> {
         Ok(reply)
     }
 
+    pub fn lose_connection(&mut self) -> Stepped {
+        if matches!(self.proposal.state, State::Pending | State::Approved) {
+            let why = "its user ended or replaced the connection that it would have used; propose it again";
+            self.expire(Failure::new(ErrorCode::NotConnected, why))?;
+        }
+        Ok(Reply::Done)
+    }
+
     /// Takes no escalation away, and adds none that would outlast its cause, so that undoing a bad reload
     /// undoes all of it.
     pub fn add_escalations(&mut self) -> Stepped {

@@ -2,8 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::action::Action;
 use crate::authority::Rules;
 use crate::canary;
+use crate::connection::ConnectionIds;
 use crate::digest::Digest;
 use crate::intent::Intent;
 use crate::keys::SigningKey;
@@ -37,6 +39,15 @@ impl Submission {
     }
 }
 
+fn connections_for(action: &Action, caller: &Caller) -> Result<ConnectionIds, Refused> {
+    let connection = |upstream: &String| match (caller.connections.get(upstream), &caller.user) {
+        (Some(id), _) => Ok((upstream.clone(), id.clone())),
+        (None, Some(user)) => Err(Refused::NotConnected { user: user.clone(), upstream: upstream.clone() }),
+        (None, None) => Err(Refused::NoUser(upstream.clone())),
+    };
+    action.connected_upstreams().map(connection).collect()
+}
+
 /// A draft stands as blocked until it is submitted, so that one which is stored by mistake runs nothing.
 pub fn draft(
     id: String,
@@ -54,7 +65,9 @@ pub fn draft(
         Some(action) => {
             let accepted =
                 action.manifest.accept(&id, &caller.agent, caller.user.as_deref(), params, target.as_deref());
-            accepted.map_err(Refused::InvalidParams)?
+            let mut accepted = accepted.map_err(Refused::InvalidParams)?;
+            accepted.intent.connections = connections_for(action, caller)?;
+            accepted
         }
         None => {
             let known = rules.actions.keys().map(String::as_str).filter(|known| caller.may_use(known));
@@ -68,6 +81,7 @@ pub fn draft(
                 target,
                 params,
                 sensitive_hash: None,
+                connections: ConnectionIds::new(),
             };
             Accepted { intent, summary }
         }

@@ -55,6 +55,7 @@ pub fn apply(proposal: Proposal, command: Command, context: Context) -> Result<T
         Command::LoseExecutor => step.lose_executor(),
         Command::MeetDeadline => step.meet_deadline(),
         Command::EndIfIneligible => step.end_if_waiting_in_vain(),
+        Command::LoseConnection => step.lose_connection(),
         Command::AddEscalations => step.add_escalations(),
     };
     step.finish(outcome)

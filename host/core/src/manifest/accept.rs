@@ -44,6 +44,7 @@ impl Manifest {
             target: String::new(),
             params: self.params.normalise(params, &self.sensitive)?,
             sensitive_hash: None,
+            connections: Default::default(),
         };
         let mut vars = self.vars(&intent, proposal_id);
         intent.target = self.target.text(&vars).map_err(|why| refusal("target", &why))?;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use url::Url;
 
-/// Each `secret` names a file in the secrets folder.
+/// Each `secret` is the name of a secret.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Auth {
@@ -53,6 +53,8 @@ pub enum Auth {
         #[serde(default)]
         credentials_in_body: bool,
     },
+    /// Each person connects their own account, by the OAuth 2 code flow.
+    Oauth2User(UserOauth),
     /// A GitHub App installation. The secret is the app's PEM private key.
     GithubApp {
         app_id: Id,
@@ -67,6 +69,23 @@ pub enum Auth {
         service: String,
         session_token: Option<String>,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UserOauth {
+    /// Any query that it has is kept, such as `access_type=offline`.
+    #[schemars(with = "String")]
+    pub authorize_url: Url,
+    #[schemars(with = "String")]
+    pub token_url: Url,
+    pub client_id: String,
+    /// The client secret, which all users share.
+    pub secret: String,
+    pub scope: Option<String>,
+    /// Sends the client's id and secret in the form instead of as HTTP Basic.
+    #[serde(default)]
+    pub credentials_in_body: bool,
 }
 
 /// An id that people write with or without quotes.
@@ -96,6 +115,7 @@ impl Auth {
             Self::Query { .. } => "query",
             Self::Path { .. } => "path",
             Self::Oauth2 { .. } => "oauth2",
+            Self::Oauth2User(_) => "oauth2_user",
             Self::GithubApp { .. } => "github_app",
             Self::Sigv4 { .. } => "sigv4",
         }
@@ -110,12 +130,20 @@ impl Auth {
             | Self::Query { secret, .. }
             | Self::Path { secret, .. }
             | Self::Oauth2 { secret, .. }
+            | Self::Oauth2User(UserOauth { secret, .. })
             | Self::GithubApp { secret, .. }
             | Self::Sigv4 { secret, .. } => Some(secret),
         }
     }
 
-    /// Every file that this credential is read from.
+    pub fn token_url(&self) -> Option<&Url> {
+        match self {
+            Self::Oauth2 { token_url, .. } | Self::Oauth2User(UserOauth { token_url, .. }) => Some(token_url),
+            _ => None,
+        }
+    }
+
+    /// Every secret that this credential is read from.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let second = match self {
             Self::Sigv4 { session_token, .. } => session_token.as_deref(),
@@ -147,6 +175,7 @@ impl Auth {
             Self::Oauth2 { token_url, client_id, scope, audience, .. } => {
                 json!([token_url, client_id, scope, audience])
             }
+            Self::Oauth2User(oauth) => json!([oauth.authorize_url, oauth.token_url, oauth.client_id, oauth.scope]),
             Self::GithubApp { app_id, installation_id, .. } => json!([app_id.to_string(), installation_id.to_string()]),
             Self::Sigv4 { access_key_id, region, service, session_token, .. } => {
                 json!([access_key_id, region, service, session_token])

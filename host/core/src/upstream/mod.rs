@@ -10,8 +10,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-pub use self::auth::{Auth, Credentials, Id};
+pub use self::auth::{Auth, Credentials, Id, UserOauth};
 use crate::address::{Reach, check_url};
+use crate::digest::Digest;
 use crate::source::{Fault, Place, Source};
 use crate::text::{NAME_RULE, is_name};
 
@@ -124,7 +125,29 @@ impl Upstream {
 
     /// The secrets of which each user has their own.
     pub fn users_secrets(&self) -> impl Iterator<Item = &str> {
-        self.auth.iter().filter(|_| self.per_user).flat_map(Auth::secrets)
+        self.auth.iter().filter(|auth| self.per_user && !matches!(auth, Auth::Oauth2User(_))).flat_map(Auth::secrets)
+    }
+
+    /// Present if people connect their own accounts.
+    pub fn user_oauth(&self) -> Option<&UserOauth> {
+        self.auth.iter().find_map(|auth| if let Auth::Oauth2User(oauth) = auth { Some(oauth) } else { None })
+    }
+
+    /// Whether it is called with a credential of the user's own.
+    pub fn is_per_user(&self) -> bool {
+        self.per_user || self.user_oauth().is_some()
+    }
+
+    /// A connection holds only under the settings that the person agreed to.
+    pub fn connection_terms(&self) -> Option<Digest> {
+        let UserOauth { token_url, client_id, scope, .. } = self.user_oauth()?;
+        Some(Digest::of_json(&(
+            "actiond.connection-terms.1",
+            self.url.origin().ascii_serialization(),
+            token_url,
+            client_id,
+            scope,
+        )))
     }
 
     /// `name` is the upstream's table in `source`.
@@ -175,6 +198,10 @@ impl Upstream {
         match auth {
             Auth::Oauth2 { token_url, .. } => {
                 check_url(token_url, self.allow_private).map_err(|why| place.fault(why))?
+            }
+            Auth::Oauth2User(oauth) => {
+                let mut urls = [&oauth.authorize_url, &oauth.token_url].into_iter();
+                urls.try_for_each(|url| check_url(url, self.allow_private)).map_err(|why| place.fault(why))?
             }
             Auth::Header { name, .. } => check_header_name(Some(name), place)?,
             Auth::Basic { username, username_secret, .. } if username.is_some() == username_secret.is_some() => {

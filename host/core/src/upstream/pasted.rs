@@ -6,7 +6,10 @@ use crate::text::is_hidden;
 impl Auth {
     /// Whether its secret is a token that is sent as it is. A password can hold anything, so it is never mended.
     fn takes_a_token(&self) -> bool {
-        !matches!(self, Self::None {} | Self::Basic { .. } | Self::GithubApp { .. } | Self::Oauth2 { .. })
+        !matches!(
+            self,
+            Self::None {} | Self::Basic { .. } | Self::GithubApp { .. } | Self::Oauth2 { .. } | Self::Oauth2User(_)
+        )
     }
 
     /// The token within `pasted`, without what stood round it where it was copied from.

@@ -1,5 +1,6 @@
 //! Why there is no credential for a run.
 
+use actiond_core::work::LinkError;
 use actiond_secrets::SecretError;
 use http::StatusCode;
 
@@ -26,12 +27,26 @@ pub(crate) enum CredentialError {
     NotBearer,
     #[error("the token endpoint's answer holds no token")]
     NoToken,
+    #[error("the user's connection has been ended, replaced or revoked")]
+    NotConnected,
+    #[error("the user's tokens cannot be opened; every executor needs the same `connection_key` and `token_url`")]
+    Unsealed,
+    #[error("the user's connection was being refreshed, and that did not finish")]
+    RefreshUnfinished,
+    #[error(transparent)]
+    Gate(#[from] LinkError),
 }
 
 impl CredentialError {
+    /// Whether the provider has refused the refresh token itself, rather than the client or the moment.
+    pub fn ends_a_connection(&self) -> bool {
+        let is_final = |code| matches!(code, "invalid_grant" | "bad_refresh_token" | "invalid_refresh_token");
+        matches!(self, Self::Refused { code: Some(code), .. } if is_final(*code)) && !self.is_transient()
+    }
+
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::NoAnswer(_) => true,
+            Self::NoAnswer(_) | Self::RefreshUnfinished | Self::Gate(LinkError::Unavailable(_)) => true,
             Self::Secret(error) => error.is_transient(),
             Self::Refused { status, .. } => status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS,
             _ => false,

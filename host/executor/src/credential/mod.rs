@@ -1,27 +1,31 @@
 //! An upstream's credential: reading it, keeping it fresh, and putting it on a request.
 
+mod connections;
 mod error;
+mod keyring;
 mod mint;
 mod outgoing;
 mod sigv4;
+mod token_endpoint;
+mod user_tokens;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use actiond_core::percent;
 use actiond_core::upstream::{Auth, Upstream};
-use actiond_secrets::{ExecutorSecrets, ExposeSecret, SecretString};
+use actiond_secrets::{ExposeSecret, SecretString};
 
-use self::error::CredentialError;
+pub(crate) use self::connections::Connections;
+pub(crate) use self::error::CredentialError;
+pub(crate) use self::keyring::Keyring;
+use self::keyring::{ACCESS_TOKEN, REFRESH_TOKEN, Stored};
 pub(crate) use self::outgoing::Outgoing;
 use self::outgoing::basic;
 pub(crate) use self::sigv4::SigningError;
 use crate::scrub::Scrubber;
-
-/// By the name that the settings give each.
-type Stored = BTreeMap<String, SecretString>;
 
 pub(crate) struct Credential {
     stored: Stored,
@@ -39,41 +43,18 @@ type Slot = Arc<tokio::sync::Mutex<Option<Arc<Credential>>>>;
 #[derive(Default)]
 pub(crate) struct CredentialCache(parking_lot::Mutex<HashMap<Option<String>, Slot>>);
 
-/// Reads each secret of the upstream's `auth`, without what was pasted round it.
-pub(crate) fn read_secrets(
-    upstream: &Upstream,
-    user: Option<&str>,
-    secrets: &ExecutorSecrets,
-) -> Result<Stored, CredentialError> {
-    let mut stored = Stored::new();
-    for auth in upstream.auth.iter() {
-        for name in auth.secrets() {
-            let pasted = match upstream.users_secrets().any(|own| own == name) {
-                true => secrets.read_for(name, user.ok_or(CredentialError::NoUser)?)?,
-                false => secrets.read(name)?,
-            };
-            let token = auth.token_in(pasted.expose_secret());
-            // An app's private key never leaves, and is the one secret that spans lines.
-            if token.contains(char::is_control) && !matches!(auth, Auth::GithubApp { .. }) {
-                return Err(CredentialError::NotOneLine(name.into()));
-            }
-            stored.insert(name.into(), token.into());
-        }
-    }
-    Ok(stored)
-}
-
 impl CredentialCache {
     /// Reads the secrets on every call, so that a changed secret is used by the next run.
     pub async fn current(
         &self,
+        name: &str,
         upstream: &Upstream,
-        user: Option<&str>,
-        secrets: &ExecutorSecrets,
+        keyring: &Keyring,
         client: &reqwest::Client,
+        refused: Option<&Credential>,
     ) -> Result<Arc<Credential>, CredentialError> {
-        let stored = read_secrets(upstream, user, secrets)?;
-        let slot = self.slot(user.filter(|_| upstream.per_user));
+        let stored = keyring.read_all(name, upstream, client, refused.map(|it| &it.stored)).await?;
+        let slot = self.slot(keyring.user.as_deref().filter(|_| upstream.is_per_user()));
         // The lock is held while minting, so that a burst of runs asks for one token.
         let mut kept = slot.lock().await;
         if let Some(credential) = kept.as_ref().filter(|kept| kept.was_made_from(&stored) && kept.is_fresh()) {
@@ -101,7 +82,11 @@ impl Credential {
             }
             sent.extend(auth.secrets().filter(|_| !matches!(auth, Auth::GithubApp { .. })));
         }
-        let hidden = sent.iter().filter_map(|name| stored.get(*name)).chain(minted.as_ref().map(|token| &token.value));
+        let hidden = sent
+            .iter()
+            .chain(&[ACCESS_TOKEN, REFRESH_TOKEN])
+            .filter_map(|name| stored.get(*name))
+            .chain(minted.as_ref().map(|token| &token.value));
         let scrubber = Scrubber::new(&hidden.map(SecretString::expose_secret).collect::<Vec<_>>());
         let scrubber = scrubber.ok_or_else(|| CredentialError::TooLong(sent.join("`, `")))?;
         Ok(Self { stored, minted, retired: AtomicBool::new(false), scrubber })
@@ -139,6 +124,7 @@ impl Credential {
         match auth {
             Auth::None {} => {}
             Auth::Bearer { secret } => header("authorization", format!("Bearer {}", read(secret))),
+            Auth::Oauth2User(_) => header("authorization", format!("Bearer {}", read(ACCESS_TOKEN))),
             Auth::Oauth2 { .. } | Auth::GithubApp { .. } => {
                 let token = self.minted.as_ref().map_or("", |token| token.value.expose_secret());
                 header("authorization", format!("Bearer {token}"));

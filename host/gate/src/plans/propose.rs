@@ -61,8 +61,10 @@ impl Gate {
         detached_apart_if(is_large, async move {
             let _room = room;
             let action = request.steps.first().map(|step| step.action.clone()).unwrap_or_default();
+            let actions: Vec<_> = request.steps.iter().map(|step| &step.action).collect();
+            let caller = gate.with_connections(caller, actions.into_iter()).await?;
             let asked = gate.draft_plan(caller, request.into(), is_large).await?;
-            let outcome = gate.submit_plan(&asked).await;
+            let outcome = gate.submit_plan(&asked).await.map_err(|refusal| gate.with_connect_url(refusal));
             if let Some(refusal) = outcome.as_ref().err().filter(|refusal| !refusal.is_fault()) {
                 let content = Content { why: Some(refusal.brief()), ..Content::default() };
                 let event = Event::ProposalRefused { action, code: refusal.code };

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use actiond_core::connection::{ConnectionAnswer, ConnectionRequest};
 use actiond_core::glob;
 use actiond_core::lookup::LookupAnswer;
 use actiond_core::work::{Claim, Claimed, Lease, Report};
@@ -23,6 +24,7 @@ pub(crate) fn routes() -> Router<Arc<Server>> {
         .route("/v1/heartbeat", post(heartbeat))
         .route("/v1/report", post(report))
         .route("/v1/lookup", post(answer_lookup))
+        .route("/v1/connection", post(connection))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
 }
 
@@ -74,4 +76,12 @@ async fn answer_lookup(
     Json(answer): Json<LookupAnswer>,
 ) -> Answer<Json<()>> {
     Ok(Json(server.gate.answer_lookup(&executor.name, answer).await?))
+}
+
+async fn connection(
+    State(server): State<Arc<Server>>,
+    executor: Executor,
+    Json(request): Json<ConnectionRequest>,
+) -> Answer<Json<ConnectionAnswer>> {
+    Ok(Json(server.gate.serve_connection(executor.actions.as_deref(), request).await?))
 }

@@ -60,7 +60,8 @@ impl Visitor {
                     }
                     div.account {
                         span.who { (inert(&self.reviewer.name)) @if self.reviewer.read_only { " (read-only)" } }
-                        button.plain.wide-only popovertarget="keys" data-key="?" { "Keys" }
+                        @if self.has_connections { a.plain href=(site.to(super::connections::PATH)) { "Connections" } }
+                    button.plain.wide-only popovertarget="keys" data-key="?" { "Keys" }
                         (self.form("/logout", html! { button.plain { "Log out" } }))
                     }
                 }

@@ -6,6 +6,7 @@ mod agents;
 mod assets;
 mod changes;
 mod charts;
+mod connections;
 mod filters;
 mod form;
 mod insights;
@@ -70,6 +71,10 @@ pub(crate) fn routes() -> Router<Arc<Server>> {
         .route("/standing", get(standing::list))
         .route("/standing/{id}", get(standing::show))
         .route("/standing/{id}/end", post(standing::end))
+        .route(connections::PATH, get(connections::page::show))
+        .route("/connections/{upstream}/connect", post(connections::flow::begin))
+        .route("/connections/{upstream}/callback", get(connections::flow::finish))
+        .route("/connections/{upstream}/end", post(connections::flow::end))
         .route("/actions", get(actions::show))
         .route("/agents", get(agents::show))
         .route("/pause", post(pauses::pause))

@@ -20,7 +20,7 @@ pub(super) struct Site {
 
 impl Site {
     pub fn of(server: &Server) -> Self {
-        let mut origin = server.link_to("");
+        let mut origin = server.gate.link_to("");
         let path_at = origin.match_indices('/').nth(2).map_or(origin.len(), |(at, _)| at);
         Self { base: origin.split_off(path_at), origin }
     }

@@ -27,6 +27,8 @@ pub(super) struct Visitor {
     pub backlog: Backlog,
     /// Whether any rule offers standing approvals.
     pub offers_standing: bool,
+    /// Whether people connect their own accounts to any upstream.
+    pub has_connections: bool,
     cookie: Digest,
 }
 
@@ -74,7 +76,9 @@ impl FromRequestParts<Arc<Server>> for AnyVisitor {
         let cookie = Digest::of(&secret);
         let LoggedIn { reviewer, backlog } = server.gate.logged_in(cookie).await?.ok_or_else(logged_out)?;
         let form_key = Digest::of_json(&json!(["actiond.form.1", secret]));
-        let offers_standing = server.gate.snapshot().policy.offers_standing();
-        Ok(Self(Visitor { reviewer, site, form_key, backlog, offers_standing, cookie }))
+        let snapshot = server.gate.snapshot();
+        let offers_standing = snapshot.policy.offers_standing();
+        let has_connections = snapshot.settings.has_connections();
+        Ok(Self(Visitor { reviewer, site, form_key, backlog, offers_standing, has_connections, cookie }))
     }
 }

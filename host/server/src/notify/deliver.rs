@@ -60,11 +60,17 @@ impl Server {
 
     async fn notification<'a>(&self, notice: &'a Notice) -> Result<Notification<'a>, Refusal> {
         let Some(id) = notice.proposal_id.clone() else {
-            return Ok(Notification { notice, proposal: None, plan: None, cards: Vec::new(), link: self.link_to("/") });
+            return Ok(Notification {
+                notice,
+                proposal: None,
+                plan: None,
+                cards: Vec::new(),
+                link: self.gate.link_to("/"),
+            });
         };
         if notice.facts["plan_id"].is_string() {
             let plan = self.gate.plan_detail(None, self.gate.find_plan(&id).await?);
-            let link = self.link_to(&format!("/plans/{id}"));
+            let link = self.gate.link_to(&format!("/plans/{id}"));
             return Ok(Notification {
                 notice,
                 proposal: None,
@@ -73,7 +79,7 @@ impl Server {
                 link,
             });
         }
-        let link = self.link_to(&format!("/proposals/{id}"));
+        let link = self.gate.link_to(&format!("/proposals/{id}"));
         let proposal = self.gate.detail(self.gate.find(&id).await?);
         Ok(Notification {
             notice,

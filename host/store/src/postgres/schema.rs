@@ -24,6 +24,7 @@ const MIGRATIONS: [&str; VERSION] = [
     include_str!("../../../../schema/postgres/0010_cool_down.sql"),
     include_str!("../../../../schema/postgres/0011_standing_approvals.sql"),
     include_str!("../../../../schema/postgres/0012_plans.sql"),
+    include_str!("../../../../schema/postgres/0013_connections.sql"),
 ];
 
 /// Gates of 0.1 take this lock for every write, so it keeps them out too. The first key is "actd".

@@ -25,6 +25,7 @@ const MIGRATIONS: [&str; VERSION] = [
     include_str!("../../../../schema/sqlite/0010_cool_down.sql"),
     include_str!("../../../../schema/sqlite/0011_standing_approvals.sql"),
     include_str!("../../../../schema/sqlite/0012_plans.sql"),
+    include_str!("../../../../schema/sqlite/0013_connections.sql"),
 ];
 
 /// "actd", in the file's header.

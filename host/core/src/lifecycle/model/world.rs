@@ -106,6 +106,7 @@ impl<'a> World<'a> {
             user_aliases: Vec::new(),
             claims: Default::default(),
             actions: None,
+            ..Caller::default()
         };
         let amount = self.rng.choice([5, 5, 20, 50, 70, 95]).unwrap();
         let submission = Submission {

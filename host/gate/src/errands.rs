@@ -1,10 +1,11 @@
-//! Has an executor make an action's lookups. The one in this process is asked directly. Any other is asked
+//! Has an executor make a lookup or an exchange. The one in this process is asked directly. Any other is asked
 //! through the store, since it may be claiming from another gate.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use actiond_core::action::Action;
+use actiond_core::errand::Errand;
 use actiond_core::lookup::{LookupAnswer, LookupFailure, LookupOutcome, LookupWork, Reading};
 use actiond_core::room::Room;
 use actiond_core::work::{Offers, Readiness};
@@ -37,41 +38,47 @@ impl Gate {
     pub(crate) async fn look_up(self: &Arc<Self>, work: LookupWork) -> Reading {
         // The facts are as old as the first answer.
         let at = self.now();
-        let id = work.id.clone();
         let intent_hash = work.intent.hash();
         let action = work.intent.action.clone();
-        let limit = Duration::from_millis(work.within_ms);
-        let outcome = match tokio::time::timeout(limit, self.stopping.run_until_cancelled(self.carry(work))).await {
-            Ok(Some(outcome)) => outcome,
-            Ok(None) => Err(not_carried("the gate is stopping")),
-            Err(_) => Err(LookupFailure::timed_out(limit, NO_ANSWER)),
-        };
-        self.local_lookups.forget(&id);
+        let outcome = self.send_errand(Errand::Lookup(work.into())).await;
         if let Err(LookupFailure { message, cause, .. }) = &outcome {
             tracing::warn!(action, cause, "{message}");
         }
         Reading { intent_hash, at, outcome }
     }
 
-    async fn carry(self: &Arc<Self>, work: LookupWork) -> LookupOutcome {
+    /// Call it only from a task that runs to its end.
+    pub(crate) async fn send_errand(self: &Arc<Self>, errand: Errand) -> LookupOutcome {
+        let id = errand.id().to_owned();
+        let limit = errand.within();
+        let outcome = match tokio::time::timeout(limit, self.stopping.run_until_cancelled(self.carry(errand))).await {
+            Ok(Some(outcome)) => outcome,
+            Ok(None) => Err(not_carried("the gate is stopping")),
+            Err(_) => Err(LookupFailure::timed_out(limit, NO_ANSWER)),
+        };
+        self.local_lookups.forget(&id);
+        outcome
+    }
+
+    async fn carry(self: &Arc<Self>, errand: Errand) -> LookupOutcome {
         let seats = self.snapshot().settings.limits.runs_per_action.get();
-        let line = self.lookup_lines.of(&work.intent.agent, (seats - seats / 4).min(Semaphore::MAX_PERMITS));
+        let line = self.lookup_lines.of(errand.agent(), (seats - seats / 4).min(Semaphore::MAX_PERMITS));
         let _place = line.acquire().await.map_err(not_carried)?;
-        let action = self.snapshot().action(&work.intent.action).cloned();
+        let action = self.snapshot().action(errand.action()).cloned();
         let action = action.ok_or_else(|| not_carried("the action has been removed"))?;
         while self.local.is_open() {
             match self.local.offers().get(&action.digest) {
                 Some(offer) if self.may_look_up(&action, &offer.readiness) => {
-                    let answer = self.local_lookups.expect(work.id.clone());
-                    self.local.start_lookup(work);
+                    let answer = self.local_lookups.expect(errand.id().to_owned());
+                    self.local.start_errand(errand);
                     return answer.await.map_err(not_carried)?;
                 }
                 Some(_) => break,
                 None => tokio::time::sleep(WAIT_FOR_OFFER).await,
             }
         }
-        let id = work.id.clone();
-        let answer = self.carry_through_store(work, &action).await;
+        let id = errand.id().to_owned();
+        let answer = self.carry_through_store(errand, &action).await;
         let gate = self.clone();
         // After a fault here, the sweep removes it.
         tokio::spawn(async move { _ = gate.store.forget_lookup(&id).await });
@@ -84,18 +91,18 @@ impl Gate {
         !is_refused(readiness) || is_refused(&self.executors.readiness(action))
     }
 
-    async fn carry_through_store(&self, work: LookupWork, action: &Action) -> Result<LookupOutcome, StoreError> {
-        let id = &work.id;
+    async fn carry_through_store(&self, errand: Errand, action: &Action) -> Result<LookupOutcome, StoreError> {
+        let id = errand.id();
         let unsealed = || StoreError::Corrupt("a lookup cannot be sealed or opened with this gate's keys".into());
-        let request = self.key.seal(&request_purpose(id), &work).ok_or_else(unsealed)?;
+        let request = self.key.seal(&request_purpose(id), &errand).ok_or_else(unsealed)?;
         let open = OpenLookup {
-            id: id.clone(),
-            agent: work.intent.agent.clone(),
+            id: id.into(),
+            agent: errand.agent().into(),
             action: action.name().into(),
             digest: action.digest,
         };
         let mut answered = self.store.wakeups().ending_of(id);
-        self.store.ask_lookup(open, self.now() + Duration::from_millis(work.within_ms), request).await?;
+        self.store.ask_lookup(open, self.now() + errand.within(), request).await?;
         loop {
             _ = tokio::time::timeout(LOOK_EVERY, answered.wait()).await;
             if let Some(answer) = self.store.lookup_answer(id).await? {
@@ -110,7 +117,7 @@ impl Gate {
         executor: &str,
         offers: &Offers,
         mut room: Room,
-    ) -> Result<(Vec<LookupWork>, bool), Refusal> {
+    ) -> Result<(Vec<Errand>, bool), Refusal> {
         let snapshot = self.snapshot();
         let mut took_all = true;
         let mut open = self.store.open_lookups().await?;
@@ -132,9 +139,9 @@ impl Gate {
         let take = async |lookup: OpenLookup| {
             // The store has logged any fault, and what was taken beside it must still be handed over.
             let request = self.store.take_lookup(&lookup.id, executor).await.ok()??;
-            let work: LookupWork = self.key.open(&request_purpose(&lookup.id), &request)?;
+            let errand: Errand = self.key.open(&request_purpose(&lookup.id), &request)?;
             // An edited row must not take one action's parameters to an executor that is limited to others.
-            (work.intent.action == lookup.action).then_some(work)
+            (errand.action() == lookup.action).then_some(errand)
         };
         Ok((join_all(open.into_iter().map(take)).await.into_iter().flatten().collect(), took_all))
     }
