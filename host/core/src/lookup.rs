@@ -23,6 +23,9 @@ pub struct LookupWork {
     pub sensitive: Option<SensitiveValues>,
     /// How long the gate waits for the answer.
     pub within_ms: u64,
+    /// The `traceparent` of what it is a part of, if that is being traced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
 }
 
 /// The facts by name, with nothing masked.

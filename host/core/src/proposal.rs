@@ -201,6 +201,9 @@ pub struct Origin {
     /// Present if a reviewer made it, in the agent's name, to take another proposal back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undoes: Option<Undoes>,
+    /// The `traceparent` of the request that made it, if that is being traced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
 }
 
 /// The newest grant.

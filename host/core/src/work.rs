@@ -151,6 +151,9 @@ pub struct Work {
     /// The grant's `facts_hash` covers the held ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub facts: Option<FactValues>,
+    /// The `traceparent` of the request that proposed it, if that is being traced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
     /// Policy has allowed it on facts that were read a moment ago. This never leaves the gate's process.
     #[serde(skip)]
     pub has_fresh_facts: bool,

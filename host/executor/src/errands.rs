@@ -60,7 +60,7 @@ impl Executor {
         let run = self.verifier.verify_lookup(work, Some(&installed.action), key, Timestamp::now());
         let run = run.map_err(|error| refused(installed, error))?;
         let keyring = Keyring::for_intent(&self.secrets, &self.connections, &work.intent);
-        let wire = Wire::open(&installed.destinations, keyring, limits.answer).await;
+        let wire = Wire::open(&installed.destinations, keyring, limits.answer, work.trace.clone()).await;
         let wire =
             wire.map_err(|failure| LookupFailure::unanswered(failure.message, failure.detail.unwrap_or_default()))?;
         lookups::look_up(run, &wire, limits.proposal).await

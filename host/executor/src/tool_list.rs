@@ -40,7 +40,7 @@ pub async fn list_tools(
     secrets: &ExecutorSecrets,
 ) -> Result<Vec<Value>, ToolListError> {
     let destinations = [(name.to_owned(), Arc::new(Destination::new(upstream)))].into();
-    let wire = Wire::open(&destinations, Keyring::without_connections(secrets, user), LARGEST_LIST)
+    let wire = Wire::open(&destinations, Keyring::without_connections(secrets, user), LARGEST_LIST, None)
         .await
         .map_err(ToolListError::Credential)?;
     tokio::time::timeout(PATIENCE, read_pages(&wire, name)).await.unwrap_or(Err(ToolListError::Endless))

@@ -8,6 +8,7 @@ use actiond_core::scope::{Admitted, Answer};
 use actiond_core::units::Size;
 use actiond_core::upstream::{Auth, Protocol};
 use actiond_net::NetError;
+use actiond_net::trace::Span;
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -32,6 +33,8 @@ struct OpenUpstream {
     first: Arc<Credential>,
     /// Minted or read again after a 401, at most once in a run.
     second: Mutex<Option<Arc<Credential>>>,
+    /// The `traceparent` of the run or the lookup.
+    trace: Option<String>,
 }
 
 impl Wire {
@@ -40,11 +43,18 @@ impl Wire {
         destinations: &BTreeMap<String, Arc<Destination>>,
         keyring: Keyring,
         answer_limit: Size,
+        trace: Option<String>,
     ) -> Result<Self, Failure> {
         let mut upstreams = BTreeMap::new();
         for (name, destination) in destinations {
             let (client, first) = destination.open(name, &keyring, None).await?;
-            let open = OpenUpstream { destination: destination.clone(), client, first, second: Mutex::default() };
+            let open = OpenUpstream {
+                destination: destination.clone(),
+                client,
+                first,
+                second: Mutex::default(),
+                trace: trace.clone(),
+            };
             upstreams.insert(name.clone(), open);
         }
         Ok(Self { upstreams, keyring, answer_limit })
@@ -171,7 +181,27 @@ impl OpenUpstream {
     }
 
     /// `body` is the outgoing request's own. An error is not yet scrubbed.
-    async fn execute(&self, outgoing: Outgoing<'_>, body: Bytes) -> Result<reqwest::Response, Undelivered> {
+    async fn execute(&self, mut outgoing: Outgoing<'_>, body: Bytes) -> Result<reqwest::Response, Undelivered> {
+        let upstream = &self.destination.upstream;
+        // The path and the query are left out, since parameters and credentials go in them.
+        let mut span = Span::calling(outgoing.method, self.trace.as_deref());
+        span.set("http.request.method", outgoing.method)
+            .set("server.address", upstream.url.host_str().unwrap_or_default())
+            .set_number("server.port", upstream.url.port_or_known_default().unwrap_or_default());
+        outgoing
+            .headers
+            .extend(span.traceparent().filter(|_| upstream.propagate_trace).map(|it| ("traceparent".into(), it)));
+        let sent = self.send_request(outgoing, body).await;
+        match sent.as_ref().map(|response| response.status().as_u16()) {
+            Ok(status @ 400..) => span.set_number("http.response.status_code", status).fail(status),
+            Ok(status) => _ = span.set_number("http.response.status_code", status),
+            Err(Undelivered::NotSent(_)) => span.fail("not_sent"),
+            Err(Undelivered::NoAnswer { .. }) => span.fail("no_answer"),
+        }
+        sent
+    }
+
+    async fn send_request(&self, outgoing: Outgoing<'_>, body: Bytes) -> Result<reqwest::Response, Undelivered> {
         let request = self.request(outgoing, body).map_err(|why| Undelivered::NotSent(why.to_string()))?;
         self.client.execute(request).await.map_err(|error| {
             let never_left = error.is_connect() || error.is_builder();

@@ -13,6 +13,7 @@ use actiond_core::room::RunLimits;
 use actiond_core::units::Timestamp;
 use actiond_core::weight::Weight;
 use actiond_core::work::{GateLink, Handed, Lease, LinkError, Offers, Report, Run, Task, Work};
+use actiond_net::trace::Span;
 use actiond_sandbox::Sandbox;
 use actiond_secrets::{ExecutorSecrets, SecretError};
 use tokio::sync::{mpsc, watch};
@@ -147,7 +148,14 @@ impl Executor {
     async fn run_and_report(self: Arc<Self>, Handed { work, since, seat }: Handed, runnable: Arc<Runnable>) {
         let lease_end = self.leases.hold(&work, since);
         let _release = self.leases.release_on_drop(&work.lease.grant_id);
-        let run = self.attempt(&work, &runnable, lease_end).await.unwrap_or_else(Run::never_started);
+        let mut span = Span::within(format_args!("run {}", work.intent.action), work.trace.as_deref());
+        span.set("actiond.proposal.id", &work.lease.proposal_id).set("actiond.action", &work.intent.action);
+        let run =
+            self.attempt(&work, &runnable, lease_end, span.traceparent()).await.unwrap_or_else(Run::never_started);
+        if let Err(failure) = &run.ending {
+            span.fail(failure.code);
+        }
+        drop(span);
         // The lease stays held, and the next claim can share this report's flush.
         drop(seat);
         let proposal_id = &work.lease.proposal_id;
@@ -166,7 +174,13 @@ impl Executor {
         }
     }
 
-    async fn attempt(&self, work: &Work, runnable: &Runnable, lease_end: LeaseEnd) -> Result<Run, Failure> {
+    async fn attempt(
+        &self,
+        work: &Work,
+        runnable: &Runnable,
+        lease_end: LeaseEnd,
+        trace: Option<String>,
+    ) -> Result<Run, Failure> {
         let unavailable =
             |why: &str| Failure::new(ErrorCode::HandlerUnavailable, "the handler cannot be run").because(why);
         let key = (self.keys)().map_err(|error| unavailable(&error.to_string()))?;
@@ -183,7 +197,7 @@ impl Executor {
         let handler = runnable_action.handler.as_ref().ok_or_else(|| unavailable("it is still compiling"))?;
         let handler = handler.as_ref().map_err(|why| unavailable(&why.to_string()))?;
         let keyring = Keyring::for_intent(&self.secrets, &self.connections, verified.intent());
-        let wire = Wire::open(&runnable_action.destinations, keyring, runnable.limits.answer).await?;
+        let wire = Wire::open(&runnable_action.destinations, keyring, runnable.limits.answer, trace).await?;
         match lookups::confirm(&mut verified, &wire, runnable.limits).await {
             Err(stopped) => return Ok(*stopped),
             Ok(true) if verified.action().is_repeatable() => self.say_that_facts_hold(&work.lease).await?,

@@ -15,6 +15,7 @@ use futures_util::future::BoxFuture;
 
 use crate::computing::Payer;
 use crate::local_executor::Seat;
+use crate::spans;
 use crate::{Gate, Refusal};
 
 /// Each conflict means that another change went through, so few are ever needed.
@@ -187,6 +188,7 @@ impl Gate {
                 other => other?,
             }
         }
+        spans::wait_for_people(&case.proposal, &changed.proposal);
         if changed.proposal.plan.is_some() {
             self.plan_is_due.notify_one();
         }
@@ -259,7 +261,10 @@ impl Gate {
             records: revision,
             new_id: &mut new_id,
         };
+        let is_judged = matches!(command, Command::Submit { .. } | Command::Approve { .. });
+        let began = spans::start_of(&proposal).filter(|_| is_judged);
         let mut transition = lifecycle::apply(proposal, command, context)?;
+        spans::policy(&transition.proposal, began.filter(|_| matches!(transition.outcome, Ok(Reply::Done))));
         name_configuration(&mut transition, snapshot);
         revision.add(&mut transition);
         Ok(transition)

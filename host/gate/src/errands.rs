@@ -9,6 +9,7 @@ use actiond_core::errand::Errand;
 use actiond_core::lookup::{LookupAnswer, LookupFailure, LookupOutcome, LookupWork, Reading};
 use actiond_core::room::Room;
 use actiond_core::work::{Offers, Readiness};
+use actiond_net::trace::Span;
 use actiond_store::{OpenLookup, StoreError};
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
@@ -35,14 +36,17 @@ fn not_carried(cause: impl ToString) -> LookupFailure {
 
 impl Gate {
     /// Call it only from a task that runs to its end.
-    pub(crate) async fn look_up(self: &Arc<Self>, work: LookupWork) -> Reading {
+    pub(crate) async fn look_up(self: &Arc<Self>, mut work: LookupWork) -> Reading {
         // The facts are as old as the first answer.
         let at = self.now();
         let intent_hash = work.intent.hash();
         let action = work.intent.action.clone();
+        let mut span = Span::within("lookup", work.trace.as_deref());
+        work.trace = span.set("actiond.action", &action).traceparent();
         let outcome = self.send_errand(Errand::Lookup(work.into())).await;
         if let Err(LookupFailure { message, cause, .. }) = &outcome {
             tracing::warn!(action, cause, "{message}");
+            span.fail("lookup_failed");
         }
         Reading { intent_hash, at, outcome }
     }

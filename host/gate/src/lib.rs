@@ -35,6 +35,7 @@ mod retention;
 mod reviews;
 mod running;
 mod shares;
+mod spans;
 mod standing;
 mod start;
 pub mod stats;

@@ -15,6 +15,7 @@ mod monitor;
 pub mod notify;
 mod oauth;
 pub mod problem;
+mod request_span;
 mod routes;
 mod server;
 mod sign_on_discovery;

@@ -26,6 +26,10 @@ const SYSTEM: [&str; 9] = [
 /// Each may be a link out of `/etc`, as with NetworkManager, resolvconf and WSL.
 const RESOLVER_FILES: [&str; 3] = ["/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf"];
 
+/// Each names certificates to trust.
+const TRUST_VARIABLES: [&str; 4] =
+    ["SSL_CERT_FILE", "SSL_CERT_DIR", "OTEL_EXPORTER_OTLP_CERTIFICATE", "OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE"];
+
 /// How far Landlock is enforced, and whether new privileges are barred.
 type Restricted = std::result::Result<(&'static str, bool), Box<dyn std::error::Error + Send + Sync>>;
 
@@ -51,7 +55,7 @@ fn readable(config: &Path, settings: &Arc<Settings>) -> Vec<PathBuf> {
     let shares_with_gate = settings.gate.executor_listen.is_some() && Path::new(&settings.gate.store).is_relative();
     let own = if shares_with_gate { config } else { files::folder_of(config) };
     let named = settings.executor.read_paths.iter().chain(&settings.executor.ca_file).map(|path| root.join(path));
-    let trusted = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().filter_map(std::env::var_os);
+    let trusted = TRUST_VARIABLES.into_iter().filter_map(std::env::var_os);
     ([own.into(), root.join("handlers"), SecretFolder::of(root).path().into()].into_iter())
         .chain(SYSTEM.map(PathBuf::from))
         .chain(named)

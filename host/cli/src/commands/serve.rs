@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use actiond_config::Installation;
 use actiond_core::audit::Actor;
+use actiond_net::trace;
 use actiond_secrets::SecretFolder;
 use actiond_service::{ExecutorService, Service, confine};
 use anyhow::Context;
@@ -45,6 +46,17 @@ pub fn prepare(global: &Global, args: &Args) -> anyhow::Result<()> {
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let signals = Signals::listen().context("cannot listen for signals")?;
+    let role = match args.role {
+        Some(Role::Gate) => "gate",
+        Some(Role::Executor) => "executor",
+        None => "both",
+    };
+    // These variables are often set for a whole cluster, so one that does not suit must not stop the gate.
+    match trace::start_exporting(role) {
+        Ok(true) => tracing::info!("traces are on"),
+        Ok(false) => {}
+        Err(error) => tracing::error!(%error, "traces are off"),
+    }
     if args.role == Some(Role::Executor) {
         return run_executor(Installation::open_for_executor(&global.config)?.into(), signals).await;
     }
@@ -106,7 +118,7 @@ impl Signals {
         _ = sd_notify::notify(&[NotifyState::Stopping]);
         tracing::info!("draining; a second signal stops at once");
         tokio::select! {
-            () = drain => tracing::info!("stopped"),
+            () = async { drain.await; trace::finish_exporting().await } => tracing::info!("stopped"),
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}
         }

@@ -40,6 +40,7 @@ pub struct LookupPermission {
     intent: Intent,
     sensitive: Option<SensitiveValues>,
     within: Duration,
+    trace: Option<String>,
 }
 
 /// Nothing is read for a proposal that would be blocked whatever its facts were.
@@ -67,16 +68,22 @@ pub(crate) fn permission_to_look_up(
         expires_at: now + rules.limits.grant_ttl.max(rules.limits.lookup),
     };
     let sensitive = proposal.sensitive_values(key);
-    Ok(Ok(LookupPermission { claims, intent: proposal.intent.clone(), sensitive, within: rules.limits.lookup }))
+    Ok(Ok(LookupPermission {
+        claims,
+        intent: proposal.intent.clone(),
+        sensitive,
+        within: rules.limits.lookup,
+        trace: proposal.origin.trace.clone(),
+    }))
 }
 
 impl SigningKey {
     /// The only way to sign a lookup's grant.
     pub fn issue_lookup(&self, permission: LookupPermission, id: String) -> LookupWork {
-        let LookupPermission { claims, intent, sensitive, within } = permission;
+        let LookupPermission { claims, intent, sensitive, within, trace } = permission;
         let claims = canonical(&Versioned { v: VERSION, fields: &Claims { id: id.clone(), ..claims } });
         let grant = format!("{claims}.{}", self.sign_text(&claims));
-        LookupWork { id, grant, intent, sensitive, within_ms: within.as_millis() as u64 }
+        LookupWork { id, grant, intent, sensitive, within_ms: within.as_millis() as u64, trace }
     }
 }
 

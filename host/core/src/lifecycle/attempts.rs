@@ -91,6 +91,7 @@ impl Step<'_> {
             lease_ms: lease.as_millis() as u64,
             grant: token,
             intent: self.proposal.intent.clone(),
+            trace: self.proposal.origin.trace.clone(),
             sensitive: self.proposal.sensitive_values(self.context.key),
             short_keys,
             facts,

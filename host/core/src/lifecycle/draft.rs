@@ -133,6 +133,7 @@ pub fn draft(
             intent_hash,
             request_hash,
             undoes,
+            trace: caller.trace.clone(),
         },
         plan: None,
         facts: None,

@@ -39,6 +39,9 @@ pub struct Upstream {
     pub client_key: Option<String>,
     /// Sent as `User-Agent`, in place of actiond's own.
     pub user_agent: Option<String>,
+    /// Sends it `traceparent`. An agent chooses the trace's id, so this lets 16 bytes leave that nobody approved.
+    #[serde(default)]
+    pub propagate_trace: bool,
     /// An HTTP proxy for this upstream. Proxy variables in the environment are ignored.
     #[schemars(with = "Option<String>")]
     pub proxy: Option<Url>,
@@ -86,6 +89,7 @@ impl Upstream {
     /// Whether the host sets this lower-case header, replacing whatever a handler gave.
     pub fn owns_header(&self, header: &str) -> bool {
         HOST_HEADERS.contains(&header)
+            || (self.propagate_trace && header == "traceparent")
             || self.auth.iter().any(|auth| auth.owns_header(header))
             || self.idempotency_header.as_deref().is_some_and(|name| name.eq_ignore_ascii_case(header))
     }

@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 
 use crate::change::{MOST_TRIES, inquiry, name_configuration, new_id};
 use crate::computing::Payer;
+use crate::spans;
 use crate::{Gate, Refusal};
 
 /// Another gate's step can make a plan due with no word to this one.
@@ -168,6 +169,9 @@ impl Gate {
             }
             self.plan_is_due.notify_one();
         }
+        for (before, after) in case.stored.steps.iter().zip(&changed.whole.steps) {
+            spans::wait_for_people(&before.proposal, after);
+        }
         Ok(Some(changed))
     }
 
@@ -176,6 +180,8 @@ impl Gate {
         PlanCase { stored, situations, command, snapshot, .. }: PlanCase,
     ) -> Result<(Change, ChangedPlan), StoreError> {
         let StoredPlan { plan, version, steps } = stored;
+        let is_judged = matches!(command, PlanCommand::Submit { .. } | PlanCommand::Approve { .. });
+        let began = steps.first().and_then(|step| spans::start_of(&step.proposal)).filter(|_| is_judged);
         let (mut revisions, steps): (Vec<_>, Vec<_>) = (steps.into_iter().zip(situations))
             .map(|(Stored { proposal, basis }, situation)| (Revision::new(&proposal, basis, situation), proposal))
             .unzip();
@@ -195,6 +201,7 @@ impl Gate {
             name_configuration(&mut transition, &snapshot);
             revision.add(&mut transition);
             let proposal = Arc::new(transition.proposal);
+            spans::policy(&proposal, began.filter(|_| matches!(outcome, Ok(PlanReply::Done))));
             change.absorb(revision.finish(&proposal, snapshot.policy.breaker(), limits, now)?.0);
             whole.steps.push(Arc::unwrap_or_clone(proposal));
         }

@@ -27,6 +27,7 @@ use crate::Server;
 use crate::authenticate::Agent;
 use crate::extract::{Id, Query, read_body};
 use crate::problem::Answer;
+use crate::request_span;
 
 const LONGEST_WAIT_SECONDS: f64 = 60.0;
 const USUAL_MATCHES: usize = 10;
@@ -101,19 +102,24 @@ impl Wait {
 
 async fn propose(
     State(server): State<Arc<Server>>,
-    Agent(caller): Agent,
+    Agent(mut caller): Agent,
     Query(wait): Query<Wait>,
     request: Request,
 ) -> Answer {
     let patience = wait.patience()?;
+    let mut span = request_span::of_post("/v1/proposals", request.headers(), &mut caller);
     // It is boxed, so that thousands of waits do not each keep the room that proposing took.
-    let following = server.gate.follow(Box::pin(submit(&server, caller, request)).await?, patience);
+    let following = server.gate.follow(
+        Box::pin(submit(&server, caller, request)).await.inspect_err(|it| request_span::note_refusal(&mut span, it))?,
+        patience,
+    );
     let proposal = following.await;
     let status = match proposal.state {
         ProposalState::Blocked => StatusCode::FORBIDDEN,
         state if state.has_ended() => StatusCode::OK,
         _ => StatusCode::ACCEPTED,
     };
+    request_span::note_status(span.set("actiond.proposal.id", &proposal.proposal_id), status);
     Ok((status, [(LOCATION, format!("/v1/proposals/{}", proposal.proposal_id))], Json(proposal)).into_response())
 }
 

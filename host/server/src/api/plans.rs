@@ -24,6 +24,7 @@ use crate::Server;
 use crate::authenticate::{Agent, ApproverOrUser};
 use crate::extract::{Id, Query, Strict, read_body};
 use crate::problem::Answer;
+use crate::request_span;
 
 pub(super) fn for_agents() -> Routes {
     ApiRouter::new()
@@ -56,12 +57,15 @@ fn describe_proposing(operation: TransformOperation) -> TransformOperation {
 
 async fn propose(
     State(server): State<Arc<Server>>,
-    Agent(caller): Agent,
+    Agent(mut caller): Agent,
     Query(wait): Query<Wait>,
     request: Request,
 ) -> Answer {
     let patience = wait.patience()?;
-    let proposed = Box::pin(submit(&server, caller.clone(), request)).await?;
+    let mut span = request_span::of_post("/v1/plans", request.headers(), &mut caller);
+    let proposed = Box::pin(submit(&server, caller.clone(), request))
+        .await
+        .inspect_err(|it| request_span::note_refusal(&mut span, it))?;
     let plan = server.gate.follow_plan(&caller, proposed, patience).await;
     let has_run = |step: &ProposalView| step.state == PlanState::Succeeded || step.writes.may_have_happened();
     let status = match plan.head.state {
@@ -69,6 +73,7 @@ async fn propose(
         state if state.has_ended() => StatusCode::OK,
         _ => StatusCode::ACCEPTED,
     };
+    request_span::note_status(span.set("actiond.plan.id", &plan.head.plan_id), status);
     Ok((status, [(LOCATION, format!("/v1/plans/{}", plan.head.plan_id))], Json(plan)).into_response())
 }
 

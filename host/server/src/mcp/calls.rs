@@ -1,5 +1,6 @@
 //! Answering tool calls, in words from which a model can tell what happened and correct itself.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -76,6 +77,15 @@ impl Session {
             }
         };
         Ok(outcome.unwrap_or_else(|refusal| results::refusal(refusal, None)))
+    }
+
+    /// A name that is no tool's is only the agent's word. It is looked for when it is shown, so only for a trace.
+    pub(super) fn known_tool<'a>(&'a self, tool: &'a str) -> impl Display + 'a {
+        std::fmt::from_fn(move |f| {
+            let is_known = [PROPOSE, CHECK, FIND].contains(&tool)
+                || self.action_of_tool(tool, &self.server.gate.snapshot()).is_ok();
+            f.write_str(if is_known { tool } else { "unknown" })
+        })
     }
 
     fn action_of_tool<'a>(&self, tool: &str, snapshot: &'a Snapshot) -> Result<&'a Arc<Action>, ErrorData> {

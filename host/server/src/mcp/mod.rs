@@ -35,6 +35,7 @@ use crate::Server;
 use crate::authenticate::Agent;
 use crate::extract::read_body;
 use crate::problem::Answer;
+use crate::request_span;
 
 /// `params` and `arguments` stand between the message and what the HTTP API takes as its body.
 const ENVELOPE_DEPTH: usize = 2;
@@ -128,7 +129,20 @@ impl ServerHandler for Session {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let answer = context.ct.run_until_cancelled(self.call(&call.name, call.arguments.unwrap_or_default())).await;
+        let headers = context.extensions.get::<http::request::Parts>().map(|parts| &parts.headers);
+        let parent =
+            context.meta.get("traceparent").and_then(Value::as_str).or_else(|| request_span::traceparent(headers?));
+        let mut session = self.clone();
+        let tool = self.known_tool(&call.name);
+        let mut span =
+            request_span::start(std::fmt::from_fn(|f| write!(f, "tools/call {tool}")), parent, &mut session.caller);
+        span.set("mcp.method.name", "tools/call").set("gen_ai.tool.name", &tool);
+        let answer = context.ct.run_until_cancelled(session.call(&call.name, call.arguments.unwrap_or_default())).await;
+        match &answer {
+            Some(Ok(result)) if result.is_error == Some(true) => span.fail("tool_error"),
+            Some(Err(error)) => span.fail(error.code.0),
+            _ => {}
+        }
         answer.unwrap_or_else(|| Err(ErrorData::internal_error("the client went away", None))).map(Into::into)
     }
 }

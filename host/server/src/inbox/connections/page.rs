@@ -10,9 +10,9 @@ use maud::{Markup, html};
 
 use super::PATH;
 use crate::Server;
-use crate::inbox::text::{distance, inert};
+use crate::inbox::text::inert;
 use crate::inbox::visitor::{AnyVisitor, Visitor};
-use crate::inbox::widgets::{Tone, badge, empty, heading};
+use crate::inbox::widgets::{Tone, badge, distance, empty, heading};
 use crate::problem::Answer;
 
 const ACTIONS_SHOWN: usize = 8;
