@@ -15,8 +15,11 @@ jobs:
     container: rust:1.95.0-bookworm
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
-          node-version: 24
+          persist-credentials: false
+      # The tests' servers, and Node, come from conda-forge.
+      - uses: mamba-org/setup-micromamba@f457c30a868e4760d3a6fcea5f25dc655b8edf39 # v3
+        with:
+          init-shell: none
       - run: bash .ci/run
