@@ -1,10 +1,12 @@
 """An SMTP server on loopback, which writes each mail that it accepts to mail.jsonl.
 
 Usage: smtp_server.py plain|starttls|tls. With TLS it reads cert.pem and key.pem, and wants the user
-`gate` with the password in password.txt. It refuses the mailbox `nobody`.
+`gate` with the password in password.txt, which also serves as its XOAUTH2 token.
+It refuses the mailbox `nobody`.
 """
 
 import asyncio
+import base64
 import email
 import email.policy
 import json
@@ -23,10 +25,15 @@ class Mailbox:
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
+    async def auth_XOAUTH2(self, server, arguments):
+        wanted = b"user=gate\1auth=Bearer " + Path("password.txt").read_bytes() + b"\1\1"
+        return AuthResult(success=base64.b64decode(arguments[1]) == wanted, handled=False)
+
     async def handle_DATA(self, server, session, envelope):
         mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
         record = {
             "recipients": envelope.rcpt_tos,
+            "hello": session.host_name,
             "signed_in": bool(session.authenticated),
             "headers": {name.lower(): str(value) for name, value in mail.items()},
             "body": mail.get_content(),

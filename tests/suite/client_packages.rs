@@ -31,8 +31,9 @@ async fn lossy_relay(target: Arc<Mutex<String>>) -> String {
                 let answers = async {
                     let mut chunk = vec![0; 65536];
                     while let count @ 1.. = from_gate.read(&mut chunk).await? {
-                        if String::from_utf8_lossy(&chunk[..count]).contains(r#"{"amount":1}"#) {
-                            *has_lost.lock() = true;
+                        if String::from_utf8_lossy(&chunk[..count]).contains(r#"{"amount":1}"#)
+                            && !std::mem::replace(&mut *has_lost.lock(), true)
+                        {
                             break;
                         }
                         tokio::io::AsyncWriteExt::write_all(&mut to_client, &chunk[..count]).await?;

@@ -106,12 +106,12 @@ fn links_between_pages_lead_somewhere_and_the_readme_lists_every_page() {
 
 #[test]
 fn the_settings_in_the_docs_are_valid() {
-    for page in ["docs/settings.md", "docs/deployment.md", "docs/agents.md"] {
-        let text = read(page);
+    for page in ["settings", "deployment", "agents", "secrets", "connections"].map(|name| format!("docs/{name}.md")) {
+        let text = read(&page);
         for block in
             text.split("```").filter_map(|block| block.strip_prefix("toml\n")).filter(|it| !it.contains("mcp_servers"))
         {
-            let source = actiond_core::source::Source::new(page, block).unwrap();
+            let source = actiond_core::source::Source::new(&page, block).unwrap();
             actiond_config::settings::Settings::parse(&source, Path::new("")).unwrap();
         }
     }

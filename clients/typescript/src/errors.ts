@@ -3,6 +3,7 @@
 export interface Problem {
   code?: string;
   detail?: string;
+  connect_url?: string;
   errors?: { field: string; message: string }[];
 }
 
@@ -11,6 +12,8 @@ export class Refused extends Error {
   override readonly name = "Refused";
   readonly code: string;
   readonly errors: NonNullable<Problem["errors"]>;
+  /** With the code `not_connected`, this is where the user can connect their account. */
+  readonly connectUrl?: string;
 
   constructor(
     readonly status: number,
@@ -19,6 +22,7 @@ export class Refused extends Error {
     super(problem.detail ?? `the server answered ${status}, and not as a gate would`);
     this.code = problem.code ?? "";
     this.errors = problem.errors ?? [];
+    this.connectUrl = problem.connect_url;
   }
 }
 

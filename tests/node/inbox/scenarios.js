@@ -192,6 +192,17 @@ await play({
     await showsAsText("action", "target");
   },
 
+  async connections() {
+    const page = await logIn("lead", "/connections");
+    await sees(page, "Not connected");
+    await audit(page);
+    await page.getByRole("button", { name: "Connect", exact: true }).click();
+    await sees(page, /Connected .* ago/);
+    await audit(page);
+    await press(page, "Disconnect");
+    await sees(page, "Not connected");
+  },
+
   async singleSignOn() {
     for (const [account, answer] of [
       ["stranger", "in no group that may use this gate"],

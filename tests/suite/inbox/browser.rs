@@ -147,7 +147,7 @@ async fn single_sign_on_admits_by_group_and_counts_each_person_once() {
     site.append("actiond.toml", &sso).append("policy.toml", "approvers = ['treasury']\nquorum = 2");
     gate.reload().await.expect(200);
     let fetch = |path: &str| gate.http.get(format!("{}{path}", gate.review_url));
-    assert_says(Answer::to(fetch("/login/sso")).await.expect(403), "actiond secret set sso_secret");
+    assert_says(Answer::to(fetch("/login/sso")).await.expect(403), "`sso_secret` cannot be read");
     site.write("secrets/sso_secret", CLIENT_SECRET);
 
     // An answer from the provider counts only in the browser that asked for it.

@@ -1,11 +1,13 @@
 //! The inbox.
 
 mod browser;
+mod connections;
 mod decisions;
 mod edits;
 mod lists;
 mod logins;
 mod mishaps;
+mod providers;
 mod sign_on;
 mod stats;
 

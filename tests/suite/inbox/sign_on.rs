@@ -13,7 +13,7 @@ async fn sign_on<'a>(gate: &'a Gate, account: &str) -> Visit<'a> {
 }
 
 /// Follows the redirects to the provider and back, keeping cookies as a browser would.
-async fn try_sign_on<'a>(gate: &'a Gate, account: &str) -> Result<Visit<'a>, Value> {
+pub(super) async fn try_sign_on<'a>(gate: &'a Gate, account: &str) -> Result<Visit<'a>, Value> {
     let (mut url, mut cookies) = (url::Url::parse(&format!("{}/login/sso", gate.review_url)).unwrap(), BTreeMap::new());
     loop {
         let request = match url.path().starts_with("/interaction/") {

@@ -45,7 +45,7 @@ async fn mail_arrives_over_both_kinds_of_tls_and_fetching_its_links_decides_noth
             json!({ "subject": "Approval needed: Refund $75.00 on pi_123", "auto-submitted": "auto-generated" });
         assert_has(
             &json!(mails),
-            json!([{ "recipients": ["finance@example.com"], "signed_in": true, "headers": headers }]),
+            json!([{ "recipients": ["finance@example.com"], "hello": "example.com", "signed_in": true, "headers": headers }]),
         );
         let body = mails[0]["body"].as_str().unwrap();
         assert_says(body, "form amount = 7500");
@@ -118,4 +118,26 @@ async fn a_mail_leads_with_the_change_and_a_fact_stays_on_its_own_line() {
     let body = mails(&site)[0]["body"].as_str().unwrap().replace('\r', "");
     assert_says(&body, "Scale shop to 2\n\nWhat will change\n  Replicas: 5 → 2\n");
     assert_eq!(body.lines().filter(|line| line.trim().starts_with("What will change")).count(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs the tools that ./tests/run installs"]
+async fn a_route_signs_in_with_a_token_from_its_provider_and_greets_by_its_own_name() {
+    let provider = Upstream::start(|seen| match seen.form()["client_secret"].as_str() {
+        "right" => Reply::json(200, json!({ "access_token": PASSWORD })),
+        _ => Reply::json(401, json!({ "error": "invalid_client" })),
+    });
+    let site = Site::new(&Upstream::ok());
+    let server = smtp(&site, "starttls");
+    let oauth = format!(
+        "hello_name = 'gate.example.com'\noauth = {{ token_url = '{}', client_id = 'gate', scope = 'mail' }}",
+        provider.url
+    );
+    add_email(&site, "mail", &server, "ca_file = 'smtp/cert.pem'", &format!("{SIGN_IN}\n{oauth}"));
+    let gate = site.serve().await;
+    assert_says(gate.cli(&site, "lead", &["notify", "test", "mail"]).failure(), "the token endpoint");
+    site.write("secrets/smtp_password", "right");
+    gate.cli(&site, "lead", &["notify", "test", "mail"]).success();
+    assert_has(&json!(mails(&site)), json!([{ "hello": "gate.example.com", "signed_in": true }]));
+    assert_eq!(provider.last().form()["grant_type"], "client_credentials");
 }

@@ -19,10 +19,15 @@ pub struct Gitea {
 
 impl Gitea {
     pub async fn start() -> Self {
+        Self::with_settings("").await
+    }
+
+    /// `more` is added to its `app.ini`.
+    pub async fn with_settings(more: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let home = folder.path();
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        std::fs::write(home.join("app.ini"), settings(home, port)).unwrap();
+        let port = super::free_port();
+        std::fs::write(home.join("app.ini"), settings(home, port) + more).unwrap();
         // Another user may be unable to reach the checkout.
         let mut copy = Command::new("cp");
         Output::of(copy.arg(repository().join(".tools/gitea/bin/gitea")).arg(home), "").success();

@@ -12,10 +12,6 @@ pub struct Kubernetes {
     folder: tempfile::TempDir,
 }
 
-fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
-
 fn spawn(program: &str, folder: &Path, arguments: &str) -> Child {
     let mut command = Command::new(repository().join(".tools/kubernetes/bin").join(program));
     command.args(arguments.split_whitespace()).current_dir(folder).env_clear();
@@ -29,7 +25,7 @@ impl Kubernetes {
     pub async fn start() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let write = |file: &str, text: &str| std::fs::write(folder.path().join(file), text).unwrap();
-        let (store, peers, port) = (free_port(), free_port(), free_port());
+        let (store, peers, port) = (super::free_port(), super::free_port(), super::free_port());
         let served = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let accounts = rcgen::KeyPair::generate().unwrap();
         write("server.crt", &served.cert.pem());

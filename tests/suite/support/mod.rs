@@ -10,6 +10,7 @@ pub mod split;
 pub mod store;
 pub mod tools;
 mod upstream;
+pub mod vault;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -25,6 +26,11 @@ pub const PATIENCE: Duration = Duration::from_secs(90);
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+}
+
+/// It may be taken again before it is used, so prefer port 0 where a server allows that.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// Polls until `look` finds something.

@@ -11,6 +11,8 @@ class Refused(Exception):
         self.code: str = problem.get("code", "")
         self.detail: str = problem.get("detail", f"the server answered {status}, and not as a gate would")
         self.errors: list[dict[str, str]] = problem.get("errors", [])
+        # With the code `not_connected`, this is where the user can connect their account.
+        self.connect_url: str | None = problem.get("connect_url")
         super().__init__(self.detail)
 
 
