@@ -27,7 +27,11 @@ pub struct Intent {
 }
 
 impl Intent {
+    /// The connections are left out, so that a repeat is still recognised once its user has connected anew.
     pub fn hash(&self) -> Digest {
+        if !self.connections.is_empty() {
+            return Self { connections: BTreeMap::new(), ..self.clone() }.hash();
+        }
         Digest::of_json(&Versioned { v: "actiond.intent.1", fields: self })
     }
 }

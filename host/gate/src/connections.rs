@@ -129,7 +129,7 @@ impl Gate {
 
     /// `actions` are all that the executor may claim.
     pub async fn serve_connection(
-        &self,
+        self: &Arc<Self>,
         actions: Option<&[String]>,
         ConnectionRequest { id, step }: ConnectionRequest,
     ) -> Result<ConnectionAnswer, Refusal> {
@@ -153,9 +153,13 @@ impl Gate {
                 self.store.save_connection(&id, version, storable(sealed)?).await?
             }
             RefreshStep::Lapse { version } => {
-                let Connection { user, upstream, .. } = connection;
+                let Connection { user, upstream, .. } = connection.clone();
                 let event = Event::ConnectionLapsed { user, upstream, connection: id.clone() };
-                self.store.lapse_connection(&id, version, Record::new(Actor::Gate, event)).await?
+                let has_lapsed = self.store.lapse_connection(&id, version, Record::new(Actor::Gate, event)).await?;
+                if has_lapsed {
+                    self.void_approvals(&connection).await;
+                }
+                has_lapsed
             }
         };
         Ok(ConnectionAnswer { is_done, tokens })

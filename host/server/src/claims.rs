@@ -23,11 +23,14 @@ pub(crate) fn client<'a>(claims: &'a Value, agent_claim: Option<&str>) -> Option
 }
 
 pub(crate) fn has_scope(claims: &Value, wanted: &str) -> bool {
-    // Entra is asked for `api://APP/propose`, and grants `propose`. An application gets that as a role.
+    // Entra is asked for `api://APP/propose`, and grants `propose`. An application gets a role instead,
+    // which Entra does not readily let have the same name.
     let short = wanted.rsplit_once('/').filter(|_| wanted.starts_with("api://")).map_or(wanted, |(_, last)| last);
     let roles = is_entra_application(claims).then_some("roles");
     let granted = ["scope", "scp"].into_iter().chain(roles).map(|name| &claims[name]).find(|it| !it.is_null());
-    let is_wanted = |scope: &str| scope == wanted || scope == short;
+    let is_wanted = |scope: &str| {
+        scope == wanted || scope == short || (roles.is_some() && scope.strip_suffix(".all") == Some(short))
+    };
     match granted {
         Some(Value::String(scopes)) => scopes.split(' ').any(is_wanted),
         Some(Value::Array(scopes)) => scopes.iter().filter_map(Value::as_str).any(is_wanted),
@@ -38,7 +41,9 @@ pub(crate) fn has_scope(claims: &Value, wanted: &str) -> bool {
 /// Whether the token was issued to the client itself, for no user.
 pub(crate) fn is_a_machines(claims: &Value, client: &str) -> bool {
     let is_auth0s = claims["sub"] == format!("{client}@clients") || claims["gty"] == "client-credentials";
-    let is_keycloaks = claims["client_id"] == client
+    // A person may be able to choose such a name, but a person has an address.
+    let is_keycloaks = claims["email"].is_null()
+        && claims["client_id"] == client
         && claims["preferred_username"] == format!("service-account-{}", client.to_lowercase());
     is_auth0s || is_keycloaks || is_entra_application(claims)
 }

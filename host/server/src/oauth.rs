@@ -43,6 +43,12 @@ impl Server {
             // Without a name, this person could approve what the agent proposes for them.
             Value::Null => return Err(invalid(&format!("it lacks the claim `{user_claim}`, which names the user"))),
             Value::String(user) if user_claim == "sub" && user == client => None,
+            // The address would choose whose own account is used.
+            _ if user_claim == "email" && settings.has_connections() && is_email_verified(&claims).is_none() => {
+                return Err(invalid(
+                    "it does not say that its email is verified; have the issuer add `email_verified`",
+                ));
+            }
             _ if user_claim == "email" && is_email_verified(&claims) == Some(false) => {
                 return Err(invalid("its email is not verified"));
             }
@@ -50,7 +56,8 @@ impl Server {
             _ => return Err(invalid("its user claim is not a name")),
         };
         // Sign-on may name the same person by another claim, and they must not approve for themselves.
-        let user_aliases = if user.is_some() { aliases(settings, &claims) } else { Vec::new() };
+        let user_aliases =
+            if user.is_some() || is_a_machines(&claims, client) { aliases(settings, &claims) } else { Vec::new() };
         let listed = oauth.claims.iter().filter_map(|name| Some((name.clone(), claim(&claims, name)?.clone())));
         Ok(Caller { user_aliases, claims: listed.collect(), ..agent.caller(name, user) })
     }

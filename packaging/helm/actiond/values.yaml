@@ -7,6 +7,8 @@ imagePullSecrets: []
 # The text of actiond.toml, and of policy.toml. The chart sets the listeners, the store and the executors' `gate_url`.
 settings: ""
 policy: ""
+# Small public files by name, such as certificates and the keys of [trust]. The settings name each as files/NAME.
+files: {}
 
 # The source of a volume that holds `handlers/`, such as a persistentVolumeClaim. By default they are in the image.
 handlersVolume: {}
@@ -21,6 +23,8 @@ gate:
   replicas: 2
   # A Secret with grant_key, store_password and the gate's other secrets.
   secretName: actiond-gate
+  # To rename its keys, list all of them as { key, path }. A user's own secret has a path like api_key@someone.
+  secretItems: []
   env: []
   # Mounts the service account's token, for Vault's `kubernetes_role`.
   mountServiceAccountToken: false
@@ -29,8 +33,9 @@ gate:
 
 executor:
   replicas: 2
-  # A Secret with executor_token, grant_public_key and the upstreams' credentials.
+  # A Secret with executor_token, grant_public_key, the upstreams' credentials and any connection_key.
   secretName: actiond-executor
+  secretItems: []
   env: []
   mountServiceAccountToken: false
   resources:

@@ -142,7 +142,7 @@ async fn entra() {
     let recipe = Recipe::of("Entra").await;
     let person = json!({ "aud": "CLIENT_ID", "sub": "for-this-app", "oid": "o-1", "email": PERSON, "xms_edov": true, "roles": ["finance"] });
     let delegated = but(&person, json!({ "sub": "for-another-app", "azp": "copilot", "scp": "propose" }));
-    let machine = json!({ "aud": "CLIENT_ID", "sub": "o-2", "oid": "o-2", "azp": "copilot", "roles": ["propose"] });
+    let machine = json!({ "aud": "CLIENT_ID", "sub": "o-2", "oid": "o-2", "azp": "copilot", "roles": ["propose.all"] });
     recipe.works(PERSON, &person, &delegated, &machine).await;
 
     recipe.turns_away(&but(&person, json!({ "xms_edov": null })), "xms_edov").await;
@@ -176,6 +176,13 @@ async fn okta() {
     recipe.works(PERSON, &person, &delegated, &machine).await;
     recipe.turns_away(&but(&person, json!({ "groups": ["Everyone"] })), "in no group").await;
     recipe.propose(&but(&machine, json!({ "scp": ["openid"] }))).await.problem(403, "forbidden");
+
+    let own_accounts =
+        "kind = 'oauth2_user', client_id = 'a', authorize_url = 'http://127.0.0.1:1', token_url = 'http://127.0.0.1:1'";
+    recipe.site.replace("actiond.toml", "kind = 'bearer'", own_accounts);
+    recipe.gate.reload().await.expect(200);
+    assert_says(recipe.propose(&delegated).await.problem(401, "unauthorized"), "email_verified");
+    recipe.propose(&but(&delegated, json!({ "email_verified": true }))).await.problem(409, "not_connected");
 }
 
 #[tokio::test]
@@ -211,14 +218,18 @@ async fn keycloak() {
     let delegated = but(&person, json!({ "aud": [RESOURCE, "account"], "azp": "copilot", "scope": "email propose" }));
     let account = json!({ "sub": "k-2", "email": null, "email_verified": false, "client_id": "copilot", "preferred_username": "service-account-copilot" });
     recipe.works(PERSON, &person, &delegated, &but(&delegated, account)).await;
+    let posing = json!({ "client_id": "copilot", "preferred_username": "service-account-copilot" });
+    assert_eq!(recipe.propose(&but(&delegated, posing)).await.expect(202)["user"], PERSON);
 }
 
 #[tokio::test]
 async fn zitadel() {
     const ROLES: &str = "urn:zitadel:iam:org:project:roles";
+    const OWNER: &str = "urn:zitadel:iam:user:resourceowner:id";
     let recipe = Recipe::of("Zitadel").await;
-    let person = json!({ "aud": ["CLIENT_ID", "PROJECT_ID"], "azp": "CLIENT_ID", "sub": "2751", ROLES: { "finance": { "1": "example.com" } } });
+    let person = json!({ "aud": ["CLIENT_ID", "PROJECT_ID"], "azp": "CLIENT_ID", "sub": "2751", OWNER: "ORGANIZATION_ID", ROLES: { "finance": { "1": "example.com" } } });
     let delegated = json!({ "aud": ["copilot", "PROJECT_ID"], "sub": "2751", "client_id": "copilot" });
     recipe.works("2751", &person, &delegated, &but(&delegated, json!({ "sub": "copilot" }))).await;
     recipe.turns_away(&but(&person, json!({ "azp": "copilot" })), "is not this client").await;
+    recipe.turns_away(&but(&person, json!({ OWNER: "another" })), "resourceowner").await;
 }

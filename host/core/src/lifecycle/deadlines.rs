@@ -35,7 +35,7 @@ impl Step<'_> {
 
     pub fn lose_connection(&mut self) -> Stepped {
         if matches!(self.proposal.state, State::Pending | State::Approved) {
-            let why = "its user ended or replaced the connection that it would have used; propose it again";
+            let why = "the user's connection that it would have used has lapsed, or was ended or replaced";
             self.expire(Failure::new(ErrorCode::NotConnected, why))?;
         }
         Ok(Reply::Done)

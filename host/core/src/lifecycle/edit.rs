@@ -31,7 +31,7 @@ pub enum Edited {
     Unchanged,
     /// Look the facts up, and ask again.
     NeedsFacts(Box<LookupPermission>),
-    Changed(Box<Proposal>, NotBlocked),
+    Changed(Box<Proposal>, Box<NotBlocked>),
 }
 
 /// The proposal's action, if the proposal can still be edited.
@@ -102,7 +102,7 @@ pub(super) fn edited(
         if !edited.escalations.is_empty() {
             edited.decision = policy.evaluation().decision.clone();
         }
-        Edited::Changed(edited.into(), policy)
+        Edited::Changed(edited.into(), policy.into())
     }))
 }
 

@@ -73,7 +73,7 @@ impl Step<'_> {
                     if !were_seen(&self.proposal) {
                         return Err(Refused::EditHasOtherFacts.into());
                     }
-                    policy = judged;
+                    policy = *judged;
                 }
             }
         }

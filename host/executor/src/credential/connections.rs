@@ -78,6 +78,8 @@ impl Connections {
         while Instant::now() < give_up_at {
             let stored = self.ask(open, RefreshStep::Read).await?.tokens.ok_or(CredentialError::NotConnected)?;
             let tokens: UserTokens = open.key.open(&open.binding, &stored.sealed).ok_or(CredentialError::Unsealed)?;
+            // One route's 401 does not show that a token is dead, and this one could not be replaced.
+            let refused = refused.filter(|_| tokens.refresh.is_some());
             let is_usable = || tokens.is_usable(refused, Timestamp::now());
             if is_usable() && !tokens.is_due(Timestamp::now()) {
                 return Ok(tokens);

@@ -1,5 +1,6 @@
 {{- define "actiond.usualEgress" -}}
-- to: [{ namespaceSelector: {} }]
+# The second peer is the usual address of NodeLocal DNSCache.
+- to: [{ namespaceSelector: {} }, { ipBlock: { cidr: 169.254.20.10/32 } }]
   ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
 - to:
     - ipBlock: { cidr: 0.0.0.0/0, except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16] }

@@ -60,8 +60,10 @@ spec:
             timeoutSeconds: 5
           {{- else }}
           # An executor listens on nothing. This stops a rollout whose executors lack a secret or a component.
-          startupProbe:
+          # It stops no executor, which still runs the actions that it can.
+          readinessProbe:
             exec: { command: [actiond, check, --role, executor] }
+            periodSeconds: 60
             timeoutSeconds: 600
           {{- end }}
           volumeMounts:
@@ -69,6 +71,7 @@ spec:
             {{- if eq $role "gate" }}
             - { name: settings, mountPath: /etc/actiond/policy.toml, subPath: policy.toml, readOnly: true }
             {{- end }}
+            - { name: files, mountPath: /etc/actiond/files, readOnly: true }
             - { name: secrets, mountPath: /run/actiond/secrets, readOnly: true }
             - { name: tmp, mountPath: /tmp }
             {{- if $.Values.tls.secretName }}
@@ -80,8 +83,10 @@ spec:
       volumes:
         - name: settings
           configMap: { name: {{ $.Release.Name }}-settings }
+        - name: files
+          configMap: { name: {{ $.Release.Name }}-files }
         - name: secrets
-          secret: { secretName: {{ $own.secretName | quote }}, defaultMode: 288 }
+          secret: { secretName: {{ $own.secretName | quote }}, defaultMode: 288, items: {{ toJson $own.secretItems }} }
         - name: tmp
           emptyDir: {}
         {{- with $.Values.tls.secretName }}

@@ -21,6 +21,7 @@ struct Accounts {
     /// Whose newest access token the API refuses.
     expired: Vec<String>,
     is_down: bool,
+    gives_no_refresh_token: bool,
 }
 
 impl Accounts {
@@ -31,6 +32,12 @@ impl Accounts {
             let query: BTreeMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
             return Reply::json(302, json!({}))
                 .with("location", format!("{}?state={}&code=lead", query["redirect_uri"], query["state"]));
+        }
+        if seen.path == "/lost" {
+            return Reply::Hangup;
+        }
+        if seen.path == "/beyond-its-scope" {
+            return Reply::json(401, json!({}));
         }
         if seen.path != "/token" {
             let holder = self.holder(seen.header("authorization")).filter(|it| !self.expired.contains(it));
@@ -47,7 +54,7 @@ impl Accounts {
         let token = |kind: &str| format!("{kind}.{person}.{number}");
         Reply::json(
             200,
-            json!({ "access_token": token("access"), "refresh_token": token("refresh"), "token_type": "bearer", "expires_in": 3600 }),
+            json!({ "access_token": token("access"), "refresh_token": (!self.gives_no_refresh_token).then(|| token("refresh")), "token_type": "bearer", "expires_in": 3600 }),
         )
     }
 
@@ -177,10 +184,36 @@ async fn an_outage_keeps_a_connection_and_a_refused_refresh_ends_it() {
     accounts.lock().is_down = false;
     assert_eq!(note(&gate, "lead").await["state"], "succeeded");
 
+    let waiting = propose(&gate, "lead", "pay").await.expect(202);
     accounts.lock().issued.clear();
     assert_eq!(note(&gate, "lead").await["state"], "failed");
     assert_says(visit.get("/connections").await.expect(200), "Expired or revoked");
+    assert_eq!(gate.show(&waiting).await["state"], "expired");
     propose(&gate, "lead", "note").await.problem(409, "not_connected");
+}
+
+#[tokio::test]
+async fn a_write_that_may_have_happened_is_not_repeated_after_connecting_anew() {
+    let (site, api, _) = scene();
+    let gate = site.allowed_without_code("lose", &egress("POST /lost", "")).serve().await;
+    let mut answers = Vec::new();
+    for _ in 0..2 {
+        connect(&gate, "lead").await;
+        let request = gate.as_agent("for-lead", "POST /v1/proposals?wait=60").json(&json!({ "action": "lose" }));
+        answers.push(Answer::to(request).await.expect(200));
+    }
+    assert_has(&answers[1], json!({ "proposal_id": id(&answers[0]), "state": "unknown" }));
+    assert_eq!(api.lines(), ["POST /token", "POST /lost", "POST /token"]);
+}
+
+#[tokio::test]
+async fn one_routes_refusal_does_not_end_a_connection_that_cannot_be_refreshed() {
+    let (site, _api, accounts) = scene();
+    accounts.lock().gives_no_refresh_token = true;
+    let gate = site.allowed_without_code("reach", &egress("POST /beyond-its-scope", "")).serve().await;
+    connect(&gate, "lead").await;
+    assert_eq!(gate.ended(&propose(&gate, "lead", "reach").await.expect(202)).await["state"], "failed");
+    assert_eq!(note(&gate, "lead").await["state"], "succeeded");
 }
 
 #[tokio::test]

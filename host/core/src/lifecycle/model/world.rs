@@ -287,6 +287,7 @@ impl<'a> World<'a> {
                 status: Some(status),
                 write: Some(write),
                 location: None,
+                answer: None,
                 error: None,
                 duration_ms: 0,
             });
