@@ -1,5 +1,5 @@
 // Joins `handle` and `actiond_send` to the generated bindings.
-#define _GNU_SOURCE // vasprintf
+#define _GNU_SOURCE // vasprintf and mempcpy
 #include "actiond.h"
 
 #include <ctype.h>
@@ -12,7 +12,7 @@
 #include "bindings.h"
 
 // Enough for an API's explanation; an HTML error page should not fill the agent's context.
-enum { QUOTED_BYTES = 500 };
+enum { QUOTED_CHARS = 500 };
 
 static exports_actiond_handler_action_list_upstream_t upstreams;
 
@@ -50,14 +50,54 @@ const char *actiond_escape(const char *text) {
     return escaped;
 }
 
-// The start of a body in ASCII, because a message that is not UTF-8 would trap.
-static const char *quoted(const actiond_response *response) {
-    size_t length = response->body_length < QUOTED_BYTES ? response->body_length : QUOTED_BYTES;
-    char *text = allocate(length);
-    for (size_t at = 0; at < length; at++) {
-        text[at] = isprint((unsigned char)response->body[at]) ? response->body[at] : '?';
+// The length of the UTF-8 character at `at`, or 0 if there is none. NUL counts as none.
+static size_t character_length(const char *at) {
+    const unsigned char *bytes = (const unsigned char *)at;
+    size_t length = *bytes < 0x80 ? *bytes > 0 : *bytes < 0xC2 ? 0 : *bytes < 0xE0 ? 2 : *bytes < 0xF0 ? 3 : 4;
+    unsigned long point = *bytes & (0x7F >> length);
+    for (size_t next = 1; next < length; next++) {
+        if ((bytes[next] & 0xC0) != 0x80) return 0;
+        point = point << 6 | (bytes[next] & 0x3F);
+    }
+    if (length == 3 && (point < 0x800 || (point & 0xF800) == 0xD800)) return 0;
+    if (length == 4 && (*bytes > 0xF4 || point < 0x10000 || point > 0x10FFFF)) return 0;
+    return length;
+}
+
+// Up to `most` characters from `*at` as UTF-8, because text that is not would trap. It moves `*at` past them.
+static char *mended(const char **at, const char *end, size_t most) {
+    size_t size = end - *at;
+    char *text = allocate(4 * (size < most ? size : most)), *out = text;
+    for (; *at < end && most > 0; most--) {
+        size_t length = character_length(*at);
+        out = length ? mempcpy(out, *at, length) : stpcpy(out, "\uFFFD");
+        *at += length ? length : 1;
     }
     return text;
+}
+
+static const char *after_byte_order_mark(const char *body) { return body + (strncmp(body, "\uFEFF", 3) ? 0 : 3); }
+
+static const char *describe(const actiond_response *response) {
+    const char *at = after_byte_order_mark(response->body), *end = response->body + response->body_length;
+    while (at < end && isspace((unsigned char)*at)) at++;
+    while (at < end && isspace((unsigned char)end[-1])) end--;
+    const char *quoted = mended(&at, end, QUOTED_CHARS);
+    const char *more = at < end ? "…" : "";
+    return actiond_format("the upstream answered %d%s%s%s", response->status, *quoted ? ": " : "", quoted, more);
+}
+
+actiond_result actiond_json(actiond_response response) {
+    if (response.failure.kind != ACTIOND_OK) return response.failure;
+    const char *at = after_byte_order_mark(response.body), *end = response.body + response.body_length;
+    if (at == end) return (actiond_result){ACTIOND_OK, "null"};
+    const char *json = at;
+    while (at < end && character_length(at)) at += character_length(at);
+    if (at < end) json = mended(&(const char *){json}, end, response.body_length);
+    if (json_is_valid(json)) return (actiond_result){ACTIOND_OK, json};
+    // The host knows whether a write has happened, and repeats it only if that is safe.
+    return (actiond_result){ACTIOND_TRANSIENT,
+                            actiond_format("the upstream answered %d: not the expected JSON", response.status)};
 }
 
 static actiond_kind classify(const actiond_handler_http_response_t *answer) {
@@ -123,7 +163,7 @@ actiond_response actiond_send(actiond_request request) {
         .body_length = answer.body.len,
         .failure.kind = classify(&answer),
     };
-    response.failure.text = actiond_format("the upstream answered %d: %s", response.status, quoted(&response));
+    response.failure.text = describe(&response);
     return response;
 }
 

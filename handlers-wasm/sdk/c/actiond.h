@@ -55,6 +55,9 @@ actiond_result handle(const actiond_call *call);
 // Sends a request. One that matches no [[egress]] rule ends the run.
 actiond_response actiond_send(actiond_request request);
 
+// A 2xx answer's body, if it is JSON; an empty one counts as null. Otherwise, the failure to return.
+actiond_result actiond_json(actiond_response response);
+
 // Percent-encodes a path segment, or a query or form value.
 const char *actiond_escape(const char *text);
 
@@ -63,6 +66,17 @@ __attribute__((format(printf, 1, 2))) const char *actiond_format(const char *for
 
 // The JSON text of an object's member. NULL if there is none, or if `object` is NULL or no object.
 const char *json_member(const char *object, const char *name);
+
+// The JSON text of each item of an array, or of each member's value of an object, and then NULL.
+// NULL if `json` is NULL or neither.
+const char *const *json_items(const char *json);
+
+// The name of each member of an object as a JSON string, in the order of `json_items`, and then NULL.
+// NULL if `object` is NULL or no object.
+const char *const *json_names(const char *object);
+
+// Whether `json` is one whole JSON value, nested at most 128 deep. `strtod` reads a number, and `strcmp` the rest.
+bool json_is_valid(const char *json);
 
 // The text that a JSON string holds. NULL if `json` is NULL or no string, or if the text holds NUL.
 const char *json_text(const char *json);

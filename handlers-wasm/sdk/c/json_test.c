@@ -30,7 +30,28 @@ static void strings_are_decoded_or_refused(void) {
     for (size_t at = 0; at < sizeof refused / sizeof *refused; at++) assert(!json_text(refused[at]));
 }
 
+static void arrays_and_objects_are_listed_whole(void) {
+    const char *const *items = json_items(" [1, \"a,]\" ,[2,{}],null, 5 ]");
+    assert(same(items[1], "\"a,]\"") && same(items[2], "[2,{}]") && same(items[4], "5") && !items[5]);
+    const char *object = "{\"a\": [], \"b\" :true}";
+    assert(same(json_names(object)[1], "\"b\"") && same(json_items(object)[1], "true") && !json_names(object)[2]);
+    assert(!json_items("[ ]")[0] && !json_names("{}")[0]);
+    assert(!json_items("7") && !json_items("[1,]") && !json_items("[1}") && !json_names("[1]") && !json_items(NULL));
+}
+
+static void only_whole_json_is_valid(void) {
+    const char *json = "{\"a\":[-0.5e+3,\"\\u00e9\\\\\",true,false,null,{}],\"b\":[ ]}";
+    for (size_t length = 0; length < strlen(json); length++) {
+        assert(!json_is_valid(strndup(json, length)) && !json_items(strndup(json, length)));
+    }
+    assert(json_is_valid(json) && json_is_valid(" 7\n"));
+    const char *refused[] = {"01", "1.", "-", "NaN", "[1,]", "{1:2}", "\"\t\"", "\"\\x\"", "1 2", "nulls", "{\"a\"}"};
+    for (size_t at = 0; at < sizeof refused / sizeof *refused; at++) assert(!json_is_valid(refused[at]));
+}
+
 int main(void) {
+    arrays_and_objects_are_listed_whole();
+    only_whole_json_is_valid();
     members_are_found_only_at_the_top();
     text_that_is_cut_off_has_no_last_member();
     strings_are_decoded_or_refused();

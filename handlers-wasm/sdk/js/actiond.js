@@ -110,7 +110,8 @@ export async function readJson(pending) {
   let response, text;
   try {
     response = await pending;
-    text = await response.text();
+    // The engine's own `text()` throws on bytes that are not UTF-8, and keeps a byte order mark.
+    text = new TextDecoder().decode(await response.arrayBuffer());
   } catch (error) {
     // The host knows whether a write is in doubt, and then repeats it only if the action is idempotent.
     throw new Failure("transient", `the request got no answer, and may have taken effect: ${String(error)}`);
@@ -143,6 +144,8 @@ function failureKind({ status, headers }) {
  * @returns {string}
  */
 function describe({ status }, detail) {
-  const quoted = detail.length > QUOTED_CHARS ? `${detail.slice(0, QUOTED_CHARS)}…` : detail;
+  // A character takes up to two of a string's units.
+  const characters = [...detail.trim().slice(0, 2 * QUOTED_CHARS + 1)];
+  const quoted = characters.slice(0, QUOTED_CHARS).join("") + (characters.length > QUOTED_CHARS ? "…" : "");
   return `the upstream answered ${status}${quoted && ": "}${quoted}`;
 }

@@ -39,6 +39,10 @@ class Unknown(Failure):
     """The action may have taken effect; a person resolves it."""
 
 
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON number")
+
+
 @dataclass(frozen=True)
 class Response:
     """An upstream's answer. Header names are in lower case."""
@@ -52,8 +56,9 @@ class Response:
         return self.body.decode(errors="replace").removeprefix("\ufeff")
 
     def json(self) -> Any:
+        """An empty body counts as null."""
         try:
-            return jsonlib.loads(self.text)
+            return jsonlib.loads(self.text or "null", parse_constant=_refuse_constant)
         except ValueError as error:
             raise Transient(self._describe(f"not the expected JSON: {error}")) from error
 
@@ -71,6 +76,7 @@ class Response:
         raise Rejected(message)
 
     def _describe(self, detail: str) -> str:
+        detail = detail.strip()
         quoted = f"{detail[:QUOTED_CHARS]}…" if len(detail) > QUOTED_CHARS else detail
         return f"the upstream answered {self.status}{quoted and ': '}{quoted}"
 

@@ -11,9 +11,10 @@ actiond_result handle(const actiond_call *call) {
         .path = actiond_format("/tickets/%s/notes", actiond_escape(ticket)),
         .body = actiond_format("{\"text\": %s}", json_quote(text)),
     });
-    if (response.failure.kind != ACTIOND_OK) return response.failure;
+    actiond_result note = actiond_json(response);
+    if (note.kind != ACTIOND_OK) return note;
 
-    const char *id = json_text(json_member(response.body, "id"));
+    const char *id = json_text(json_member(note.text, "id"));
     if (!id) return (actiond_result){ACTIOND_UNKNOWN, "the answer names no note"};
     return (actiond_result){ACTIOND_OK, actiond_format("{\"note_id\": %s}", json_quote(id))};
 }

@@ -49,16 +49,20 @@ impl Call {
     pub fn facts<T: DeserializeOwned>(&self) -> Result<T> {
         #[derive(Deserialize)]
         struct Context<T> {
-            facts: T,
+            facts: Option<T>,
         }
-        self.context::<Context<T>>().map(|context| context.facts)
+        self.context::<Context<T>>()?.facts.map_or_else(|| from_manifest("{}"), Ok)
     }
 
     /// Everything that the host passes beside the parameters.
     pub fn context<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(&self.context)
-            .map_err(|error| Failure::Rejected(format!("the manifest does not suit this handler: {error}")))
+        from_manifest(&self.context)
     }
+}
+
+fn from_manifest<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json)
+        .map_err(|error| Failure::Rejected(format!("the manifest does not suit this handler: {error}")))
 }
 
 /// Runs `handler` between the JSON that the host passes and the JSON that it expects.

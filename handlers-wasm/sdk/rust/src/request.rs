@@ -111,12 +111,7 @@ impl Request {
     /// in doubt, repeats it only if the action is `idempotent`, and otherwise ends it as `unknown`.
     pub fn send(self) -> Result<Response> {
         match http::send(&self.inner) {
-            Ok(answer) => Ok(Response {
-                status: answer.status,
-                headers: answer.headers,
-                body: answer.body,
-                answers_read: self.reads,
-            }),
+            Ok(answer) => Ok(Response { status: answer.status, headers: answer.headers, body: answer.body }),
             Err(http::SendError::NotSent(cause)) => {
                 Err(Failure::Transient(format!("the request was not sent: {cause}")))
             }

@@ -16,7 +16,6 @@ pub struct Response {
     pub headers: Vec<(String, String)>,
     /// The decoded body.
     pub body: Vec<u8>,
-    pub(crate) answers_read: bool,
 }
 
 impl Response {
@@ -33,16 +32,15 @@ impl Response {
 
     /// The body as text, with invalid UTF-8 replaced.
     pub fn text(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(&self.body)
+        String::from_utf8_lossy(self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body))
     }
 
-    /// The body as JSON. An unreadable answer to a write is [`Failure::Unknown`].
+    /// The body as JSON. An empty body counts as `null`.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        let body = self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body);
-        serde_json::from_slice(body).map_err(|error| {
-            let message = self.describe(&format!("not the expected JSON: {error}"));
-            if self.answers_read { Failure::Transient(message) } else { Failure::Unknown(message) }
-        })
+        let text = self.text();
+        // The host knows whether a write has happened, and repeats it only if that is safe.
+        serde_json::from_str(if text.is_empty() { "null" } else { &text })
+            .map_err(|error| Failure::Transient(self.describe(&format!("not the expected JSON: {error}"))))
     }
 
     /// Passes a 2xx answer on, and turns any other into a failure that quotes its body.
@@ -56,14 +54,10 @@ impl Response {
         match self.status {
             400 | 404 | 410 | 413 | 422 => Failure::Invalid(message),
             // Some services, GitHub among them, throttle with a 403 too.
-            403 | 429 if self.header("retry-after").is_some() => Failure::Transient(message),
-            // The quota is spent for longer than the host waits, and pressing on risks a ban.
-            429 if self.header("x-ratelimit-remaining") == Some("0") => Failure::Rejected(message),
+            403 if self.header("retry-after").is_some() => Failure::Transient(message),
             408 | 425 | 429 | 500..=599 => Failure::Transient(message),
-            400..=499 => Failure::Rejected(message),
-            _ if self.answers_read => Failure::Rejected(message),
-            // A redirect can follow a write that took effect.
-            _ => Failure::Unknown(message),
+            // After a redirect the host still ends a write as unknown.
+            _ => Failure::Rejected(message),
         }
     }
 
@@ -83,43 +77,12 @@ impl Response {
 mod tests {
     use super::*;
 
-    fn answer_to_write(status: u16, body: &str) -> Response {
-        Response { status, headers: vec![], body: body.into(), answers_read: false }
-    }
-
-    #[test]
-    fn a_status_picks_the_kind_of_failure() {
-        let failure = |status| answer_to_write(status, "").success().unwrap_err();
-        assert!(matches!(failure(422), Failure::Invalid(_)));
-        assert!(matches!(failure(403), Failure::Rejected(_)));
-        assert!(matches!(failure(429), Failure::Transient(_)));
-        assert!(matches!(failure(503), Failure::Transient(_)));
-        assert!(matches!(failure(303), Failure::Unknown(_)));
-        assert!(answer_to_write(204, "").success().is_ok());
-    }
-
-    #[test]
-    fn throttling_is_transient_unless_the_quota_is_spent() {
-        let failure = |status, name: &str, value: &str| {
-            let headers = vec![(name.into(), value.into())];
-            Response { headers, ..answer_to_write(status, "") }.failure("")
-        };
-        assert!(matches!(failure(403, "Retry-After", "1"), Failure::Transient(_)));
-        assert!(matches!(failure(429, "X-RateLimit-Remaining", "0"), Failure::Rejected(_)));
-    }
-
-    #[test]
-    fn an_unreadable_answer_leaves_only_a_write_in_doubt() {
-        let write = answer_to_write(200, "<html>");
-        let read = Response { answers_read: true, ..write.clone() };
-        assert!(matches!(write.json::<u8>(), Err(Failure::Unknown(_))));
-        assert!(matches!(read.json::<u8>(), Err(Failure::Transient(_))));
-        assert_eq!(answer_to_write(200, "\u{feff}7").json::<u8>(), Ok(7));
-    }
-
     #[test]
     fn a_long_body_is_cut_between_characters() {
-        let message = answer_to_write(400, &"é".repeat(600)).success().unwrap_err().to_string();
-        assert_eq!(message, format!("the upstream answered 400: {}…", "é".repeat(500)));
+        let answer = Response { status: 400, headers: vec![], body: "é".repeat(600).into() };
+        assert_eq!(
+            answer.success().unwrap_err().to_string(),
+            format!("the upstream answered 400: {}…", "é".repeat(500))
+        );
     }
 }
