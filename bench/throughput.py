@@ -92,7 +92,8 @@ def against_baseline(bench: Bench) -> None:
 
 
 def by_language(bench: Bench) -> None:
-    site, languages = Installation(bench, "languages"), {"Rust": "rust", "JavaScript": "js", "Python": "python"}
+    site = Installation(bench, "languages")
+    languages = {"Rust": "rust", "Go": "go", "JavaScript": "js", "Python": "python"}
     for language in languages.values():
         site.run("handler", "add", str(site.build_note_handler(f"note.{language}", language)), "--yes")
     site.add_rule("notes", "note.*", "true", "allow")

@@ -18,6 +18,7 @@ pub enum Language {
     Ts,
     Python,
     C,
+    Go,
 }
 
 /// A path in the project, and its text.
@@ -55,7 +56,7 @@ impl Language {
     /// The language of the project in `folder`, from its source file.
     pub fn of(folder: &Path) -> Result<Self> {
         let sources = |languages: &[Self]| languages.iter().map(|it| it.source().0).collect::<Vec<_>>().join(", ");
-        let all = &[Self::Rust, Self::Js, Self::Ts, Self::Python, Self::C];
+        let all = &[Self::Rust, Self::Js, Self::Ts, Self::Python, Self::C, Self::Go];
         let found: Vec<_> = all.iter().copied().filter(|it| folder.join(it.source().0).exists()).collect();
         match found[..] {
             [language] => Ok(language),
@@ -72,6 +73,7 @@ impl Language {
             "handler.ts": "templates/ts/handler.ts",
             "handler.py": "templates/python/handler.py",
             "handler.c": "templates/c/handler.c",
+            "handler.go": "templates/go/handler.go",
         };
         sources[self as usize]
     }
@@ -106,8 +108,19 @@ impl Language {
                 "vendor/bindings.h": "sdk/c/bindings.h",
                 "vendor/json.c": "sdk/c/json.c",
             },
+            // Go gives a folder named `vendor` a meaning of its own.
+            Self::Go => embedded! {
+                "go.mod": "templates/go/go.mod.tmpl",
+                "actiond/go.mod": "sdk/go/go.mod.tmpl",
+                "actiond/actiond.go": "sdk/go/actiond.go",
+                "actiond/host_native.go": "sdk/go/host_native.go",
+                "actiond/host_wasip1.go": "sdk/go/host_wasip1.go",
+                "actiond/memory_wasip1.go": "sdk/go/memory_wasip1.go",
+                "actiond/request.go": "sdk/go/request.go",
+                "actiond/transport/transport.go": "sdk/go/transport/transport.go",
+            },
         };
-        let jco = if matches!(self, Self::Js | Self::Ts | Self::C) { JCO } else { &[] };
+        let jco = if matches!(self, Self::Js | Self::Ts | Self::C | Self::Go) { JCO } else { &[] };
         [WIT, own, jco].concat()
     }
 

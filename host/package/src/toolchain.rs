@@ -21,6 +21,7 @@ pub fn build(language: Language, folder: &Path, announce: &dyn Fn(&str)) -> Resu
         Language::Js | Language::Ts => project.script(language)?,
         Language::Python => project.python()?,
         Language::C => project.c()?,
+        Language::Go => project.go()?,
     }
     Ok(folder.join(OUTPUT))
 }
@@ -81,8 +82,22 @@ impl Project<'_> {
         sources.sort();
         let flags = "cc -target wasm32-wasi -mexec-model=reactor -Os -s -Wall -Wextra -Ivendor -o build/core.wasm";
         self.run(self.command(zig, flags).args(sources))?;
-        self.run(&mut self.command(&jco, "embed build/core.wasm --wit wit -o build/typed.wasm"))?;
-        self.run(&mut self.command(&jco, &format!("new build/typed.wasm --wasi-reactor -o {OUTPUT}")))
+        self.wrap_core_module(&jco)
+    }
+
+    fn go(&self) -> Result<()> {
+        read(&mut self.command("go", "version"))?;
+        let jco = self.node_tool("jco")?;
+        let mut go = self.command("go", "build -buildmode=c-shared -trimpath -buildvcs=false -o build/core.wasm");
+        // The helper gets memory beside Go's heap from the runtime's own `sbrk`.
+        go.args(["-ldflags=-s -w -checklinkname=0", "."]).env("GOOS", "wasip1").env("GOARCH", "wasm");
+        self.run(&mut go)?;
+        self.wrap_core_module(&jco)
+    }
+
+    fn wrap_core_module(&self, jco: &Path) -> Result<()> {
+        self.run(&mut self.command(jco, "embed build/core.wasm --wit wit -o build/typed.wasm"))?;
+        self.run(&mut self.command(jco, &format!("new build/typed.wasm --wasi-reactor -o {OUTPUT}")))
     }
 
     fn node_tool(&self, name: &str) -> Result<PathBuf> {
@@ -151,6 +166,8 @@ fn installer(program: &str) -> Option<&'static str> {
         ("cargo" | "rustc", _) => "curl -sSf https://sh.rustup.rs | sh -s -- --target wasm32-wasip2",
         ("node" | "npm", true) => "brew install node",
         ("node" | "npm", false) => "sudo apt install nodejs npm (it must be Node 20.19 or later)",
+        ("go", true) => "brew install go",
+        ("go", false) => "the installer at https://go.dev/dl (it must be Go 1.26 or later)",
         ("python3", true) => "brew install python",
         ("python3", false) => "sudo apt install python3 python3-venv",
         _ => return None,

@@ -27,6 +27,8 @@ enum LanguageName {
     #[value(alias = "py")]
     Python,
     C,
+    #[value(alias = "golang")]
+    Go,
     /// No code: the manifest states every request
     None,
 }
@@ -38,6 +40,7 @@ pub fn run(global: &Global, Args { name: folder, lang }: Args) -> anyhow::Result
         LanguageName::Ts => Some(Language::Ts),
         LanguageName::Python => Some(Language::Python),
         LanguageName::C => Some(Language::C),
+        LanguageName::Go => Some(Language::Go),
         LanguageName::None => None,
     };
     let action = project::create(&folder, lang)?;
