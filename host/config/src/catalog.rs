@@ -17,6 +17,7 @@ use actiond_core::source::Fault;
 use actiond_core::units::Size;
 
 use crate::files;
+use crate::trust::{Distrust, Provenance, Receipt, TrustedKeys, needs_a_signature};
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -73,22 +74,41 @@ pub(crate) struct Scanner {
     entries: BTreeMap<PathBuf, Entry>,
     /// Whether the last scan left a change for the next to read.
     pub is_unsettled: bool,
+    pub trusted_keys: Option<TrustedKeys>,
 }
 
 #[derive(Clone, Default)]
 struct Entry {
-    /// Of the manifest and its component, when they were last read.
+    /// Of the manifest, its component and its receipt, when they were last read.
     read: Stamps,
     /// The same, at the last poll.
     seen: Stamps,
     component: Option<PathBuf>,
+    receipt: Option<PathBuf>,
     action: Option<String>,
-    newest: Option<Result<Arc<Manifest>, Fault>>,
-    serving: Option<Arc<Manifest>>,
+    newest: Option<Result<Version, Fault>>,
+    serving: Option<Version>,
+}
+
+/// A version keeps its signatures, so that it is held to the keys of each reload whatever has become of its files.
+#[derive(Clone)]
+struct Version {
+    manifest: Arc<Manifest>,
+    provenance: Result<Arc<Provenance>, Distrust>,
+}
+
+impl Version {
+    fn trusted_by(&self, keys: Option<&TrustedKeys>) -> Result<Arc<Manifest>, Fault> {
+        if let Some(keys) = keys.filter(|_| needs_a_signature(&self.manifest)) {
+            let signer = self.provenance.clone().and_then(|provenance| keys.signer(&provenance));
+            signer.map_err(|why| self.manifest.place.fault(why))?;
+        }
+        Ok(self.manifest.clone())
+    }
 }
 
 pub(crate) type Stamp = Option<(u64, u64, i64, i64)>;
-type Stamps = [Stamp; 2];
+type Stamps = [Stamp; 3];
 
 pub(crate) fn stamp(path: &Path) -> Stamp {
     std::fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
@@ -114,7 +134,8 @@ impl Scanner {
         let mut changed = false;
         self.is_unsettled = false;
         self.entries.retain(|path, entry| {
-            let stamps = [stamp(path), entry.component.as_deref().and_then(stamp)];
+            let stamps =
+                [stamp(path), entry.component.as_deref().and_then(stamp), entry.receipt.as_deref().and_then(stamp)];
             let settled = std::mem::replace(&mut entry.seen, stamps) == stamps || !settle;
             self.is_unsettled |= !settled;
             let present = is_as_before || listed.contains(path);
@@ -133,28 +154,30 @@ impl Scanner {
     /// The catalog of the newest manifests that `admit` takes, or else of their last good versions.
     pub fn catalog(&mut self, folder: &Path, admit: impl Fn(Arc<Manifest>) -> Result<Action, Fault>) -> Catalog {
         let mut catalog = Catalog { folder: folder.into(), ..Catalog::default() };
-        let mut claims: BTreeMap<String, Vec<(u8, &mut Entry, Action)>> = BTreeMap::new();
+        let mut claims: BTreeMap<String, Vec<(u8, &mut Entry, Version, Action)>> = BTreeMap::new();
+        let keys = self.trusted_keys.as_ref();
+        let admit = |version: Version| Ok((admit(version.trusted_by(keys)?)?, version));
         for (path, entry) in &mut self.entries {
             let Some(newest) = entry.newest.clone() else { continue };
             let before = entry.serving.take();
-            let action = newest.and_then(&admit).map(Some).unwrap_or_else(|fault| {
+            let action = newest.and_then(admit).map(Some).unwrap_or_else(|fault| {
                 catalog.refused.push(Refused { action: entry.action.clone(), fault });
-                before.clone().and_then(|manifest| admit(manifest).ok())
+                before.clone().and_then(|version| admit(version).ok())
             });
-            if let Some(action) = action {
+            if let Some((action, version)) = action {
                 // Of two files that name one action, the one already serving keeps it; failing
                 // that, the one named after it.
-                let incumbent = before.is_some_and(|manifest| manifest.action == action.name());
+                let incumbent = before.is_some_and(|version| version.manifest.action == action.name());
                 let rank = 2 * u8::from(incumbent) + u8::from(path.file_stem().is_some_and(|it| it == action.name()));
-                claims.entry(action.name().into()).or_default().push((rank, entry, action));
+                claims.entry(action.name().into()).or_default().push((rank, entry, version, action));
             }
         }
         for (name, rivals) in claims {
             let files: Vec<_> = rivals.iter().map(|(.., action)| action.manifest.place.file.clone()).collect();
             let best = rivals.iter().map(|(rank, ..)| *rank).max();
-            for (rank, entry, action) in rivals {
+            for (rank, entry, version, action) in rivals {
                 if files.len() == 1 || (rank > 0 && Some(rank) == best) {
-                    entry.serving = Some(action.manifest.clone());
+                    entry.serving = Some(version);
                     catalog.actions.insert(name.clone(), Arc::new(action));
                 } else {
                     let fault =
@@ -171,7 +194,8 @@ impl Scanner {
 impl Entry {
     fn read(&mut self, path: &Path, folder: &Path, limit: Size) {
         // The file is stamped before it is read, so that a write which races the read shows at the next poll.
-        self.read = [stamp(path), None];
+        self.read = [stamp(path), None, None];
+        self.receipt = None;
         self.component = None;
         let manifest = files::read_source(path).and_then(|source| {
             self.action = source.to_json().ok().and_then(|file| Some(file.get("action")?.as_str()?.into()));
@@ -181,7 +205,12 @@ impl Entry {
                 self.read[1] = stamp(path);
                 read_component(path, *sha256, limit).map_err(|why| source.fault(&["sha256"], why))?;
             }
-            Ok(Arc::new(manifest))
+            let provenance = manifest.origin.as_ref().ok_or(Distrust::NotFromAPack).and_then(|origin| {
+                let path = self.receipt.insert(folder.join(Receipt::file_name(origin.digest)));
+                self.read[2] = stamp(path);
+                Ok(Receipt::read(path)?.provenance_of(&manifest).into())
+            });
+            Ok(Version { manifest: Arc::new(manifest), provenance })
         });
         self.seen = self.read;
         self.newest = Some(manifest);

@@ -16,8 +16,10 @@ mod scan_schedule;
 pub mod secret_names;
 pub mod secret_sources;
 pub mod settings;
+pub mod signature;
 pub mod sso;
 mod store;
+pub mod trust;
 mod users;
 
 pub use crate::loader::{Faults, Installation, Snapshot};

@@ -241,6 +241,7 @@ fn load(file: &Path, has_policy: bool, scanner: &mut Scanner) -> Result<Snapshot
         settings.admit_users(&policy, &source)?;
     }
     let folder = root.join("handlers");
+    scanner.trusted_keys = settings.trust.as_ref().map(|trust| trust.load(root)).transpose()?;
     scanner.scan(&folder, settings.limits.component, false)?;
     let catalog = scanner.catalog(&folder, |manifest| Action::new(manifest, &settings.upstreams));
 

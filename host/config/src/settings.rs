@@ -31,6 +31,7 @@ pub struct Settings {
     pub sso: Option<crate::sso::Sso>,
     pub upstreams: BTreeMap<String, Upstream>,
     pub secrets: BTreeMap<String, SecretSource>,
+    pub trust: Option<crate::trust::Trust>,
     pub executors: BTreeMap<String, KnownExecutor>,
     pub executor: ExecutorSettings,
     pub mcp: McpSettings,

@@ -61,6 +61,9 @@ pub struct Call {
     /// Where a redirect pointed. It is never followed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<String>,
+    /// The start of the answer's body, if the manifest has `keep_answers`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<String>,
     /// Why no answer came.
     pub error: Option<String>,
     pub duration_ms: u64,
@@ -259,6 +262,7 @@ pub(crate) mod tests {
             key: "k".into(),
             status: None,
             location: None,
+            answer: None,
             write: Some(*status),
             error: None,
             duration_ms: 0,

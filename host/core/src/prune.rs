@@ -67,6 +67,7 @@ impl Proposal {
                 call.url = REMOVED.into();
                 call.body = String::new();
                 call.error = None;
+                call.answer = None;
             }
         }
     }

@@ -207,7 +207,10 @@ impl Run {
             }
             Err(Failure { message, detail, .. }) => [message].into_iter().chain(detail).collect(),
         };
-        let of_calls = self.calls.iter_mut().flat_map(|call| call.location.iter_mut().chain(&mut call.error));
+        let of_calls = self
+            .calls
+            .iter_mut()
+            .flat_map(|call| call.location.iter_mut().chain(&mut call.error).chain(&mut call.answer));
         for text in failure.into_iter().chain(of_calls).chain([&mut self.logs]) {
             *text = masking.text(text);
         }

@@ -19,6 +19,7 @@ use crate::throttle;
 
 /// How much of a body is kept with its proposal. The hash covers all of it.
 const RECORDED_BODY: usize = 4096;
+const KEPT_ANSWER: usize = 32 << 10;
 const LONGEST_LOCATION: usize = 500;
 
 /// Carries an admitted request to its upstream.
@@ -115,6 +116,7 @@ impl Guard {
             key: admitted.key.clone(),
             status: None,
             location: None,
+            answer: None,
             write: admitted.writes.then_some(WriteStatus::InDoubt),
             error: Some("the run ended before the answer came".into()),
             duration_ms: 0,
@@ -150,6 +152,10 @@ impl Guard {
                 let verdict = scope.answered(admitted, &answer);
                 self.note_answer(admitted, &answer, verdict, seen);
                 seen.calls[index].location = location(&answer);
+                if self.action.manifest.keeps_answers {
+                    seen.calls[index].answer =
+                        answer.text().map(|text| excerpt(&self.masking.text(&text), KEPT_ANSWER).into());
+                }
                 (Some(answer.status), verdict, None, Ok(answer))
             }
             // With no code to read the body, a write stands by its status.

@@ -16,28 +16,26 @@ use serde_json::{Value, json};
 use crate::cases::{Case, Script, State};
 use crate::comparing::{difference, without_nulls};
 use crate::error::{PackageError, Result};
-use crate::package::{Origin, Package};
+use crate::package::{Location, Package, user_cache_folder};
 use crate::rehearsal::{Rehearsal, RehearsalError};
 
+/// Where a project's cases are, or would be.
+pub fn cases_file(package: &Package) -> Option<PathBuf> {
+    let Location::File(manifest) = &package.location else { return None };
+    Some(manifest.with_extension("cases.toml"))
+        .filter(|own| own.exists())
+        .or_else(|| Some(manifest.with_file_name("cases.toml")))
+}
+
 pub fn cases_of(package: &Package, named: Option<PathBuf>) -> Result<Source> {
-    let file = match (named, &package.origin) {
-        (Some(file), _) => file,
-        (None, Origin::Bundled(bundled)) => return Ok(Source::new("cases.toml", bundled.cases)?),
-        (None, Origin::File(manifest)) => match manifest.with_extension("cases.toml") {
-            own if own.exists() => own,
-            _ => manifest.with_file_name("cases.toml"),
-        },
-    };
+    if let (None, Location::Bundled(bundled)) = (&named, &package.location) {
+        return Ok(Source::new("cases.toml", bundled.cases)?);
+    }
+    let file = named.or_else(|| cases_file(package)).unwrap_or("cases.toml".into());
     if !file.exists() {
         return Err(PackageError::NoCases(file));
     }
     Ok(files::read_source(&file)?)
-}
-
-/// The user's own folder. Compiled code runs natively, so it is never taken from a project.
-fn cache_folder() -> Option<PathBuf> {
-    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?.join("actiond"))
 }
 
 pub struct CaseRunner {
@@ -69,7 +67,7 @@ impl CaseRunner {
             upstreams.entry(rule.upstream.clone()).or_insert(stand_in);
         }
         let action = Action::new(package.manifest.clone(), &upstreams)?.into();
-        let sandbox = Sandbox::new(cache_folder())?;
+        let sandbox = Sandbox::new(user_cache_folder())?;
         let handler = package.compile(&sandbox, while_compiling)?;
         if let Component::File { sha256, .. } = &package.manifest.component {
             sandbox.prune_cache(&[sha256.to_string()]);

@@ -32,12 +32,16 @@ pub enum PackageError {
     Tool(#[from] ToolError),
     #[error(transparent)]
     Import(#[from] ImportError),
+    #[error(transparent)]
+    Pack(#[from] crate::pack::PackError),
+    #[error(transparent)]
+    Record(#[from] crate::record::RecordError),
 
     #[error("`{0}` is both a path and a bundled action; write ./{0} or bundled:{0}")]
     AmbiguousName(String),
     #[error("{0} is a component; name its manifest instead")]
     NotAManifest(String),
-    #[error("{0} is an archive; unpack it, and name the folder that holds its manifest.toml")]
+    #[error("{0} is an archive, and no pack; unpack it, and name the folder that holds its manifest.toml")]
     Archive(String),
     #[error("`{name}` is neither a path nor one of `actiond handler list --bundled`{hint}")]
     NotFound { name: String, hint: String },

@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use actiond_config::settings::Settings;
+use actiond_config::trust::Receipt;
 use actiond_config::{catalog, files};
-use actiond_core::source::Place;
+use actiond_core::manifest::{Manifest, Origin};
+use actiond_core::source::{Fault, Place, Source};
 use actiond_core::text::is_name;
 use serde_json::{Value, json};
 
@@ -29,21 +31,40 @@ impl Installed {
         Ok(paths.into_iter().map(read).collect())
     }
 
+    pub fn origin(&self) -> Option<Origin> {
+        serde_json::from_value(self.written["origin"].clone()).ok()
+    }
+
+    /// Whether it has a bundled action's name, and differs from that in more than its settings.
+    pub fn differs_from_bundled(&self) -> bool {
+        let signed_digest = |source: Result<Source, Fault>| Some(Manifest::parse(&source.ok()?).ok()?.signed_digest());
+        let bundled = crate::bundled::ALL.iter().find(|bundled| bundled.action == self.action);
+        bundled.is_some_and(|it| {
+            signed_digest(Source::new(it.action, it.manifest)) != signed_digest(files::read_source(&self.path))
+        })
+    }
+
+    /// Those beside it that it needs, and that others may share.
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let receipt = self.origin().map(|origin| self.path.with_file_name(Receipt::file_name(origin.digest)));
+        self.component().into_iter().chain(receipt)
+    }
+
     fn component(&self) -> Option<PathBuf> {
         let name = self.written["component"].as_str()?;
         (name.ends_with(".wasm") && name.split('/').all(is_name)).then(|| self.path.with_file_name(name))
     }
 }
 
-/// Deletes these manifests, other than `keep`, then those of their components that no manifest names.
-pub fn discard(folder: &Path, manifests: &[Installed], keep: Option<&Path>) -> Result<()> {
-    for path in manifests.iter().map(|it| &it.path).filter(|path| Some(path.as_path()) != keep) {
+/// Deletes these manifests, other than those in `keep`, then those of their components and receipts that no manifest names.
+pub fn discard(folder: &Path, manifests: &[Installed], keep: &[PathBuf]) -> Result<()> {
+    for path in manifests.iter().map(|it| &it.path).filter(|path| !keep.contains(path)) {
         std::fs::remove_file(path).map_err(cannot("remove", path))?;
     }
-    let in_use: Vec<_> = Installed::all(folder)?.iter().filter_map(Installed::component).collect();
-    for component in manifests.iter().filter_map(Installed::component).filter(|it| !in_use.contains(it)) {
+    let in_use: Vec<_> = Installed::all(folder)?.iter().flat_map(Installed::files).collect();
+    for file in manifests.iter().flat_map(Installed::files).filter(|it| !in_use.contains(it)) {
         // Without a manifest it is inert, so failing to delete it is no failure.
-        _ = std::fs::remove_file(component);
+        _ = std::fs::remove_file(file);
     }
     Ok(())
 }

@@ -9,14 +9,17 @@ mod error;
 pub mod import;
 pub mod install;
 pub mod installed;
+pub mod pack;
 mod package;
 mod plan;
 pub mod prepare;
 pub mod project;
+pub mod record;
 mod rehearsal;
 mod toolchain;
 mod upgrade;
+pub mod watch;
 
 pub use crate::error::{PackageError, Result};
-pub use crate::package::{Origin, Package};
+pub use crate::package::{Location, Package};
 pub use crate::plan::Plan;

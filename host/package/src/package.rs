@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use actiond_config::catalog::read_component;
-use actiond_config::files;
+use actiond_config::{edit, files};
 use actiond_core::manifest::{Component, Manifest};
 use actiond_core::source::Source;
 use actiond_core::text::suggestion;
 use actiond_core::units::Size;
 use actiond_core::upstream::Upstream;
 use actiond_executor::{Handler, Sandbox, load_handler};
+use bytes::Bytes;
 use serde::Deserialize;
 
 use crate::bundled::{self, Bundled};
@@ -25,14 +26,18 @@ pub struct Package {
     /// The manifest as written.
     pub text: String,
     /// Empty for `builtin:request`.
-    pub component: Vec<u8>,
-    pub origin: Origin,
+    pub component: Bytes,
+    pub location: Location,
 }
 
-pub enum Origin {
+pub enum Location {
     Bundled(&'static Bundled),
     /// The manifest's path.
     File(PathBuf),
+    /// With the text of the upstreams that its author suggests.
+    Pack {
+        upstreams: Option<String>,
+    },
 }
 
 #[derive(Deserialize)]
@@ -66,7 +71,7 @@ impl Package {
             manifest: Manifest::parse(&Source::new(bundled.action, bundled.manifest)?)?.into(),
             text: bundled.manifest.into(),
             component: bundled.component.into(),
-            origin: Origin::Bundled(bundled),
+            location: Location::Bundled(bundled),
         })
     }
 
@@ -77,20 +82,35 @@ impl Package {
         let text = files::read_text(&file)?;
         let manifest = Manifest::parse(&Source::new(file.display(), &text)?)?;
         let component = match &manifest.component {
-            Component::BuiltinRequest => Vec::new(),
+            Component::BuiltinRequest => Bytes::new(),
             Component::File { path, sha256 } => {
-                read_component(&file.with_file_name(path), *sha256, limit).map_err(PackageError::Component)?
+                read_component(&file.with_file_name(path), *sha256, limit).map_err(PackageError::Component)?.into()
             }
         };
 
-        Ok(Self { manifest: manifest.into(), text, component, origin: Origin::File(file) })
+        Ok(Self { manifest: manifest.into(), text, component, location: Location::File(file) })
+    }
+
+    /// A copy of an installed manifest may have been changed since, so it no longer counts as that pack's.
+    pub fn forget_origin(&mut self) -> Result<()> {
+        let mut document = edit::parse(&self.text)?;
+        document.remove("origin");
+        self.rewrite(document.to_string())
+    }
+
+    pub(crate) fn rewrite(&mut self, text: String) -> Result<()> {
+        self.manifest = Manifest::parse(&Source::new(&self.manifest.place.file, &text)?)?.into();
+        self.text = text;
+        Ok(())
     }
 
     /// The `upstream.toml` that comes with it, as written and as read.
     pub fn suggested_upstreams(&self) -> Result<(String, BTreeMap<String, Upstream>)> {
-        let (name, text) = match &self.origin {
-            Origin::Bundled(bundled) => (bundled.action.into(), bundled.upstream.to_owned()),
-            Origin::File(manifest) => match manifest.with_file_name("upstream.toml") {
+        let (name, text) = match &self.location {
+            Location::Bundled(bundled) => (bundled.action.into(), bundled.upstream.to_owned()),
+            Location::Pack { upstreams: None } => return Ok(Default::default()),
+            Location::Pack { upstreams: Some(text) } => ("upstream.toml".into(), text.clone()),
+            Location::File(manifest) => match manifest.with_file_name("upstream.toml") {
                 file if file.exists() => (file.display().to_string(), files::read_text(&file)?),
                 _ => return Ok(Default::default()),
             },
@@ -112,13 +132,34 @@ impl Package {
         Ok(sandbox.compile(&self.component)?)
     }
 
+    /// As [`Self::compile`], for an installation's sandbox. It shares the work with the cache that `handler test` uses.
+    pub fn compile_to_install<T>(&self, sandbox: &Sandbox, while_compiling: impl FnOnce() -> T) -> Result<()> {
+        let (Component::File { sha256, .. }, Some(folder)) = (&self.manifest.component, user_cache_folder()) else {
+            return self.compile(sandbox, while_compiling).map(drop);
+        };
+        // Root has no use of a service's cache.
+        if !sandbox.has_cache() {
+            return self.compile(&Sandbox::new(Some(folder))?, while_compiling).map(drop);
+        }
+        sandbox.share_cached(folder.clone(), &sha256.to_string());
+        self.compile(sandbox, while_compiling)?;
+        sandbox.share_cached(folder, &sha256.to_string());
+        Ok(())
+    }
+
     /// The project's source file, if it has changed since the component was built.
     pub fn stale_source(&self) -> Option<&'static str> {
-        let (Origin::File(file), Component::File { path, .. }) = (&self.origin, &self.manifest.component) else {
+        let (Location::File(file), Component::File { path, .. }) = (&self.location, &self.manifest.component) else {
             return None;
         };
         let modified = |name: &str| file.with_file_name(name).metadata().and_then(|file| file.modified()).ok();
         let (source, _) = Language::of(files::folder_of(file)).ok()?.source();
         (modified(source) > modified(path)).then_some(source)
     }
+}
+
+/// The user's own folder. Compiled code runs natively, so it is never taken from a project.
+pub(crate) fn user_cache_folder() -> Option<PathBuf> {
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?.join("actiond"))
 }

@@ -19,6 +19,11 @@ use crate::upgrade;
 #[derive(Default, Serialize)]
 pub struct Plan {
     pub action: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<actiond_core::manifest::Origin>,
+    /// The file of the trusted key that has signed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signed_by: Option<PathBuf>,
     pub permits: Vec<Permit>,
     pub sensitive: Vec<String>,
     /// Each fact, with who sees it.
@@ -61,6 +66,9 @@ impl Plan {
         for permit in permits.iter().filter(|it| !it.writes && !is_read_method(&it.method)) {
             warnings.push(format!("only the manifest says that {} {} changes nothing", permit.method, permit.url));
         }
+        if action.manifest.keeps_answers {
+            warnings.push("with `keep_answers`, the upstream's answers are stored, and reviewers can read them".into());
+        }
         if action.manifest.effect == Effect::Read {
             warnings.push("a `read` action runs without review unless a rule says otherwise".into());
         }
@@ -68,6 +76,7 @@ impl Plan {
         let sensitive = action.manifest.sensitive.names();
         Self {
             action: action.name().into(),
+            origin: action.manifest.origin.clone(),
             permits,
             sensitive,
             facts: action.manifest.facts.iter().map(|fact| fact_in_words(fact, &action.manifest)).collect(),

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use actiond_config::settings::Settings;
 use actiond_config::{edit, files};
-use actiond_core::manifest::Manifest;
 use actiond_core::policy::Policy;
 use actiond_core::source::Source;
 use actiond_core::text::suggestion;
@@ -13,14 +12,16 @@ use actiond_core::upstream::Upstream;
 
 use crate::error::{PackageError, Result};
 use crate::installed::{self, Installed};
-use crate::package::{Origin, Package};
+use crate::package::{Location, Package};
 
-/// Applies `--set`. A bundled action's settings are samples, so an upgrade keeps the operator's own.
+/// Applies `--set`. The settings of a bundled or packed action are samples, so an upgrade keeps the operator's own.
 pub fn configure(package: &mut Package, earlier: Option<&Installed>, assignments: &[String]) -> Result<()> {
     let mut document = edit::parse(&package.text)?;
     let keys: Vec<_> =
         package.manifest.settings.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect();
-    if let (Origin::Bundled(_), Some(earlier)) = (&package.origin, earlier.filter(|it| it.written.is_object())) {
+    if let (Location::Bundled(_) | Location::Pack { .. }, Some(earlier)) =
+        (&package.location, earlier.filter(|it| it.written.is_object()))
+    {
         let before = edit::parse(&files::read_text(&earlier.path)?)?;
         for key in &keys {
             if let Some(Ok(value)) = before.get("settings").and_then(|it| Some(it.get(key)?.clone().into_value())) {
@@ -52,9 +53,7 @@ pub fn configure(package: &mut Package, earlier: Option<&Installed>, assignments
         };
         edit::set(&mut document["settings"][key], value);
     }
-    package.text = document.to_string();
-    package.manifest = Manifest::parse(&Source::new(&package.manifest.place.file, &package.text)?)?.into();
-    Ok(())
+    package.rewrite(document.to_string())
 }
 
 /// Only a bundled action brings its own: an author's table could point an existing secret at their host.
@@ -63,7 +62,7 @@ pub fn missing_upstreams(package: &Package, settings: &Settings, file: &Path) ->
     let missing: Vec<_> = needed.filter(|name| !settings.upstreams.contains_key(*name)).collect();
     let Some(first) = missing.first() else { return Ok(BTreeMap::new()) };
     let (text, mut suggested) = package.suggested_upstreams()?;
-    if let Origin::File(_) = package.origin {
+    if !matches!(package.location, Location::Bundled(_)) {
         let offer = if suggested.contains_key(*first) {
             format!("Its author suggests this. Check that the URL is one you would send that secret to.\n\n{text}")
         } else {
@@ -109,7 +108,7 @@ pub fn suggested_rules(root: &Path, settings: &Settings, package: &Package, want
     if let Some(conflict) = policy.conflict_with(&package.manifest) {
         return Err(PackageError::BreaksPolicy(conflict));
     }
-    let (Origin::Bundled(bundled), Some(file)) = (&package.origin, settings.gate.policy.first()) else {
+    let (Location::Bundled(bundled), Some(file)) = (&package.location, settings.gate.policy.first()) else {
         return if wanted { Err(PackageError::NoSuggestedRules) } else { Ok(None) };
     };
     if !installed::policy_mentions(root, settings, bundled.action)?.is_empty() {

@@ -63,13 +63,23 @@ impl Cache {
         is_whole.then_some(Entry(path))
     }
 
-    pub fn save(&self, source: &[u8], code: &[u8]) {
-        let path = self.path(&hex::encode(Sha256::digest(source)));
+    pub fn save(&self, sha256: &str, code: &[u8]) {
+        let path = self.path(sha256);
         let checksum = hex::encode(Sha256::digest(code));
         let saved =
             self.replace(&path, code).and_then(|()| self.replace(&path.with_extension("sha256"), checksum.as_bytes()));
         if let Err(error) = saved {
             tracing::warn!(%error, "compiled code could not be cached");
+        }
+    }
+
+    /// Takes an entry from another cache of this user's, unless it has one. Any fault leaves a miss.
+    pub fn copy_from(&self, other: &Self, sha256: &str) {
+        if self.path(sha256).exists() {
+            return;
+        }
+        if let Some(code) = other.find(sha256).and_then(|entry| fs::read(entry.0).ok()) {
+            self.save(sha256, &code);
         }
     }
 

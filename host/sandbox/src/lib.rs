@@ -77,7 +77,7 @@ impl Sandbox {
         // SAFETY: wasmtime has just made these bytes, and they have not left this process.
         let handler = self.place(|engine| unsafe { Component::deserialize(engine, &code) })?;
         if let Some(cache) = &self.cache {
-            cache.save(bytes, &code);
+            cache.save(&hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes)), &code);
         }
         Ok(handler)
     }
@@ -97,6 +97,19 @@ impl Sandbox {
         };
         let linked = Linked::new(&runtime.linker, &component)?;
         Ok(Handler { linked, runtime: runtime.clone(), room: runtime.room_for(&component) })
+    }
+
+    /// Gives compiled code that only one of this cache and the one in `folder` has to the other. Blocks.
+    pub fn share_cached(&self, folder: PathBuf, sha256: &str) {
+        if let (Some(own), Some(other)) = (&self.cache, cache::Cache::open(folder, self.on_demand.engine())) {
+            own.copy_from(&other, sha256);
+            other.copy_from(own, sha256);
+        }
+    }
+
+    /// Whether compiled code is kept at all.
+    pub fn has_cache(&self) -> bool {
+        self.cache.is_some()
     }
 
     /// Deletes old compiled code, except that of the components with these hashes. Blocks.

@@ -59,6 +59,7 @@ fn readable(config: &Path, settings: &Arc<Settings>) -> Vec<PathBuf> {
     ([own.into(), root.join("handlers"), SecretFolder::of(root).path().into()].into_iter())
         .chain(SYSTEM.map(PathBuf::from))
         .chain(named)
+        .chain(settings.trust.iter().flat_map(|trust| &trust.keys).map(|key| root.join(key)))
         .chain(secret_files(root, settings))
         .chain(RESOLVER_FILES.into_iter().filter_map(|file| target_of_link(Path::new(file), root)))
         .chain(settings.upstreams.values().filter_map(|upstream| upstream.ca_file.clone()))
@@ -78,7 +79,10 @@ fn secret_files(root: &Path, settings: &Arc<Settings>) -> Vec<PathBuf> {
     let guarded: Vec<_> = guarded.flat_map(Path::canonicalize).collect();
     let grant = |file: &Path| {
         let is_apart = |folder: &PathBuf| !guarded.iter().any(|path| path.starts_with(folder));
-        files::folder_of(file).canonicalize().ok().filter(is_apart).unwrap_or(file.into())
+        files::folder_of(file).canonicalize().ok().filter(is_apart).unwrap_or_else(|| {
+tracing::warn!(file = %file.display(), "if this secret's file is replaced, the executor needs a restart; give it a folder apart from the gate's files");
+file.into()
+})
     };
     let authorities = own.iter().filter_map(|source| source.vault.as_ref()?.ca_file.clone());
     own.iter().filter_map(|source| source.mounted_file()).map(grant).chain(authorities).collect()

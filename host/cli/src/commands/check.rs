@@ -107,10 +107,11 @@ pub fn readiness(installation: &Installation) -> anyhow::Result<ActionStatusList
 
 pub fn show_actions(list: &ActionStatusList) {
     let row = |action: &actiond_gate::views::ActionStatus| {
+        let origin = action.origin.as_ref().map(|origin| format!("from {}@{}", origin.source, origin.digest));
         vec![
             action.version.as_ref().map_or(action.name.clone(), |version| format!("{} {version}", action.name)),
             format!("{:?}", action.status).to_lowercase(),
-            action.reason.clone().unwrap_or_default(),
+            origin.into_iter().chain(action.reason.clone()).collect::<Vec<_>>().join("; "),
         ]
     };
     render::table(&list.actions.iter().map(row).collect::<Vec<_>>());

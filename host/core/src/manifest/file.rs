@@ -20,6 +20,7 @@ pub struct ManifestFile {
     pub(super) action: String,
     /// The author's label. It is no part of what an approval binds.
     pub(super) version: Option<String>,
+    pub(super) origin: Option<super::Origin>,
     /// What agents are told the action does.
     pub(super) description: String,
     pub(super) effect: Effect,
@@ -43,6 +44,9 @@ pub struct ManifestFile {
     /// It sends nothing. Its client asks the gate, and then does the work itself.
     #[serde(default)]
     pub(super) advisory: bool,
+    /// Keeps the upstream's answers with each proposal, where reviewers can read them, for `handler test --record`.
+    #[serde(default)]
+    pub(super) keep_answers: bool,
     /// For policy.
     #[serde(default)]
     pub(super) labels: Vec<String>,

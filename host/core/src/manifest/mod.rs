@@ -4,6 +4,7 @@ mod accept;
 mod checks;
 mod file;
 mod link;
+mod origin;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -13,6 +14,7 @@ use serde_json::{Map, Value, json};
 pub use self::accept::Accepted;
 pub use self::file::{Effect, ManifestFile, RunLimits};
 use self::link::Link;
+pub use self::origin::{OciDigest, Origin};
 use crate::digest::Digest;
 use crate::expr::{Expr, ParamPath, Reader, Types, Vars, Wanted};
 use crate::facts::{FactList, Usage};
@@ -44,6 +46,7 @@ pub struct Manifest {
     pub place: Place,
     pub action: String,
     pub version: Option<String>,
+    pub origin: Option<Origin>,
     pub description: String,
     pub effect: Effect,
     pub component: Component,
@@ -51,6 +54,7 @@ pub struct Manifest {
     pub how_to_check: Option<String>,
     pub may_skip: bool,
     pub is_advisory: bool,
+    pub keeps_answers: bool,
     pub labels: Vec<String>,
     pub params: ParamSchema,
     pub egress: Vec<Rule>,
@@ -73,7 +77,7 @@ pub struct Manifest {
     settings_with_doubles: Value,
     target: Template,
     requirements: Vec<(Expr, String)>,
-    /// The file as written, less `description` and `version`.
+    /// The file as written, less `description`, `version` and `origin`.
     written: Value,
 }
 
@@ -82,7 +86,7 @@ impl Manifest {
         let file: ManifestFile = source.parse()?;
         let mut written = source.to_json()?;
         if let Some(keys) = written.as_object_mut() {
-            keys.retain(|key, _| key != "description" && key != "version");
+            keys.retain(|key, _| !["description", "version", "origin"].contains(&key.as_str()));
         }
         if !is_name(&file.action) {
             return Err(source.fault(&["action"], format!("`{}` cannot name an action; {NAME_RULE}", file.action)));
@@ -154,6 +158,12 @@ impl Manifest {
                 source.fault(&["drop_from_result"], "a handler could rename any field; give a `result` instead")
             );
         }
+        if file.keep_answers && !(sensitive.facts.is_empty() && file.drop_from_result.is_empty()) {
+            return Err(source.fault(
+                &["keep_answers"],
+                "kept answers would show what `drop_from_result` or a sensitive fact hides; remove one or the other",
+            ));
+        }
         let may_skip = file.may_skip || file.advisory;
         if has_no_code && egress.is_empty() && !file.advisory {
             return Err(source.fault(&["action"], "`builtin:request` needs an [[egress]] rule to send"));
@@ -185,6 +195,8 @@ impl Manifest {
             result,
             sensitive,
             version: file.version,
+            origin: file.origin,
+            keeps_answers: file.keep_answers,
             warnings: reader.warnings,
             action: file.action,
             description: file.description,
@@ -204,6 +216,16 @@ impl Manifest {
             requirements,
             written,
         })
+    }
+
+    /// What a pack's signature covers: all that is written, but for the operator's `[settings]` and the name of the
+    /// component's file. The component itself is covered by its pin.
+    pub fn signed_digest(&self) -> Digest {
+        let mut written = self.written.clone();
+        if let Some(keys) = written.as_object_mut() {
+            keys.retain(|key, _| key != "settings" && key != "component");
+        }
+        Digest::of_json(&("actiond.signed-action.1", written, &self.description, &self.version))
     }
 
     pub fn has_no_code(&self) -> bool {

@@ -40,6 +40,9 @@ pub struct ActionStatus {
     /// Its author's label.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The pack that it was installed from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<actiond_core::manifest::Origin>,
     pub description: Option<String>,
     pub permits: Vec<Permit>,
 }
@@ -107,6 +110,7 @@ impl ActionStatusList {
                 reason,
                 effect: Some(action.manifest.effect),
                 version: action.manifest.version.clone(),
+                origin: action.manifest.origin.clone(),
                 description: Some(action.manifest.description.clone()),
                 permits: Permit::of_action(action),
             }
@@ -118,6 +122,7 @@ impl ActionStatusList {
             reason: Some(refused.fault.to_string()),
             effect: None,
             version: None,
+            origin: None,
             description: None,
             permits: Vec::new(),
         });

@@ -10,7 +10,7 @@ pub mod openapi;
 mod plan;
 mod record;
 mod schema;
-mod secrets;
+pub(crate) mod secrets;
 mod selection;
 mod shape;
 mod toml_text;

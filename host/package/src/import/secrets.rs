@@ -39,7 +39,7 @@ enum Search {
     NearTheTop,
 }
 
-pub(super) fn is_secret_name(name: &str) -> bool {
+pub(crate) fn is_secret_name(name: &str) -> bool {
     let name = snake_case(name);
     let words: Vec<_> = name.strip_suffix('s').unwrap_or(&name).split('_').collect();
     match words[..] {

@@ -28,7 +28,10 @@ pub(super) async fn show(State(server): State<Arc<Server>>, visitor: Visitor) ->
         @for action in &actions {
             section.card {
                 div.split {
-                    h2 { code { (inert(&action.name)) } }
+                    h2 {
+                        code { (inert(&action.name)) }
+                        @if let Some(version) = &action.version { " " span.quiet { (inert(version)) } }
+                    }
                     div.badges {
                         @if let Some(effect) = action.effect { (effect_badge(effect)) }
                         @let scope = PauseScope::Action(action.name.clone());
@@ -44,6 +47,12 @@ pub(super) async fn show(State(server): State<Arc<Server>>, visitor: Visitor) ->
                     }
                 }
                 @if let Some(description) = &action.description { p { (inert(description)) } }
+                @if let Some(origin) = &action.origin {
+                    dl.facts.small {
+                        dt { "From" } dd { (inert(&origin.source)) }
+                        dt { "Digest" } dd { code { (origin.digest) } }
+                    }
+                }
                 @if let Some(reason) = &action.reason { (notice(Tone::Warn, inert(reason))) }
                 @if action.effect.is_some() {
                     details {

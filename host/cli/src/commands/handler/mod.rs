@@ -3,9 +3,14 @@
 mod add;
 mod build;
 
+mod network;
 mod new;
+mod outdated;
+mod pack;
 mod progress;
+mod record;
 mod remove;
+mod show_plan;
 mod test;
 
 use actiond_config::Installation;
@@ -26,6 +31,12 @@ pub enum Command {
     Build(build::Args),
     /// Run a handler's cases in the sandbox, with no gate, credential or network
     Test(test::Args),
+    /// Make one file of one or more actions, to hand to others
+    Pack(pack::PackArgs),
+    /// Publish a pack in an OCI registry
+    Push(pack::PushArgs),
+    /// Save a pack from a registry as a file, with its signatures
+    Pull(pack::PullArgs),
     /// Show what an action may send, then install or upgrade it
     Add(add::Args),
     /// Show each action as ready, compiling or refused. With ACTIOND_TOKEN, ask the running gate
@@ -34,6 +45,8 @@ pub enum Command {
         #[arg(long)]
         bundled: bool,
     },
+    /// Say which installed actions have moved at their origin. It changes nothing
+    Outdated(network::NetworkArgs),
     /// Uninstall an action
     Remove { action: String },
 }
@@ -43,7 +56,11 @@ pub async fn run(global: &Global, command: Command) -> anyhow::Result<()> {
         Command::New(args) => new::run(global, args),
         Command::Build(args) => build::run(global, args),
         Command::Test(args) => test::run(global, args).await,
-        Command::Add(args) => add::run(global, args),
+        Command::Add(args) => add::run(global, args).await,
+        Command::Pack(args) => pack::pack(global, args),
+        Command::Push(args) => pack::push(global, args).await,
+        Command::Pull(args) => pack::pull(global, args).await,
+        Command::Outdated(args) => outdated::run(global, args).await,
         Command::List { bundled: true } => list_bundled(global),
         Command::List { bundled: false } => list(global).await,
         Command::Remove { action } => remove::run(global, &action),

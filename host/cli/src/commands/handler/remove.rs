@@ -19,7 +19,7 @@ pub fn run(global: &Global, action: &str) -> anyhow::Result<()> {
         bail!("no action `{action}` is installed{}", suggestion(action, others.iter().map(|it| it.action.as_str())));
     }
     // This comes first, because broken settings or policy must not keep an action alive.
-    discard(&folder, &own, None)?;
+    discard(&folder, &own, &[])?;
 
     let mentions = settings.iter().flat_map(|settings| policy_mentions(root, settings, action).unwrap_or_default());
     let warn = |Mention { place, .. }| {

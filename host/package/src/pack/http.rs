@@ -1,0 +1,124 @@
+//! Requests for packs. Redirects are followed here, so that a login never goes with one to another host.
+
+use std::path::Path;
+use std::time::Duration;
+
+use actiond_core::text::excerpt;
+use actiond_core::units::Size;
+use actiond_net::{NetError, client_builder, read_body};
+use bytes::Bytes;
+use reqwest::header::{AUTHORIZATION, LOCATION};
+use reqwest::{Method, RequestBuilder, Response};
+use serde_json::Value;
+use url::{Host, Position, Url};
+
+use super::PackError;
+
+const MOST_REDIRECTS: usize = 5;
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const LONGEST_TRANSFER: Duration = Duration::from_mins(30);
+const LARGEST_EXPLANATION: usize = 16 << 10;
+
+/// It is told a layer's title, the bytes so far, and all of them where that is known.
+pub type Progress = Box<dyn Fn(&str, usize, Option<usize>)>;
+
+pub struct Network {
+    pub(super) client: reqwest::Client,
+    pub(super) allow_http: bool,
+    pub(super) progress: Progress,
+}
+
+pub(super) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    }
+}
+
+/// A path or a query may hold a credential, so errors name only this.
+pub(super) fn host_of(url: &Url) -> String {
+    url[Position::BeforeHost..Position::AfterPort].into()
+}
+
+fn unreachable(url: &Url, cause: impl Into<NetError>) -> PackError {
+    PackError::Unreachable { host: host_of(url), cause: cause.into() }
+}
+
+impl Network {
+    pub fn new(ca_file: Option<&Path>, allow_http: bool, progress: Progress) -> Result<Self, NetError> {
+        let client = client_builder(true, ca_file)?.timeout(LONGEST_TRANSFER).build()?;
+        Ok(Self { client, allow_http, progress })
+    }
+
+    /// The answer may have any status.
+    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response, PackError> {
+        let mut request = request.build().map_err(|_| PackError::BadReference("the address cannot be requested"))?;
+        let first = request.url().clone();
+        for _ in 0..=MOST_REDIRECTS {
+            let url = request.url().clone();
+            // A server elsewhere must not lead a request to this machine's own ports.
+            if is_loopback(&url) && !is_loopback(&first) {
+                break;
+            }
+            if url.scheme() != "https" && !is_loopback(&url) && !self.allow_http {
+                return Err(PackError::Cleartext(host_of(&url)));
+            }
+            let again = request.try_clone().filter(|it| it.method() == Method::GET);
+            let response = self.client.execute(request).await.map_err(|cause| unreachable(&url, cause))?;
+            let Some(again) = again.filter(|_| response.status().is_redirection()) else { return Ok(response) };
+            request = again;
+            *request.url_mut() = location(&response)?;
+            if request.url().origin() != first.origin() {
+                request.headers_mut().remove(AUTHORIZATION);
+            }
+        }
+        Err(PackError::Redirected(host_of(&first)))
+    }
+
+    /// Reads the body of a 2xx answer. With a title, it shows progress.
+    pub(super) async fn read(&self, response: Response, limit: Size, title: Option<&str>) -> Result<Bytes, PackError> {
+        let mut response = success(response).await?;
+        let url = response.url().clone();
+        let total = response.content_length().and_then(|length| length.try_into().ok());
+        let mut bytes = Vec::new();
+        while let Some(chunk) = next_chunk(&mut response).await.map_err(|cause| unreachable(&url, cause))? {
+            if bytes.len() + chunk.len() > limit.0 {
+                return Err(PackError::TooLarge(title.unwrap_or("an answer").into(), limit));
+            }
+            bytes.extend_from_slice(&chunk);
+            if let Some(title) = title {
+                (self.progress)(title, bytes.len(), total);
+            }
+        }
+        Ok(bytes.into())
+    }
+}
+
+async fn next_chunk(response: &mut Response) -> Result<Option<Bytes>, NetError> {
+    let chunk = tokio::time::timeout(LONGEST_SILENCE, response.chunk()).await;
+    Ok(chunk.map_err(|_| NetError::Transport("it has stopped sending".into()))??)
+}
+
+pub(super) fn location(response: &Response) -> Result<Url, PackError> {
+    let target = response.headers().get(LOCATION).and_then(|value| response.url().join(value.to_str().ok()?).ok());
+    target.ok_or_else(|| PackError::Redirected(host_of(response.url())))
+}
+
+/// Only a registry's code for the error is repeated, since its message could quote the login.
+pub(super) async fn success(response: Response) -> Result<Response, PackError> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let host = host_of(response.url());
+    let body = read_body(response, LARGEST_EXPLANATION).await.unwrap_or_default();
+    let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let code =
+        body["errors"][0]["code"].as_str().filter(|code| code.bytes().all(|it| it.is_ascii_uppercase() || it == b'_'));
+    Err(PackError::Refused {
+        host,
+        status,
+        words: code.map(|code| format!(" ({})", excerpt(code, 40))).unwrap_or_default(),
+    })
+}
