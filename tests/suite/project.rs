@@ -61,7 +61,7 @@ fn the_crate_graph_shows_the_trust_boundary() {
         ("gate", "config core net secrets store"),
         ("server", "config core gate net secrets"),
         ("executor", "config core net sandbox secrets"),
-        ("package", "config core executor"),
+        ("package", "config core executor net"),
         ("service", "config core executor gate net secrets server store"),
     ];
     assert_eq!(graph.len(), expected.len() + 1, "each crate but the binary has its line here");
@@ -106,7 +106,9 @@ fn links_between_pages_lead_somewhere_and_the_readme_lists_every_page() {
 
 #[test]
 fn the_settings_in_the_docs_are_valid() {
-    for page in ["settings", "deployment", "agents", "secrets", "connections"].map(|name| format!("docs/{name}.md")) {
+    for page in ["settings", "deployment", "agents", "secrets", "connections", "sharing-handlers"]
+        .map(|name| format!("docs/{name}.md"))
+    {
         let text = read(&page);
         for block in
             text.split("```").filter_map(|block| block.strip_prefix("toml\n")).filter(|it| !it.contains("mcp_servers"))

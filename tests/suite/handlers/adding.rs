@@ -78,7 +78,7 @@ fn an_upgrade_shows_what_it_widens() {
         assert_says(&shown, expected);
     }
     let files = names_in(&site.path("handlers"));
-    assert!(matches!(&files[..], [component, _] if component.starts_with("pay-")), "{files:?}");
+    assert_eq!(files, ["pay.toml", "probe.wasm"]);
     handler(&site, &["remove", "pay"]).success();
     assert_eq!(names_in(&site.path("handlers")), [""; 0]);
 }

@@ -5,7 +5,7 @@ use std::fs;
 use super::*;
 
 /// Stands in for the project's own install, which `tests/setup-guests` has done once for all.
-fn lend_tools(project: &Path) {
+pub(super) fn lend_tools(project: &Path) {
     for tools in ["node_modules", ".venv"] {
         let installed = repository().join(".tools/guest").join(tools);
         assert!(installed.exists(), "run tests/setup");
@@ -14,7 +14,7 @@ fn lend_tools(project: &Path) {
 }
 
 /// Builds the project, holds it to its language's checker, and runs its cases.
-fn build_and_test(site: &Site, folder: &str, checker: &[&str]) {
+pub(super) fn build_and_test(site: &Site, folder: &str, checker: &[&str]) {
     lend_tools(&site.path(folder));
     let built = json_of(&handler(site, &["build", folder, "--json"]).success());
     assert_says(site.read(&format!("{folder}/manifest.toml")), built["sha256"].as_str().unwrap());
@@ -67,9 +67,11 @@ fn example(name: &str, checker: &[&str]) {
     build_and_test(&site, "example", checker);
 }
 
-const TSC: &[&str] = &["node_modules/.bin/tsc"];
-const MYPY: &[&str] = &["mypy"];
-const CC: &[&str] = &["cc", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", "-Ivendor", "handler.c", "vendor/json.c"];
+pub(super) const GO_VET: &[&str] = &["GOOS=wasip1", "GOARCH=wasm", "go", "vet", ".", "actiond/..."];
+pub(super) const TSC: &[&str] = &["node_modules/.bin/tsc"];
+pub(super) const MYPY: &[&str] = &["mypy"];
+pub(super) const CC: &[&str] =
+    &["cc", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", "-Ivendor", "handler.c", "vendor/json.c"];
 
 #[tokio::test]
 async fn rust() {
@@ -127,6 +129,12 @@ fn the_c_example() {
 }
 
 #[test]
+#[ignore = "needs the tools that ./tests/run installs"]
+fn the_go_example() {
+    example("alertmanager-silence-go", GO_VET);
+}
+
+#[test]
 fn the_c_helpers_json_reader_passes_its_tests_under_sanitizers() {
     let site = Site::empty();
     let mut cc = Command::new("cc");
@@ -138,9 +146,13 @@ fn the_c_helpers_json_reader_passes_its_tests_under_sanitizers() {
 #[test]
 fn a_missing_tool_gets_the_command_that_installs_it() {
     let site = Site::empty();
-    for (language, advice) in
-        [("rust", "sh.rustup.rs"), ("ts", "install node"), ("python", "install python"), ("c", "install python")]
-    {
+    for (language, advice) in [
+        ("rust", "sh.rustup.rs"),
+        ("ts", "install node"),
+        ("python", "install python"),
+        ("c", "install python"),
+        ("go", "go.dev"),
+    ] {
         handler(&site, &["new", language, "--lang", language]).success();
         let mut build = handler_command(&site, &["build", language]);
         assert_says(Output::of(build.env("PATH", site.path("nothing")), "").failure(), advice);

@@ -1,13 +1,16 @@
 //! Writing, installing and running handlers.
 
 mod adding;
+mod authoring;
 mod bundled;
 mod cases;
+mod conformance;
 mod docs;
 mod drop_in;
 mod languages;
 mod minted_credentials;
 mod multi_step;
+mod packs;
 
 use std::path::Path;
 use std::process::Command;

@@ -5,6 +5,7 @@ mod gate;
 pub mod gitea;
 pub mod kubernetes;
 pub mod probe;
+pub mod registry;
 mod site;
 pub mod split;
 pub mod store;

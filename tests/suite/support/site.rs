@@ -141,6 +141,7 @@ impl Site {
         for name in ["ACTIOND_CONFIG", "ACTIOND_URL", "ACTIOND_TOKEN", "ACTIOND_LOG", "CREDENTIALS_DIRECTORY"] {
             command.env_remove(name);
         }
+        command.env("XDG_CACHE_HOME", self.path("user-cache"));
         command
     }
 
