@@ -49,3 +49,4 @@ mod secrets;
 mod separation;
 mod tampering;
 mod traces;
+mod tutorial;

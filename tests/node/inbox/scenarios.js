@@ -192,6 +192,16 @@ await play({
     await showsAsText("action", "target");
   },
 
+  async tutorial() {
+    const page = await openDemo({ viewport: PHONE });
+    await press(page, /order/i);
+    assert.match(await page.locator(".columns .card").first().innerText(), /shipped.*→.*cancelled/s);
+    await audit(page);
+    await page.setViewportSize(PHONE);
+    await press(page, "Approve");
+    await sees(page, "Succeeded");
+  },
+
   async connections() {
     const page = await logIn("lead", "/connections");
     await sees(page, "Not connected");
