@@ -3,22 +3,26 @@
 from collections.abc import Iterator
 
 from harness import Bench, table
-from installation import Installation, refund
+from installation import ONE_REQUEST_REFUND, Installation, refund
 from storage import sqlite_bytes
 from throughput import CLIENTS, compare
 
-ACTIONS = 100
+# The load generator spreads its proposals over the first hundred actions, and they have all the rules.
+BUSY_ACTIONS = 100
 RULES_PER_ACTION = 10
+ACTIONS = 5000
 
 
 def large_installation(bench: Bench) -> Installation:
     site = Installation(bench, "large")
-    for number in range(ACTIONS):
+    for number in range(BUSY_ACTIONS):
         action = f"refund.kind{number}"
         site.add_refund(action)
         for rule in range(1, RULES_PER_ACTION):
             when = f"params.amount > {rule * 10_000} || target == 'pi_watched{rule}'"
             site.add_rule(f"{action}-{rule}", action, when, "escalate")
+    for number in range(BUSY_ACTIONS, 2 * BUSY_ACTIONS if bench.quick else ACTIONS):
+        site.append(f"handlers/idle{number}.toml", f'action = "idle.kind{number}"{ONE_REQUEST_REFUND}')
     return site
 
 

@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("binary", type=Path, help="such as target/dist/actiond")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; the default is all")
     parser.add_argument(
-        "--beside", type=Path, metavar="BINARY", help="another build, for throughput, sqlite, cluster and storage"
+        "--beside", type=Path, metavar="BINARY", help="another build, to measure in turns with the first"
     )
     parser.add_argument("--postgres", action="store_true", help="run neighbours on PostgreSQL instead of SQLite")
     parser.add_argument("--quick", action="store_true", help="short runs on little data, which show only that it works")

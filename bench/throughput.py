@@ -1,5 +1,6 @@
 """Allowed proposals, end to end: policy, grant, fresh instance, upstream, durable result."""
 
+import re
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -12,6 +13,7 @@ from postgres import Postgres
 
 CLIENTS = 64
 ROUNDS = 25
+LANGUAGES = {"Rust": "rust", "Go": "go", "JavaScript": "js", "Python": "python"}
 ONE_FACT = """
 [[lookup]]
 name = "payment"
@@ -92,14 +94,21 @@ def against_baseline(bench: Bench) -> None:
 
 
 def by_language(bench: Bench) -> None:
-    site = Installation(bench, "languages")
-    languages = {"Rust": "rust", "Go": "go", "JavaScript": "js", "Python": "python"}
-    for language in languages.values():
-        site.run("handler", "add", str(site.build_note_handler(f"note.{language}", language)), "--yes")
-    site.add_rule("notes", "note.*", "true", "allow")
-    gate, params = site.serve(), {"ticket": "OPS-@", "text": "The parcel arrived damaged."}
-    proposals = {name: {"action": f"note.{language}", "params": params} for name, language in languages.items()}
-    compare(bench, {name: site.target(gate, proposal) for name, proposal in proposals.items()})
+    """Each build makes its own components, with its own templates and helpers."""
+    targets, pairs = {}, []
+    for build, binary in bench.builds().items():
+        site = Installation(bench, build, binary=binary)
+        known = site.run("handler", "new", "--help")
+        languages = {name: language for name, language in LANGUAGES.items() if re.search(rf"\b{language}\b", known)}
+        for language in languages.values():
+            site.run("handler", "add", str(site.build_note_handler(f"note.{language}", language)), "--yes")
+        site.add_rule("notes", "note.*", "true", "allow")
+        gate, params = site.serve(), {"ticket": "OPS-@", "text": "The parcel arrived damaged."}
+        for name, language in languages.items():
+            subject = name if build == THIS_BUILD else f"{name}, {build.lower()}"
+            targets[subject] = site.target(gate, {"action": f"note.{language}", "params": params})
+            pairs += [(name, subject)] if subject != name else []
+    compare(bench, targets, pairs)
 
 
 def on_sqlite(bench: Bench) -> None:
