@@ -52,6 +52,8 @@ const char *json_member(const char *object, const char *name) {
     if (!object) return NULL;
     const char *at = skip_space(object);
     if (*at != '{') return NULL;
+    // Of members with one name, the last counts, as it does in the other languages.
+    const char *found = NULL, *found_end = NULL;
     do {
         const char *key = skip_space(at + 1);
         if (*key != '"' || !(at = skip_string(key))) return NULL;
@@ -60,10 +62,11 @@ const char *json_member(const char *object, const char *name) {
         const char *value = skip_space(at + 1);
         if (!(at = skip_value(value)) || at == value) return NULL;
         const char *text = json_text(key);
-        if (text && strcmp(text, name) == 0) return memcpy(buffer(at - value), value, at - value);
+        if (text && strcmp(text, name) == 0) found = value, found_end = at;
+        free((void *)text);
         at = skip_space(at);
     } while (*at == ',');
-    return NULL;
+    return found ? memcpy(buffer(found_end - found), found, found_end - found) : NULL;
 }
 
 static const char **append(const char **list, size_t *count, const char *start, const char *end) {

@@ -1,6 +1,12 @@
 package actiond
 
-import "bytes"
+import (
+	"bytes"
+	"sync"
+)
+
+// A goroutine can be paused while it copies an answer out of the arena, so only one may use that at a time.
+var arenaInUse sync.Mutex
 
 // This file is wit/handler.wit in the component model's canonical ABI. The numbers are offsets in its records.
 
@@ -8,6 +14,8 @@ import "bytes"
 func hostSend(method, methodLength, url, urlLength, headers, headerCount, body, bodyLength, answer uint32)
 
 func send(request Request) (*Response, error) {
+	arenaInUse.Lock()
+	defer arenaInUse.Unlock()
 	defer release(arena.next)
 	headers := allocate(16 * uint32(len(request.Headers)))
 	for index, header := range request.Headers {
@@ -51,6 +59,8 @@ func run(invocation uint32) uint32 {
 	}
 
 	text, failure := dispatch(call)
+	// It is never unlocked, so that no goroutine that is still running can write over the result.
+	arenaInUse.Lock()
 	result := allocate(16)
 	if failure == nil {
 		*word(result) = 0

@@ -25,7 +25,7 @@ const BUNDLED_PINS: [&str; 2] =
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Trust {
-    /// Files of cosign public keys. A signature by any one of them is enough.
+    /// Files of cosign public keys. A signature by any one of them is enough, and with none no pack is trusted.
     pub keys: Vec<PathBuf>,
 }
 
@@ -89,12 +89,6 @@ impl Receipt {
 
 impl Trust {
     pub fn load(&self, root: &Path) -> Result<TrustedKeys, Fault> {
-        if self.keys.is_empty() {
-            return Err(Fault::in_file(
-                "[trust]",
-                "`keys` is empty, so no code could be installed; list a key, or remove the table",
-            ));
-        }
         let mut keys = Vec::new();
         for file in &self.keys {
             let path = root.join(file);
@@ -110,20 +104,22 @@ impl Trust {
 impl TrustedKeys {
     /// The file of the key that has signed the action.
     pub fn signer(&self, provenance: &Provenance) -> Result<&Path, Distrust> {
-        let Provenance { pack, lists_the_action, signatures } = provenance;
-        let found = self.0.iter().find(|(_, key)| signatures.iter().any(|signature| signature.is_by(key, *pack)));
-        match found {
-            None if signatures.is_empty() => Err(Distrust::Unsigned(*pack)),
-            None => Err(Distrust::WrongKey(*pack)),
-            Some(_) if !lists_the_action => Err(Distrust::Edited),
+        let signer = self.signer_of_pack(provenance.pack, &provenance.signatures)?;
+        if provenance.lists_the_action { Ok(signer) } else { Err(Distrust::Edited) }
+    }
+
+    pub fn signer_of_pack(&self, pack: OciDigest, signatures: &[Signature]) -> Result<&Path, Distrust> {
+        match self.0.iter().find(|(_, key)| signatures.iter().any(|signature| signature.is_by(key, pack))) {
             Some((file, _)) => Ok(file),
+            None if signatures.is_empty() => Err(Distrust::Unsigned(pack)),
+            None => Err(Distrust::WrongKey(pack)),
         }
     }
 }
 
-/// A manifest with no code is the operator's own, and a bundled component comes with actiond.
+/// Unless it is from a pack, a manifest with no code is the operator's own, and a bundled component comes with actiond.
 pub fn needs_a_signature(manifest: &Manifest) -> bool {
     let is_bundled =
         |sha256: Digest| BUNDLED_PINS.iter().flat_map(|pins| pins.lines()).any(|pin| pin == sha256.to_string());
-    matches!(manifest.component, Component::File { sha256, .. } if !is_bundled(sha256))
+    manifest.origin.is_some() || matches!(manifest.component, Component::File { sha256, .. } if !is_bundled(sha256))
 }

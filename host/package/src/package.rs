@@ -60,7 +60,10 @@ impl Package {
             }
             (None, true) => Self::read(path.into(), limit),
             (None, false) => {
-                let hint = suggestion(bare, bundled::ALL.iter().map(|bundled| bundled.action));
+                let mut hint = suggestion(bare, bundled::ALL.iter().map(|bundled| bundled.action));
+                if name.contains('/') && name.contains(':') && !name.contains("://") {
+                    hint += "; a pack in a registry starts with oci://";
+                }
                 Err(PackageError::NotFound { name: name.into(), hint })
             }
         }

@@ -35,6 +35,8 @@ pub struct Plan {
     /// Upstreams that the settings gain.
     pub new_upstreams: Vec<String>,
     pub upgrade: bool,
+    /// Whether pending proposals of the installed version will expire.
+    pub voids_pending: bool,
     pub widens: Vec<String>,
     pub changes: Vec<String>,
     pub warnings: Vec<String>,
@@ -97,6 +99,12 @@ impl Plan {
     ) {
         let manifest = files::read_source(&earlier.path).and_then(|source| Manifest::parse(&source));
         self.upgrade = true;
+        let bound = |manifest: &Value| {
+            let mut keys = manifest.as_object().cloned().unwrap_or_default();
+            keys.retain(|key, _| !["component", "description", "origin", "version"].contains(&key.as_str()));
+            keys
+        };
+        self.voids_pending = bound(&earlier.written) != bound(written);
         match manifest.and_then(|manifest| Action::new(Arc::new(manifest), upstreams)) {
             Ok(before) => {
                 self.widens = upgrade::widenings((&before, &earlier.written), (action, written));

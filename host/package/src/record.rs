@@ -3,6 +3,7 @@
 //! The gate has already scrubbed credentials and masked sensitive values. Fields that only look like secrets are
 //! masked here.
 
+use actiond_core::masking::Masking;
 use actiond_core::outcome::{Call, WriteStatus};
 use actiond_core::sensitive::MASK;
 use actiond_core::source::Source;
@@ -16,6 +17,8 @@ use crate::comparing::without_nulls;
 use crate::error::Result;
 use crate::import::secrets::is_secret_name;
 use crate::package::Package;
+
+const TEST_USER: &str = "test-user";
 
 /// The parts of a reviewer's view of a proposal that a case is made from.
 #[derive(Deserialize)]
@@ -65,8 +68,12 @@ pub fn case_of(package: &Package, mut recorded: Recorded) -> Result<RecordedCase
 
     let mut gaps = Vec::new();
     let has_plain_result = manifest.has_no_code() && manifest.result.is_none();
+    // A body that is not JSON is no more searched in a result than in an answer.
+    if has_plain_result && recorded.result["body"].as_str().is_some_and(|text| !text.is_empty()) {
+        recorded.result = Value::Null;
+    }
     if let Some(last) = recorded.calls.last_mut().filter(|last| has_plain_result && last.answer.is_none()) {
-        last.answer = recorded.result.get("body").map(|body| body.as_str().map_or(body.to_string(), Into::into));
+        last.answer = recorded.result.get("body").map(|body| if body == "" { String::new() } else { body.to_string() });
     }
     if let Some(result) = recorded.result.as_object_mut().filter(|_| has_plain_result) {
         result.remove("headers");
@@ -74,12 +81,16 @@ pub fn case_of(package: &Package, mut recorded: Recorded) -> Result<RecordedCase
     if recorded.calls.iter().any(|call| call.status.is_some() && call.answer.is_none()) {
         gaps.push("the gate kept only the status of some answers; write their bodies, or set `keep_answers = true` in the manifest and record another proposal".into());
     }
+    let is_other_text = |text: &String| !text.is_empty() && serde_json::from_str::<Value>(text).is_err();
+    if recorded.calls.iter().any(|call| call.answer.as_ref().is_some_and(is_other_text)) {
+        gaps.push("an answer that is cut short or is not JSON is left out, since no secret could be found in it; write its body".into());
+    }
     let written = Source::new(&manifest.action, &package.text)?.to_json()?;
     let calls: Vec<_> = recorded.calls.iter().map(|call| call_of(call, package)).collect::<Result<_>>()?;
     let mut case = json!({
     "name": format!("as proposal {} ran", recorded.proposal_id),
     "params": recorded.params,
-    "user": recorded.user.as_ref().map(|_| "test-user"),
+    "user": recorded.user.as_ref().map(|_| TEST_USER),
     "lookups": lookups_from_facts(&written, &recorded.facts, &mut gaps),
     "state": recorded.state,
     "result": recorded.result,
@@ -88,7 +99,16 @@ pub fn case_of(package: &Package, mut recorded: Recorded) -> Result<RecordedCase
     });
     let mut secrets = Vec::new();
     mask_secret_fields(&mut case, &mut secrets);
-    mask_texts(&mut case, &secrets);
+    if let Some(user) = &recorded.user {
+        replace_user(&mut case, user);
+        secrets.push(user.as_str().into());
+    }
+    // A secret may stand again under another name, or inside a path or a longer text.
+    secrets.retain(|secret| secret != MASK);
+    let masking = Masking::of(secrets.iter());
+    for part in ["params", "lookups", "result", "call"] {
+        masking.value(&mut case[part]);
+    }
     if case.to_string().contains(MASK) {
         gaps.push(format!("some values are {MASK}; where the schema or the handler needs more, make one up"));
     }
@@ -107,9 +127,7 @@ fn call_of(call: &Call, package: &Package) -> Result<Value> {
         json.is_none() && body.split('&').all(|pair| pair.contains('=')) && !body.contains([' ', '\n', '…'])
     };
     let answer = call.status.map(|status| {
-        let text = call.answer.as_deref().filter(|text| !text.is_empty());
-        let json = text.and_then(|text| serde_json::from_str::<Value>(text).ok());
-        json!({ "status": status, "body": text.filter(|_| json.is_none()), "json": json })
+        json!({ "status": status, "json": call.answer.as_deref().and_then(|text| serde_json::from_str::<Value>(text).ok()) })
     });
     let fault = if call.write == Some(WriteStatus::Refused) { "not-sent" } else { "no-answer" };
     Ok(json!({
@@ -143,38 +161,38 @@ fn lookups_from_facts(manifest: &Value, facts: &Map<String, Value>, gaps: &mut V
     Some(lookups)
 }
 
-fn mask_secret_fields(value: &mut Value, found: &mut Vec<String>) {
-    fn mask_all(value: &mut Value, found: &mut Vec<String>) {
-        match value {
-            Value::String(text) => found.push(std::mem::replace(text, MASK.into())),
-            Value::Number(_) => *value = 0.into(),
-            Value::Array(items) => items.iter_mut().for_each(|item| mask_all(item, found)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| mask_all(field, found)),
-            _ => {}
-        }
-    }
+/// Masks each field that is named like a secret, also in JSON that a text holds, and collects their values.
+fn mask_secret_fields(value: &mut Value, found: &mut Vec<Value>) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| mask_secret_fields(item, found)),
         Value::Object(fields) => {
             for (name, field) in fields {
-                if is_secret_name(name) { mask_all(field, found) } else { mask_secret_fields(field, found) }
+                if is_secret_name(name) && !field.is_boolean() && !field.is_null() {
+                    let mask = if field.is_number() { json!(0) } else { json!(MASK) };
+                    found.push(std::mem::replace(field, mask));
+                } else {
+                    mask_secret_fields(field, found);
+                }
+            }
+        }
+        Value::String(text) if text.trim_start().starts_with(['{', '[']) => {
+            let Ok(mut inner) = serde_json::from_str::<Value>(text) else { return };
+            let before = found.len();
+            mask_secret_fields(&mut inner, found);
+            if found.len() > before {
+                *text = inner.to_string();
             }
         }
         _ => {}
     }
 }
 
-/// A secret may stand again under another name, or inside a longer text.
-fn mask_texts(value: &mut Value, secrets: &[String]) {
-    const SHORTEST_SOUGHT: usize = 4;
+/// The case runs for a made-up user, so its requests and its result must name that one.
+fn replace_user(value: &mut Value, user: &str) {
     match value {
-        Value::String(text) => {
-            for secret in secrets.iter().filter(|secret| secret.len() >= SHORTEST_SOUGHT) {
-                *text = text.replace(secret, MASK);
-            }
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| mask_texts(item, secrets)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| mask_texts(field, secrets)),
+        Value::String(text) if text == user => *text = TEST_USER.into(),
+        Value::Array(items) => items.iter_mut().for_each(|item| replace_user(item, user)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| replace_user(field, user)),
         _ => {}
     }
 }

@@ -19,10 +19,24 @@ pub fn changes(old: &Value, new: &Value) -> Vec<String> {
     changed.chain(removed.map(|(path, value)| format!("{path}: {value} is gone"))).collect()
 }
 
+/// Each leaf holds its whole path, so a long one is cut, and told from others by its hash.
+fn shortened(path: String) -> String {
+    const LONGEST_PATH: usize = 200;
+    if path.len() <= LONGEST_PATH {
+        return path;
+    }
+    format!(
+        "{}{:.8}",
+        actiond_core::text::excerpt(&path, LONGEST_PATH / 8),
+        actiond_core::digest::Digest::of(&path).to_string()
+    )
+}
+
 fn leaves(manifest: &Value) -> BTreeMap<String, &Value> {
     let mut leaves = BTreeMap::new();
     let mut open = vec![(String::new(), manifest)];
     while let Some((path, value)) = open.pop() {
+        let path = shortened(path);
         match value {
             Value::Object(table) if !table.is_empty() => {
                 open.extend(table.iter().map(|(key, it)| (format!("{path}.{key}"), it)));
@@ -56,6 +70,10 @@ pub fn widenings(old: (&Action, &Value), new: (&Action, &Value)) -> Vec<String> 
         rules.map(|rule| json!([rule["upstream"], rule["method"], rule["path"]])).collect()
     };
     let checks = [
+        (
+            after.keeps_answers && !before.keeps_answers,
+            "the upstream's answers are stored, where reviewers can read them",
+        ),
         (
             optional(new.1).iter().any(|rule| !optional(old.1).contains(rule)),
             "it can succeed although another of its requests is refused",

@@ -59,8 +59,7 @@ fn readable(config: &Path, settings: &Arc<Settings>) -> Vec<PathBuf> {
     ([own.into(), root.join("handlers"), SecretFolder::of(root).path().into()].into_iter())
         .chain(SYSTEM.map(PathBuf::from))
         .chain(named)
-        .chain(settings.trust.iter().flat_map(|trust| &trust.keys).map(|key| root.join(key)))
-        .chain(secret_files(root, settings))
+        .chain(secret_and_key_files(root, settings))
         .chain(RESOLVER_FILES.into_iter().filter_map(|file| target_of_link(Path::new(file), root)))
         .chain(settings.upstreams.values().filter_map(|upstream| upstream.ca_file.clone()))
         .chain(settings.upstreams.values().filter_map(|upstream| upstream.client_cert.clone()))
@@ -69,7 +68,7 @@ fn readable(config: &Path, settings: &Arc<Settings>) -> Vec<PathBuf> {
 }
 
 /// A mount replaces its file, so the folder is granted, unless that would also give away what is the gate's.
-fn secret_files(root: &Path, settings: &Arc<Settings>) -> Vec<PathBuf> {
+fn secret_and_key_files(root: &Path, settings: &Arc<Settings>) -> Vec<PathBuf> {
     let holds_key = Secrets::under(SecretFolder::of(root), settings.clone()).for_executor().holds_signing_key();
     let own = settings.sources_of(settings.executor_secrets().chain(holds_key.then_some(GRANT_KEY)));
     let mut gates = settings.sources_of(settings.gate_secrets());
@@ -80,12 +79,14 @@ fn secret_files(root: &Path, settings: &Arc<Settings>) -> Vec<PathBuf> {
     let grant = |file: &Path| {
         let is_apart = |folder: &PathBuf| !guarded.iter().any(|path| path.starts_with(folder));
         files::folder_of(file).canonicalize().ok().filter(is_apart).unwrap_or_else(|| {
-tracing::warn!(file = %file.display(), "if this secret's file is replaced, the executor needs a restart; give it a folder apart from the gate's files");
+tracing::warn!(file = %file.display(), "if this file is replaced, the executor needs a restart; give it a folder apart from the gate's files");
 file.into()
 })
     };
     let authorities = own.iter().filter_map(|source| source.vault.as_ref()?.ca_file.clone());
-    own.iter().filter_map(|source| source.mounted_file()).map(grant).chain(authorities).collect()
+    let trusted_keys: Vec<_> = settings.trust.iter().flat_map(|trust| &trust.keys).map(|key| root.join(key)).collect();
+    let files = own.iter().filter_map(|source| source.mounted_file()).chain(trusted_keys.iter().map(PathBuf::as_path));
+    files.map(grant).chain(authorities).collect()
 }
 
 /// A network manager replaces its file, so the folder is granted, unless much else could be in it.

@@ -57,7 +57,7 @@ async fn a_recorded_case_passes_and_holds_nothing_sensitive() {
         let echo = format!("{} {}", seen.header("authorization"), String::from_utf8_lossy(&seen.body));
         Reply::json(
             201,
-            json!({ "id": 7, "echo": echo, "session": { "access_token": "issued-just-now" }, "link": "/?t=issued-just-now" }),
+            json!({ "id": 7, "echo": echo, "session": { "access_token": "issued-just-now" }, "link": "/?t=issued-just-now", "text": r#"{"password":"in-a-text"}"#, "tokens": ["sens", "tive", "sens", "tive"] }),
         )
     });
     let site = Site::new(&api);
@@ -68,9 +68,11 @@ async fn a_recorded_case_passes_and_holds_nothing_sensitive() {
 
     let ended = approve_and_run(&gate, "post", json!({ "text": "my-own-password" })).await;
     assert_says(record(&gate, &site, "handlers/post.toml", &ended).success(), "1 case(s) passed");
+    assert_says(&ended["calls"][0]["answer"], "issued-just-now");
+    assert!(!site.run(&["audit", "export"]).success().contains("issued-just-now"));
     let cases = site.read("recorded.toml");
     assert_says(&cases, r#"request = "POST /posts""#);
-    for hidden in ["my-own-password", "issued-just-now", SECRET] {
+    for hidden in ["my-own-password", "issued-just-now", "in-a-text", SECRET] {
         assert!(!cases.contains(hidden), "{cases}");
     }
 }

@@ -92,6 +92,7 @@ fn awkward_answers() -> Vec<Value> {
         read(b"\xef\xbb\xbf [1, 2]\n", json!({ "sum": 3 })),
         read(br#"{"a":[[1,{"b":[2.5,-1e2]}],[],"7]",true,null],"c":{}}"#, json!({ "sum": -96.5 })),
         read(r#"{"name":"\"é\u00e9\ud83d\ude00\n<&>"}"#.as_bytes(), json!({ "name": "\"éé😀\n<&>" })),
+        read(br#"{"name":"first","name":"last"}"#, json!({ "name": "last" })),
         read(b"{\"name\":\"a\xffb\"}", json!({ "name": "a\u{fffd}b" })),
         refusal(b"caf\xe9 closed", "400: caf\u{fffd} closed"),
         refusal("😀".repeat(501).as_bytes(), &format!("400: {}…", "😀".repeat(500))),

@@ -166,7 +166,10 @@ impl Step<'_> {
             content: Content {
                 // A write's result holds the upstream's own name for what was made. A read's can be large.
                 result: run.ending.as_ref().ok().filter(|_| has_written).cloned(),
-                calls: Some(run.calls.clone()),
+                // Kept answers are for an author's cases, and the chain is exported.
+                calls: Some(
+                    run.calls.iter().map(|call| crate::outcome::Call { answer: None, ..call.clone() }).collect(),
+                ),
                 error: error.clone(),
                 ..Content::default()
             },

@@ -124,7 +124,7 @@ mod tests {
         let bytes = |actions| pack_of(actions).unwrap().to_archive().unwrap();
         let (forwards, backwards) = ([first, second], [second, first]);
         assert!(bytes(&forwards) == bytes(&backwards));
-        assert!(pack_of(&[first, first]).err().unwrap().to_string().contains("two actions named"));
+        assert!(pack_of(&[first, first]).err().unwrap().to_string().contains("two actions"));
     }
 
     #[test]

@@ -22,7 +22,7 @@ pub enum PackError {
     UnknownLayer(String),
     #[error("the pack lacks {}", Inert(.0))]
     Missing(String),
-    #[error("the pack has two actions named {0}")]
+    #[error("the pack has two actions {0}")]
     Repeated(String),
     #[error("the layer {} does not match its digest, so it has been swapped or damaged", Inert(.0))]
     SwappedLayer(String),
@@ -32,6 +32,10 @@ pub enum PackError {
         "the tag of {reference} has moved from {was}, which is installed, to {now}; if you expected that, add {reference}@{now}"
     )]
     MovedTag { reference: String, was: OciDigest, now: OciDigest },
+    #[error(
+        "the tag of {reference} has moved since {action} was installed from it; add it by its digest, or remove {action} if the pack no longer has it"
+    )]
+    LeftBehind { reference: String, action: String },
     #[error("{action} is installed from {}, and this pack is from elsewhere; to put it in its place, add --replace", Inert(.from))]
     FromElsewhere { action: String, from: String },
     #[error("{action} is refused: {why}")]

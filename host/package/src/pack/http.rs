@@ -65,7 +65,12 @@ impl Network {
                 return Err(PackError::Cleartext(host_of(&url)));
             }
             let again = request.try_clone().filter(|it| it.method() == Method::GET);
-            let response = self.client.execute(request).await.map_err(|cause| unreachable(&url, cause))?;
+            // No answer is due until an upload has been sent.
+            let patience = if request.method() == Method::PUT { LONGEST_TRANSFER } else { LONGEST_SILENCE };
+            let response = tokio::time::timeout(patience, self.client.execute(request))
+                .await
+                .map_err(|_| unreachable(&url, silence()))?;
+            let response = response.map_err(|cause| unreachable(&url, cause))?;
             let Some(again) = again.filter(|_| response.status().is_redirection()) else { return Ok(response) };
             request = again;
             *request.url_mut() = location(&response)?;
@@ -95,9 +100,13 @@ impl Network {
     }
 }
 
+fn silence() -> NetError {
+    NetError::Transport("it has stopped answering".into())
+}
+
 async fn next_chunk(response: &mut Response) -> Result<Option<Bytes>, NetError> {
     let chunk = tokio::time::timeout(LONGEST_SILENCE, response.chunk()).await;
-    Ok(chunk.map_err(|_| NetError::Transport("it has stopped sending".into()))??)
+    Ok(chunk.map_err(|_| silence())??)
 }
 
 pub(super) fn location(response: &Response) -> Result<Url, PackError> {

@@ -94,6 +94,10 @@ impl OciManifest {
         if !(1..=MOST_ACTIONS).contains(&actions) || manifest.layers.len() > 3 * actions {
             return Err(PackError::Count);
         }
+        let distinct: BTreeSet<_> = manifest.layers_of(ACTION_TYPE).map(|layer| layer.digest).collect();
+        if distinct.len() < actions {
+            return Err(PackError::Repeated("alike".into()));
+        }
         let mut room = LARGEST_PACK.0;
         for blob in manifest.blobs() {
             if ![CONFIG_TYPE, ACTION_TYPE, UPSTREAMS_TYPE, COMPONENT_TYPE].contains(&blob.media_type.as_str()) {
@@ -181,7 +185,7 @@ impl Pack {
         let mut names = BTreeSet::new();
         // On some file systems, two names that differ only by case are one file.
         match packages.iter().find(|package| !names.insert(package.manifest.action.to_lowercase())) {
-            Some(repeat) => Err(PackError::Repeated(repeat.manifest.action.clone()).into()),
+            Some(repeat) => Err(PackError::Repeated(format!("named {}", repeat.manifest.action)).into()),
             None => Ok(packages),
         }
     }

@@ -96,10 +96,10 @@ impl<'a> Registry<'a> {
         success(self.send(Method::PUT, self.base.join(&format!("manifests/{tag}"))?, manifest).await?).await.map(drop)
     }
 
-    /// `None` if the registry has nothing at `path`.
+    /// `None` if the registry has nothing at `path`. Registries say that in many ways.
     pub(super) async fn document(&mut self, path: &str) -> Result<Option<Bytes>, PackError> {
         let response = self.get(path).await?;
-        if matches!(response.status().as_u16(), 400 | 404 | 405 | 406) {
+        if response.status().is_client_error() && response.status() != StatusCode::TOO_MANY_REQUESTS {
             return Ok(None);
         }
         self.network.read(response, LARGEST_DOCUMENT, None).await.map(Some)

@@ -80,10 +80,16 @@ impl PackSource {
     pub fn check_tag(&self, now: OciDigest, installed: &[Installed]) -> Result<(), PackError> {
         let Self::Registry(reference @ Reference { digest: None, .. }) = self else { return Ok(()) };
         let reference = reference.to_string();
-        let of_tag: Vec<_> =
-            installed.iter().filter_map(Installed::origin).filter(|origin| origin.source == reference).collect();
-        match of_tag.iter().find(|origin| origin.digest != now) {
-            Some(origin) => Err(PackError::MovedTag { reference, was: origin.digest, now }),
+        let of_tag: Vec<_> = installed
+            .iter()
+            .filter_map(|it| Some((it, it.origin().filter(|origin| origin.source == reference)?)))
+            .collect();
+        let has_been_followed = of_tag.iter().any(|(_, origin)| origin.digest == now);
+        match of_tag.iter().find(|(_, origin)| origin.digest != now) {
+            Some((older, _)) if has_been_followed => {
+                Err(PackError::LeftBehind { reference, action: older.action.clone() })
+            }
+            Some((_, origin)) => Err(PackError::MovedTag { reference, was: origin.digest, now }),
             None => Ok(()),
         }
     }

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::Sha256;
 
 use super::channel::{Sent, Undelivered, http_client};
@@ -35,6 +35,10 @@ pub(super) async fn send(
         let first = plan.steps.iter().find(|step| !step.detail.approvals.is_empty()).or(plan.steps.first());
         data["proposal"] = json!(first.map(|step| &step.detail));
         data["plan"] = json!(plan);
+    }
+    drop_kept_answers(&mut data["proposal"]);
+    if let Some(Value::Array(steps)) = data.pointer_mut("/plan/steps") {
+        steps.iter_mut().for_each(drop_kept_answers);
     }
     let body = json!({ "type": notice.topic, "timestamp": notice.happened_at, "data": data }).to_string();
     let seconds = Timestamp::now().0 / 1000;
@@ -68,4 +72,12 @@ fn sign(keys: &[Hmac<Sha256>], content: &str) -> String {
         format!("v1,{}", BASE64_STANDARD.encode(key.clone().chain_update(content).finalize().into_bytes()))
     };
     keys.iter().map(signature).collect::<Vec<_>>().join(" ")
+}
+
+/// They may hold what the action's `result` keeps from everyone but reviewers.
+fn drop_kept_answers(proposal: &mut Value) {
+    let calls = proposal.get_mut("calls").and_then(Value::as_array_mut).into_iter().flatten();
+    for call in calls.filter_map(Value::as_object_mut) {
+        call.remove("answer");
+    }
 }

@@ -113,9 +113,11 @@ async fn whatever_is_not_what_was_signed_is_refused_by_name_while_the_installed_
     site.write("keys/team.pub", strangers_key);
     gate.reload().await.expect(200);
     still_serves().await;
-    site.write("keys/team.pub", registry.new_key("third"));
+    site.replace("actiond.toml", "['keys/team.pub']", "[]");
     gate.reload().await.expect(200);
-    assert_eq!(refused("pay", "signed by no key").await["status"], "refused");
+    for action in ["pay", "post"] {
+        assert_eq!(refused(action, "signed by no key").await["status"], "refused");
+    }
 }
 
 #[tokio::test]

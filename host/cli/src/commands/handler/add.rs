@@ -140,6 +140,10 @@ impl Target<'_> {
         };
         let pack = source.fetch(&args.network.open()?).await?;
         source.check_tag(pack.digest(), &self.installed)?;
+        // Nothing of a stranger's pack is parsed.
+        if let Some(keys) = &self.keys {
+            keys.signer_of_pack(pack.digest(), &pack.receipt.signatures)?;
+        }
         let mut packages = pack.packages(&source.to_string(), limit)?;
         for pattern in &args.only {
             ensure!(
@@ -157,7 +161,6 @@ impl Target<'_> {
         Ok((packages, Some(pack.receipt)))
     }
 
-    /// A pack is never the operator's own, so even its actions without code need its signature.
     fn signer(&self, package: &Package, receipt: Option<&Receipt>) -> Result<Option<PathBuf>, Distrust> {
         match (&self.keys, receipt) {
             (Some(keys), Some(receipt)) => Ok(Some(keys.signer(&receipt.provenance_of(&package.manifest))?.into())),
@@ -180,6 +183,12 @@ impl Target<'_> {
         if let Some(other) = self.installed.iter().find(is_in_the_way) {
             bail!("{} holds the action {}; rename that file first", other.path.display(), other.action);
         }
+        let file = self.folder.join(format!("{name}.toml"));
+        ensure!(
+            !file.exists() || self.installed.iter().any(|it| it.path == file),
+            "{} is in the way; rename that file first",
+            file.display()
+        );
         let earlier = self.earlier(&package);
         configure(&mut package, earlier, set)?;
         let signed_by =

@@ -6,7 +6,7 @@ use actiond_config::loader::read_settings;
 use actiond_core::manifest::OciDigest;
 use actiond_package::installed::Installed;
 use actiond_package::pack::{Network, PackSource};
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use serde::Serialize;
 use serde_json::json;
 
@@ -27,7 +27,7 @@ struct Finding {
 #[serde(tag = "status", rename_all = "snake_case")]
 enum Status {
     Current,
-    /// It was added by its digest alone, so nothing can move.
+    /// It was added by its digest alone, or from a file that has gone, so nothing can move.
     Pinned,
     Moved {
         now: OciDigest,
@@ -85,7 +85,8 @@ async fn status_of(source: &str, installed: OciDigest, network: &Network) -> any
     {
         return Ok(Status::Pinned);
     }
-    let now = PackSource::parse(source, None)?.context("its file is gone")?.digest_now(network).await?;
+    let Some(source) = PackSource::parse(source, None)? else { return Ok(Status::Pinned) };
+    let now = source.digest_now(network).await?;
     Ok(if now == installed { Status::Current } else { Status::Moved { now } })
 }
 

@@ -36,7 +36,8 @@ pub fn show(plan: &Plan, package: &Package) -> anyhow::Result<()> {
     let settings =
         settings.filter_map(|(key, it)| Some(format!("{key} = {}", it.clone().into_value().ok()?.decorated("", ""))));
     section("Settings (change one with --set KEY=VALUE):", &Vec::from_iter(settings));
-    section("Changes from the installed version, whose pending proposals will expire:", &plan.changes);
+    let expiry = if plan.voids_pending { ", whose pending proposals will expire" } else { "" };
+    section(&format!("Changes from the installed version{expiry}:"), &plan.changes);
     section("This upgrade WIDENS the action:", &plan.widens);
     if plan.upgrade && plan.widens.is_empty() {
         say!("\nThis upgrade widens nothing.");
