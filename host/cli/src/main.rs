@@ -78,7 +78,7 @@ enum Command {
     /// Propose an action, as an agent
     Propose(propose::Args),
     /// List proposals; by default those that need a person
-    List(review::ListArgs),
+    List(commands::list::Args),
     /// Show a proposal, and what approving it permits
     Show(review::ShowArgs),
     /// Approve a pending proposal
@@ -173,7 +173,7 @@ async fn run(global: &Global, command: Command) -> anyhow::Result<ExitCode> {
         Command::Key(command) => commands::key::run(global, command)?,
         Command::Secret(command) => secret::run(global, command)?,
         Command::Handler(command) => handler::run(global, command).await?,
-        Command::List(args) => review::list(global, args).await?,
+        Command::List(args) => commands::list::run(global, args).await?,
         Command::Show(args) => review::show(global, args).await?,
         Command::Deny(args) => return review::deny(global, args).await,
         Command::Standing(command) => commands::standing::run(global, command).await?,

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use actiond_core::source::{Fault, Source};
 use actiond_core::units::Size;
@@ -86,4 +86,10 @@ pub fn hand_over(path: &Path, like: &fs::Metadata) -> io::Result<()> {
         std::os::unix::fs::lchown(path, Some(like.uid()), Some(like.gid()))?;
     }
     Ok(())
+}
+
+/// The user's own folder for compiled code. That runs natively, so it is never taken from a project.
+pub fn user_cache_folder() -> Option<PathBuf> {
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?.join("actiond"))
 }

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::cases::{Case, Script, State};
 use crate::comparing::{difference, without_nulls};
 use crate::error::{PackageError, Result};
-use crate::package::{Location, Package, user_cache_folder};
+use crate::package::{Location, Package};
 use crate::rehearsal::{Rehearsal, RehearsalError};
 
 /// Where a project's cases are, or would be.
@@ -67,7 +67,7 @@ impl CaseRunner {
             upstreams.entry(rule.upstream.clone()).or_insert(stand_in);
         }
         let action = Action::new(package.manifest.clone(), &upstreams)?.into();
-        let sandbox = Sandbox::new(user_cache_folder())?;
+        let sandbox = Sandbox::new(files::user_cache_folder())?;
         let handler = package.compile(&sandbox, while_compiling)?;
         if let Component::File { sha256, .. } = &package.manifest.component {
             sandbox.prune_cache(&[sha256.to_string()]);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use actiond_config::catalog::read_component;
+use actiond_config::files::user_cache_folder;
 use actiond_config::{edit, files};
 use actiond_core::manifest::{Component, Manifest};
 use actiond_core::source::Source;
@@ -159,10 +160,4 @@ impl Package {
         let (source, _) = Language::of(files::folder_of(file)).ok()?.source();
         (modified(source) > modified(path)).then_some(source)
     }
-}
-
-/// The user's own folder. Compiled code runs natively, so it is never taken from a project.
-pub(crate) fn user_cache_folder() -> Option<PathBuf> {
-    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?.join("actiond"))
 }

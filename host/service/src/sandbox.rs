@@ -13,15 +13,13 @@ pub fn open(root: &Path) -> Result<Sandbox> {
 
 /// systemd's `CacheDirectory=` if there is one, else `state/cache`, or the user's own cache where that is read-only.
 pub(crate) fn cache_folder(root: &Path) -> PathBuf {
-    let named = |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| !path.as_os_str().is_empty());
-    if let Some(folder) = named("CACHE_DIRECTORY") {
-        return folder;
+    if let Some(folder) = std::env::var_os("CACHE_DIRECTORY").filter(|folder| !folder.is_empty()) {
+        return folder.into();
     }
     let beside = root.join("state/cache");
     let nearest = beside.ancestors().map(|path| Path::new(".").join(path)).find(|path| path.exists());
     if nearest.is_some_and(|path| access(&path, Access::WRITE_OK).is_ok()) {
         return beside;
     }
-    let own = named("XDG_CACHE_HOME").or_else(|| Some(named("HOME")?.join(".cache")));
-    own.map_or(beside, |folder| folder.join("actiond"))
+    actiond_config::files::user_cache_folder().unwrap_or(beside)
 }

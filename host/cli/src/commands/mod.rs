@@ -9,6 +9,7 @@ pub mod hook;
 pub mod import;
 pub mod init;
 pub mod key;
+pub mod list;
 pub mod mcp;
 pub mod notify;
 pub mod pause;
