@@ -19,7 +19,9 @@ const TABLES_PER_SLOT: u32 = 4;
 const TABLE_ELEMENTS: usize = 100_000;
 /// With [`KEPT_MEMORY`], bounds what idle slots hold.
 const WARM_SLOTS: u32 = 64;
-const KEPT_MEMORY: usize = 512 << 10;
+/// Only pages that a run has written count. This covers a JavaScript or Python run, whose page faults would otherwise
+/// take a quarter of its time.
+const KEPT_MEMORY: usize = 4 << 20;
 const KEPT_TABLE: usize = 64 << 10;
 
 /// Where address space is scarce, a memory moves each time that it has grown by this much.
