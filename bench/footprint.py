@@ -15,7 +15,16 @@ from installation import Installation, refund
 
 
 def start(bench: Bench) -> None:
-    site = Installation(bench, "bundled")
+    rows = ([name, *time_starts(bench, Installation(bench, name, binary=it))] for name, it in bench.builds().items())
+    table(["Every bundled action, warm cache", "Start to ready", "Resident"], rows)
+
+
+def waiting(bench: Bench) -> None:
+    rows = ([name, *hold_agents(bench, Installation(bench, name, binary=it))] for name, it in bench.builds().items())
+    table(["", "Agents waiting", "Resident before", "Resident", "CPU"], rows)
+
+
+def time_starts(bench: Bench, site: Installation) -> list[str]:
     for bundled in json.loads(site.run("handler", "list", "--bundled", "--json"))["actions"]:
         site.run("handler", "add", f"bundled:{bundled['name']}", "--yes")
     # Their upstreams are the real ones, and nothing is proposed.
@@ -29,15 +38,14 @@ def start(bench: Bench) -> None:
         sizes.append(gate.process.resident_mib())
         gate.process.stop()
     # The first start fills the cache.
-    row = ["Every bundled action", f"{median(times[1:]):.0f} ms", f"{median(sizes[1:]):.0f} MiB"]
-    table(["Warm cache", "Start to ready", "Resident"], [row])
+    return [f"{median(times[1:]):.0f} ms", f"{median(sizes[1:]):.0f} MiB"]
 
 
-def waiting(bench: Bench) -> None:
+def hold_agents(bench: Bench, site: Installation) -> list[str]:
     agents, idle_seconds = (50, 1) if bench.quick else (5000, 20)
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    site, tokens = Installation(bench, "waiting"), [f"token-{number}" for number in range(agents)]
+    tokens = [f"token-{number}" for number in range(agents)]
     for token in tokens:
         site.append("actiond.toml", f'[agents.{token}]\ntoken_sha256 = "{hashlib.sha256(token.encode()).hexdigest()}"')
     # So that compiling is not counted.
@@ -58,4 +66,5 @@ def waiting(bench: Bench) -> None:
     if answers.poll(0) or Client(gate.review, site.approver_token).call("/v1/stats")["pending"] != agents:
         sys.exit("some agents were not waiting")
     row = [f"{agents:,}", f"{before:.0f} MiB", f"{gate.process.resident_mib():.0f} MiB", f"{share:.2%} of a core"]
-    table(["Agents waiting", "Resident before", "Resident", "CPU"], [row])
+    gate.process.stop()
+    return row
