@@ -22,19 +22,31 @@ fn installations(with: &str) -> Vec<Site> {
 }
 
 async fn opens_whole_and_runs(site: &Site) {
-    let api = Upstream::stripe();
+    // A refund has had facts since 0.2, and they must read as they did.
+    let charge = std::fs::read_to_string(site.path("charge.json"))
+        .ok()
+        .map(|text| serde_json::from_str::<Value>(&text).unwrap());
+    let api = Upstream::start(move |seen| match charge.clone().filter(|_| seen.method == "GET") {
+        Some(charge) => Reply::json(200, charge),
+        None => Upstream::stripe_reply(seen),
+    });
+    if site.path("plan").exists() {
+        site.set("upstreams.notes", &format!("proxy = '{}'", api.url));
+    }
     let chain = site.run(&["audit", "export"]).success();
     site.write("later-checkpoint", site.run(&["audit", "checkpoint"]).success());
     // The upstream's URL is part of what was approved, so it stays and a proxy answers for it.
     let gate = site.set("upstreams.stripe", &format!("proxy = '{}'", api.url)).serve().await;
-    let progress = gate.events("migrating the store").pop().unwrap();
-    assert_eq!(progress["copied"], progress["total"]);
+    if !site.path("plan").exists() {
+        let progress = gate.events("migrating the store").pop().unwrap();
+        assert_eq!(progress["copied"], progress["total"]);
+    }
     let (entries, _checkpoint) = chain.trim_end().rsplit_once('\n').unwrap();
     assert!(site.run(&["audit", "export"]).success().starts_with(entries));
 
     let then: Value = serde_json::from_str(&site.read("proposals.json")).unwrap();
     assert_has(
-        &Answer::to(gate.as_reviewer("auditor", "GET /v1/proposals?newest_first=true")).await.json,
+        &Answer::to(gate.as_reviewer("auditor", "GET /v1/proposals?newest_first=true&agent=bot")).await.json,
         then.clone(),
     );
     let [half_approved, _, _, first] = then["proposals"].as_array().unwrap().as_slice() else {
@@ -49,6 +61,20 @@ async fn opens_whole_and_runs(site: &Site) {
     let over_budget = gate.propose(REFUND, json!({ "charge": "ch_1", "amount": 2501 })).await;
     assert_eq!(over_budget["decision"]["rule"], "ever");
     site.run(&["audit", "verify", "--checkpoint", "later-checkpoint"]).success();
+    if site.path("plan").exists() {
+        later_formats_run(site, &gate, &api).await;
+    }
+}
+
+/// The action is from a signed pack, and is sent with a person's stored token.
+async fn later_formats_run(site: &Site, gate: &Gate, api: &Upstream) {
+    let covered = gate
+        .as_agent("helper", "POST /v1/proposals?wait=60")
+        .json(&json!({ "action": "note", "params": { "text": "again" } }));
+    assert_eq!(Answer::to(covered).await.expect(200)["state"], "succeeded");
+    assert_eq!(api.last().header("authorization"), "Bearer auditors-own");
+    gate.cli(site, "lead", &["approve", "--yes", site.read("plan").trim()]).success();
+    assert_eq!(api.last().body, r#"{"text":"two"}"#);
 }
 
 #[tokio::test]

@@ -19,8 +19,11 @@ use crate::signature::{PublicKey, Signature};
 pub const SIGNED_DIGEST_ANNOTATION: &str = "dev.actiond.signed-digest";
 
 /// The components of the bundled actions, in this release and in earlier ones.
-const BUNDLED_PINS: [&str; 2] =
-    [include_str!("../../../handlers-wasm/pins/current"), include_str!("../../../handlers-wasm/pins/0.1.0")];
+const BUNDLED_PINS: [&str; 3] = [
+    include_str!("../../../handlers-wasm/pins/current"),
+    include_str!("../../../handlers-wasm/pins/0.1.0"),
+    include_str!("../../../handlers-wasm/pins/0.2.0"),
+];
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

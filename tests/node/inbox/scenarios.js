@@ -144,7 +144,7 @@ await play({
     for (const page of [lead, deputy]) await page.goto(given.url + paths[1]);
     await lead.getByLabel("Note to the agent").fill("Looks right");
     await press(deputy, "Deny");
-    await sees(lead, "This proposal has changed");
+    await sees(lead, "This has changed since you opened it");
     await press(lead, "Approve");
     await sees(lead, "deputy decided first, and it is now denied");
     await sees(lead, "Your note was: Looks right");
@@ -155,7 +155,7 @@ await play({
     await deputy.getByLabel(/^amount/).fill("400.00");
     await press(deputy, "Review the change");
     await press(deputy, "Approve with this change");
-    await sees(lead, "This proposal has changed");
+    await sees(lead, "This has changed since you opened it");
     assert.equal(await lead.innerText("h1"), "Refund $85.00 on pi_123");
     await press(lead, "Approve");
     await sees(lead, "Not recorded");

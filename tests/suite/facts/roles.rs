@@ -65,9 +65,10 @@ async fn a_lookups_grant_permits_its_reads_once_and_never_a_run() {
         claim["offers"] =
             json!({ action.unwrap().digest.to_string(): { "readiness": { "status": "ready" }, "repeatable": true } });
         (claim["keys"], claim["lookups"]) = (json!(key.ids()), room);
-        let lookup =
-            eventually("a lookup", async || call(&token, "claim", claim.clone()).await["lookups"].get(0).cloned())
-                .await;
+        let lookup = eventually("a lookup", async || {
+            call(&token, "claim", claim.clone()).await.pointer("/lookups/0/lookup").cloned()
+        })
+        .await;
 
         let verifier = WorkVerifier::default();
         let verify = |lookup: &Value| {
