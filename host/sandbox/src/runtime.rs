@@ -17,7 +17,7 @@ use crate::wit;
 const SLOTS: u32 = 1024;
 const TABLES_PER_SLOT: u32 = 4;
 const TABLE_ELEMENTS: usize = 100_000;
-/// With [`KEPT_MEMORY`], bounds what idle slots hold.
+/// Beyond this many idle slots, a run reuses another component's slot rather than a fresh one.
 const WARM_SLOTS: u32 = 64;
 /// Only pages that a run has written count. This covers a JavaScript or Python run, whose page faults would otherwise
 /// take a quarter of its time.

@@ -25,7 +25,7 @@ pub(crate) fn connect(path: &Path, writable: bool) -> Result<Connection> {
             // Without `secure_delete`, what retention removes would linger in free pages.
             connection.execute_batch(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-                 PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = ON",
+                 PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = ON",
             )?;
         }
         Ok(connection)

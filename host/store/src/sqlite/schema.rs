@@ -30,7 +30,6 @@ const MIGRATIONS: [&str; VERSION] = [
 
 /// "actd", in the file's header.
 const APPLICATION_ID: i32 = 0x6163_7464;
-const LOG_BYTES_BEFORE_CHECKPOINT: i64 = 16 << 20;
 
 const TOO_NEW: &str = "a newer actiond wrote it; upgrade actiond";
 
@@ -91,11 +90,7 @@ fn migrate(connection: &mut Connection) -> Result<(), Box<dyn Error>> {
     if applied > VERSION {
         return Err(TOO_NEW.into());
     }
-    // A commit changes a little of about twelve pages, and flushes them whole. This has no effect on an existing store.
-    connection.pragma_update(None, "page_size", 2048)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
-    let page_size: i64 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
-    connection.pragma_update(None, "wal_autocheckpoint", LOG_BYTES_BEFORE_CHECKPOINT / page_size)?;
     if applied < VERSION {
         // On an error the connection is dropped, which rolls back. Building an index of a long history needs the disk.
         connection.execute_batch("PRAGMA temp_store = DEFAULT; BEGIN IMMEDIATE")?;
