@@ -13,6 +13,7 @@ pub mod notify;
 mod notify_checks;
 pub mod roles;
 mod scan_schedule;
+mod secret_checks;
 pub mod secret_names;
 pub mod secret_sources;
 pub mod settings;

@@ -3,6 +3,7 @@
 mod error;
 mod folder;
 mod handles;
+mod local;
 mod sources;
 mod text;
 mod vault;

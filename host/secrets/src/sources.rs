@@ -9,7 +9,7 @@ use secrecy::SecretString;
 
 use crate::error::{Problem, SecretError};
 use crate::folder::SecretFolder;
-use crate::text;
+use crate::local::LocalSecret;
 use crate::vault::{Vaults, Wanted};
 
 /// All of an installation's secrets, for the operator's commands and for the code that starts each role.
@@ -18,26 +18,6 @@ pub struct Secrets {
     pub(crate) folder: SecretFolder,
     settings: Arc<dyn Fn() -> Arc<Settings> + Send + Sync>,
     vaults: Arc<Vaults>,
-}
-
-/// A secret that is on this machine.
-#[derive(Clone)]
-pub(crate) struct LocalSecret {
-    pub name: String,
-    pub source: Option<SecretSource>,
-    folder: SecretFolder,
-}
-
-impl LocalSecret {
-    pub fn read(&self) -> Result<SecretString, SecretError> {
-        let Some(source) = &self.source else { return self.folder.read(&self.name) };
-        let found = match (&source.env, &source.file) {
-            (Some(variable), _) => text::of_variable(variable),
-            (_, Some(file)) => text::of_file(file),
-            _ => Err(Problem::Missing(None)),
-        };
-        found.map_err(|problem| SecretError::new(&self.name, source.in_words(), problem))
-    }
 }
 
 impl Secrets {

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod backup;
 pub mod check;
+mod exit_status;
 mod exposure;
 pub mod handler;
 pub mod hook;

@@ -12,8 +12,7 @@ use actiond_gate::requests::{ApprovePlan, DenyPlan, ProposePlan};
 use actiond_gate::views::{PlanDetail, PlanHead, PlanView, ProposalView};
 use anyhow::{Context, ensure};
 
-use super::propose::exit_code;
-use super::review::PATIENCE;
+use super::exit_status::{PATIENCE, exit_code};
 use crate::client::Client;
 use crate::global::Global;
 use crate::render::{self, row};

@@ -7,6 +7,7 @@ use actiond_gate::requests::{Propose, ProposePlan};
 use actiond_gate::views::{ActionList, ProposalView};
 use anyhow::Context;
 
+use super::exit_status::exit_code;
 use crate::client::{Client, Listener};
 use crate::global::Global;
 use crate::params::{read_fields, read_json};
@@ -102,9 +103,4 @@ fn read_evidence(given: &[String]) -> anyhow::Result<Vec<Evidence>> {
         Ok(Evidence { source: source.into(), text: text.into() })
     };
     given.iter().map(read).collect()
-}
-
-/// 3 when a proposal has ended other than in success, so that scripts can tell it from an error.
-pub fn exit_code(state: State) -> ExitCode {
-    if state.has_ended() && state != State::Succeeded { ExitCode::from(3) } else { ExitCode::SUCCESS }
 }

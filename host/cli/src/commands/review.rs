@@ -14,16 +14,13 @@ use actiond_gate::requests::{Approve, Deny, DenyPlan, Preview, Resolve};
 use actiond_gate::views::{ProposalDetail, Revealed};
 use anyhow::ensure;
 
+use super::exit_status::{PATIENCE, exit_code};
 use super::plans::{self, PlanOptions};
 use super::proposal_ids;
-use super::propose::exit_code;
 use crate::client::{Client, Listener};
 use crate::global::Global;
 use crate::params::read_json;
 use crate::{render, terminal};
-
-/// How long `approve` stays to see the run's outcome.
-pub(super) const PATIENCE: Duration = Duration::from_secs(35);
 
 #[derive(clap::Args)]
 pub struct ShowArgs {

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use super::approvals::{Progress, verified_approvers};
 use super::eligibility::{NotBlocked, Rules};
-use super::release::is_released;
+use super::release::{self, is_released};
 use crate::action::Action;
 use crate::digest::Digest;
 use crate::grant::{Grant, VERSION, VerifiedGrant};
 use crate::json::{Versioned, canonical};
 use crate::keys::{SigningKey, VerifyingKey};
 use crate::outcome::{Attempt, MAX_ATTEMPTS};
+use crate::plan::Release;
 use crate::policy::DecisionKind;
 use crate::proposal::Proposal;
 use crate::sent::EarlierWrites;
@@ -128,6 +129,18 @@ impl SigningKey {
         let token = format!("{claims}.{}", self.sign_text(&claims));
         SignedGrant { id: grant.id, proposal_id: grant.proposal_id, expires_at: grant.expires_at, token }
     }
+}
+
+/// Only a step that could be granted now can be released.
+pub(crate) fn sign_release(
+    proposal: &Proposal,
+    _: &Authorization,
+    by_people: bool,
+    key: &SigningKey,
+    now: Timestamp,
+) -> Release {
+    let until = now + release::RELEASE_LASTS;
+    Release { until, by_people, signature: key.sign(&release::statement(proposal, until, by_people)) }
 }
 
 #[cfg(test)]

@@ -61,6 +61,7 @@ mod verified_work;
 
 pub(crate) use self::approvals::sign_approval;
 pub use self::approvals::{Progress, progress};
+pub(crate) use self::authorization::sign_release;
 pub use self::authorization::{Authorization, SignedGrant};
 pub use self::eligibility::{
     Eligibility, Ineligible, Limits, Memory, NotBlocked, RecordsError, Rules, eligibility, explain,
@@ -68,7 +69,6 @@ pub use self::eligibility::{
 pub use self::exchange_grant::{AuthorizationCode, Exchange};
 pub use self::lookup_grant::LookupPermission;
 pub(crate) use self::lookup_grant::permission_to_look_up;
-pub(crate) use self::release::sign_release;
 pub(crate) use self::standing::sign_standing_approvals;
 pub use self::standing::{shared_with, why_void};
 pub use self::verified_work::{VerifiedWork, WorkVerifier};

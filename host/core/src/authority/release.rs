@@ -5,16 +5,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Authorization;
-use crate::keys::{SigningKey, VerifyingKey};
-use crate::plan::Release;
+use crate::keys::VerifyingKey;
 use crate::proposal::Proposal;
 use crate::units::Timestamp;
 
 /// How long a plan has to reach a step. For this long, whoever can write to the store could replay it.
-const RELEASE_LASTS: Duration = Duration::from_hours(1);
+pub(super) const RELEASE_LASTS: Duration = Duration::from_hours(1);
 
-fn statement(proposal: &Proposal, until: Timestamp, by_people: bool) -> Value {
+pub(super) fn statement(proposal: &Proposal, until: Timestamp, by_people: bool) -> Value {
     json!({
         "v": "actiond.release.1",
         "plan": proposal.plan.as_ref().map(|plan| (&plan.id, plan.position)),
@@ -26,18 +24,6 @@ fn statement(proposal: &Proposal, until: Timestamp, by_people: bool) -> Value {
         "until": until,
         "by_people": by_people,
     })
-}
-
-/// Only a step that could be granted now can be released.
-pub(crate) fn sign_release(
-    proposal: &Proposal,
-    _: &Authorization,
-    by_people: bool,
-    key: &SigningKey,
-    now: Timestamp,
-) -> Release {
-    let until = now + RELEASE_LASTS;
-    Release { until, by_people, signature: key.sign(&statement(proposal, until, by_people)) }
 }
 
 pub(super) fn is_released(proposal: &Proposal, key: &VerifyingKey, now: Timestamp) -> bool {

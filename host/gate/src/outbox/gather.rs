@@ -15,12 +15,10 @@ use actiond_core::units::Timestamp;
 use actiond_store::audit::Link;
 use actiond_store::outbox::Notice;
 use actiond_store::{Store, StoreError};
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::blank::{CARD_UPDATE, notice};
 use crate::{Gate, Refusal};
-
-/// The topic of a notice that redraws a proposal's Slack cards.
-pub const CARD_UPDATE: &str = "card_update";
 
 /// The store is polled, because another gate may have written to it.
 pub const POLL: Duration = Duration::from_millis(200);
@@ -143,23 +141,6 @@ async fn notices_of(link: &Link, routes: &[Route], store: &Store) -> Result<Vec<
         }
     }
     Ok(notices)
-}
-
-/// A notice that is about nothing yet.
-pub fn notice(route: &Route, topic: &str, at: Timestamp) -> Notice {
-    Notice {
-        id: uuid::Uuid::now_v7().to_string(),
-        route: route.name.clone(),
-        recipient: String::new(),
-        cause: String::new(),
-        topic: topic.into(),
-        proposal_id: None,
-        facts: Value::Null,
-        happened_at: at,
-        attempts: 0,
-        due_at: at,
-        error: None,
-    }
 }
 
 fn topics_of(entry: &Entry) -> Vec<Topic> {

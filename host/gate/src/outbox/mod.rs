@@ -1,5 +1,6 @@
 //! Notifications that have yet to be sent. The engine fills the outbox, and a server empties it.
 
+mod blank;
 mod gather;
 mod plans;
 
@@ -8,7 +9,8 @@ use std::time::Duration;
 use actiond_core::units::Timestamp;
 pub use actiond_store::outbox::{Backlog, DeliveryResult, Notice};
 
-pub use self::gather::{CARD_UPDATE, POLL, notice};
+pub use self::blank::{CARD_UPDATE, notice};
+pub use self::gather::POLL;
 use crate::change::new_id;
 use crate::{Gate, Refusal, Reviewer};
 

@@ -10,7 +10,7 @@ use actiond_store::outbox::Notice;
 use actiond_store::{Store, StoreError, StoredPlan};
 use serde_json::json;
 
-use super::gather::{CARD_UPDATE, notice};
+use super::blank::{CARD_UPDATE, notice};
 
 pub(super) async fn notices_of(
     entry: &Entry,

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Descriptor, OciManifest, PackError, Registry};
+use super::{Descriptor, OciManifest, Pack, PackError, Registry};
 
 const LEGACY_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
 const BUNDLE_TYPE: &str = "application/vnd.dev.sigstore.bundle";
@@ -22,7 +22,16 @@ struct Index {
     manifests: Vec<Descriptor>,
 }
 
-pub(super) async fn signatures(registry: &mut Registry<'_>, pack: OciDigest) -> Result<Vec<Signature>, PackError> {
+impl Registry<'_> {
+    /// The pack, with whatever signatures of it the registry has.
+    pub async fn pull(&mut self) -> Result<Pack, PackError> {
+        let mut pack = self.pull_layers().await?;
+        pack.receipt.signatures = signatures(self, pack.digest()).await?;
+        Ok(pack)
+    }
+}
+
+async fn signatures(registry: &mut Registry<'_>, pack: OciDigest) -> Result<Vec<Signature>, PackError> {
     let mut found = Vec::new();
     let tag = format!("manifests/sha256-{}", pack.0);
     for layer in small_layers(registry, &format!("{tag}.sig")).await?.iter().rev().take(MOST_FETCHED) {

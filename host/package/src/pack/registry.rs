@@ -55,14 +55,13 @@ impl<'a> Registry<'a> {
         })
     }
 
-    pub async fn pull(&mut self) -> Result<Pack, PackError> {
+    pub(super) async fn pull_layers(&mut self) -> Result<Pack, PackError> {
         let mut pack = Pack { receipt: self.resolve().await?, ..Pack::default() };
         for blob in OciManifest::of_pack(&pack.receipt.oci_manifest)?.blobs() {
             if let Entry::Vacant(place) = pack.blobs.entry(blob.digest) {
                 place.insert(self.blob(blob, Some(&blob.title())).await?);
             }
         }
-        pack.receipt.signatures = super::cosign::signatures(self, pack.digest()).await?;
         Ok(pack)
     }
 

@@ -1,15 +1,13 @@
 //! The agent listener's routes.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use actiond_core::proposal::State as ProposalState;
 use actiond_gate::requests::{self, Propose};
 use actiond_gate::views::{ActionList, ActionView, OwnProposalPage, ProposalView};
-use actiond_gate::{Caller, Code, Proposed, Refusal};
+use actiond_gate::{Caller, Proposed, Refusal};
 use aide::axum::ApiRouter;
 use aide::axum::routing::{get_with, post_with};
-use aide::openapi::{Parameter, ReferenceOr};
 use aide::transform::TransformOperation;
 use axum::Json;
 use axum::extract::{Request, State};
@@ -21,7 +19,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::description::{Routes, document, named, text_parameter};
+use super::description::{Routes, document, named};
+use super::proposing::{Wait, idempotency_key, key_parameter, merge_key};
 use super::review::{page_size, read_states};
 use crate::Server;
 use crate::authenticate::Agent;
@@ -29,7 +28,6 @@ use crate::extract::{Id, Query, read_body};
 use crate::problem::Answer;
 use crate::request_span;
 
-const LONGEST_WAIT_SECONDS: f64 = 60.0;
 const USUAL_MATCHES: usize = 10;
 
 pub(crate) fn routes() -> Routes {
@@ -60,15 +58,6 @@ pub fn openapi() -> Value {
     document(routes, "actiond agent API", "http://127.0.0.1:8787")
 }
 
-pub(super) fn key_parameter<'a>(mut operation: TransformOperation<'a>, description: &str) -> TransformOperation<'a> {
-    let parameter_data = text_parameter("Idempotency-Key", description, false);
-    operation
-        .inner_mut()
-        .parameters
-        .push(ReferenceOr::Item(Parameter::Header { parameter_data, style: Default::default() }));
-    operation
-}
-
 /// The handler reads its own body, and its status depends on the state.
 fn describe_proposing(operation: TransformOperation) -> TransformOperation {
     key_parameter(operation, "The same key always returns the same proposal.")
@@ -77,27 +66,6 @@ fn describe_proposing(operation: TransformOperation) -> TransformOperation {
         .response_with::<200, Json<ProposalView>, _>(|it| it.description("It has ended; `state` says how."))
         .response_with::<202, Json<ProposalView>, _>(|it| it.description("It has not ended yet."))
         .response_with::<403, Json<ProposalView>, _>(|it| it.description("It is blocked."))
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Wait {
-    /// Seconds to wait for the proposal to end. More than 60 counts as 60.
-    #[serde(default, deserialize_with = "seconds")]
-    #[schemars(range(min = 0))]
-    wait: f64,
-}
-
-/// What is not a number is refused with what is out of range, in the same words.
-fn seconds<'de, D: serde::Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
-    Ok(String::deserialize(input)?.parse().unwrap_or(f64::NAN))
-}
-
-impl Wait {
-    pub(super) fn patience(&self) -> Result<Duration, Refusal> {
-        Duration::try_from_secs_f64(self.wait.clamp(f64::MIN, LONGEST_WAIT_SECONDS))
-            .map_err(|_| Refusal::new(Code::InvalidRequest, "`wait` is a number of seconds, from 0 to 60"))
-    }
 }
 
 async fn propose(
@@ -132,20 +100,6 @@ async fn submit(server: &Arc<Server>, caller: Caller, request: Request) -> Resul
     let mut request = Propose::read(body, nesting)?;
     merge_key(key, &mut request.idempotency_key)?;
     server.gate.propose(caller, request).await
-}
-
-pub(super) fn idempotency_key(request: &Request) -> Result<Option<String>, Refusal> {
-    let key = request.headers().get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-    requests::check_label("Idempotency-Key", key.as_deref()).map(|()| key)
-}
-
-pub(super) fn merge_key(header: Option<String>, field: &mut Option<String>) -> Result<(), Refusal> {
-    if let Some(key) = header
-        && *field.get_or_insert_with(|| key.clone()) != key
-    {
-        return Err(Refusal::new(Code::InvalidRequest, "the `Idempotency-Key` header and field differ; send one"));
-    }
-    Ok(())
 }
 
 async fn check(

@@ -5,5 +5,6 @@ mod description;
 pub(crate) mod executor;
 mod notifications;
 mod plans;
+mod proposing;
 pub mod review;
 mod standing;

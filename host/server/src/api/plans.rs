@@ -17,8 +17,8 @@ use http::header::LOCATION;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::agent::{Wait, idempotency_key, key_parameter, merge_key};
 use super::description::{Routes, named};
+use super::proposing::{Wait, idempotency_key, key_parameter, merge_key};
 use super::review::{page_size, read_states};
 use crate::Server;
 use crate::authenticate::{Agent, ApproverOrUser};

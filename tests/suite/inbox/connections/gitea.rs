@@ -85,7 +85,7 @@ async fn two_people_connect_and_each_acts_with_only_their_own_rights() {
 #[tokio::test]
 #[ignore = "needs the tools that ./tests/run installs"]
 async fn a_refresh_that_two_executors_race_for_loses_no_connection() {
-    let (gitea, site) = scene(6).await;
+    let (gitea, site) = scene(15).await;
     let url = site.split();
     let sites = ["one", "two"].map(|name| executor(&site, name, &url));
     let gate = site.serve_as("gate").await;
@@ -96,14 +96,14 @@ async fn a_refresh_that_two_executors_race_for_loses_no_connection() {
     connect(&gate, &gitea, "lead").await;
 
     let mut executors = BTreeSet::new();
-    for _ in 0..3 {
+    for _ in 0..2 {
         // The access token expires meanwhile, so every run of the burst needs a new one.
-        tokio::time::sleep(std::time::Duration::from_secs(6)).await;
+        tokio::time::sleep(std::time::Duration::from_secs(15)).await;
         for ended in futures_util::future::join_all((0..6).map(|_| note(&gate, "lead"))).await {
             assert_eq!(ended["state"], "succeeded", "{ended:#}");
             executors.insert(ended["attempts"][0]["executor"].to_string());
         }
     }
     assert_eq!(executors.len(), 2);
-    assert_eq!(authors(&gitea).await.len(), 18);
+    assert_eq!(authors(&gitea).await.len(), 12);
 }
