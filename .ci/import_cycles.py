@@ -1,4 +1,4 @@
-"""Fails if the modules of any crate in host/ import each other in a cycle that is not listed here.
+"""Fails if the modules of any crate in host/ import each other in a cycle.
 
 Each file is one module. A re-export is followed to the file that defines the item, and tests are left out.
 """
@@ -14,22 +14,6 @@ Module = tuple[str, ...]
 USE = re.compile(r"^\s*(pub(?:\([^)]*\))? )?use ([^;]+);", re.MULTILINE)
 INLINE_PATH = re.compile(r"(?<![\w:])\w+(?:::\w+)+")
 NOT_CODE = re.compile(r'//[^\n]*|\(in [\w:]+\)|"(?:[^"\\]|\\.)*"|#\[cfg\(test\)\]\n(?:pub\S* )?mod \w+ \{.*', re.DOTALL)
-
-# Each of these imports closes a cycle that has yet to be broken. They are by crate, importer and imported.
-KNOWN = {
-    ("core", "money", "manifest"),
-    ("core", "connection", "people"),
-    ("core", "policy::decision", "standing"),
-    ("core", "standing", "refusal"),
-    ("core", "proposal", "plan"),
-    ("core", "authority::eligibility", "authority::standing"),
-    ("package", "error", "pack::error"),
-    ("package", "error", "record"),
-    ("secrets", "vault::error", "error"),
-    ("server", "api::review", "api::plans"),
-    ("server", "api::review", "api::standing"),
-    ("server", "mcp::plans", "mcp::calls"),
-}
 
 
 def paths_of(tree: str) -> Iterator[Module]:
@@ -80,14 +64,7 @@ def main() -> int:
     status = 0
     for source in sorted(Path(__file__).parent.parent.glob("host/*/src")):
         crate = Crate(source)
-        graph = {
-            module: {
-                it
-                for it in crate.imports(module)
-                if (source.parent.name, "::".join(module), "::".join(it)) not in KNOWN
-            }
-            for module in crate.code
-        }
+        graph = {module: crate.imports(module) for module in crate.code}
         try:
             TopologicalSorter(graph).prepare()
         except CycleError as error:

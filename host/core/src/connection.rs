@@ -1,6 +1,5 @@
 //! A person's own account at an upstream, connected through OAuth. The gate stores its tokens, and cannot open them.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -15,9 +14,6 @@ use crate::units::Timestamp;
 pub const CONNECTION_KEY: &str = "connection_key";
 /// How long one executor has to refresh a connection before another may.
 pub const REFRESH_LOCK: Duration = Duration::from_secs(45);
-
-/// The ids of one user's connections, by upstream.
-pub type ConnectionIds = BTreeMap<String, String>;
 
 #[derive(Clone, Debug)]
 pub struct Connection {

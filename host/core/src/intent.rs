@@ -9,6 +9,9 @@ use serde_json::Value;
 use crate::digest::Digest;
 use crate::json::Versioned;
 
+/// The ids of one user's connections, by upstream.
+pub type ConnectionIds = BTreeMap<String, String>;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Intent {
     pub agent: String,
@@ -23,7 +26,7 @@ pub struct Intent {
     pub sensitive_hash: Option<Digest>,
     /// The user's own connections that it would use, by upstream. Connecting anew gives another id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub connections: BTreeMap<String, String>,
+    pub connections: ConnectionIds,
 }
 
 impl Intent {

@@ -47,6 +47,7 @@ pub mod sensitive;
 pub mod sent;
 pub mod source;
 pub mod standing;
+mod state;
 pub mod template;
 pub mod text;
 pub mod undo;

@@ -1,9 +1,5 @@
 //! Amounts in minor units, as an approver reads and types them.
 
-use serde_json::Value;
-
-use crate::manifest::Manifest;
-
 const NO_DECIMALS: [&str; 15] =
     ["BIF", "CLP", "DJF", "GNF", "JPY", "KMF", "KRW", "MGA", "PYG", "RWF", "VND", "VUV", "XAF", "XOF", "XPF"];
 const THREE_DECIMALS: [&str; 7] = ["BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND"];
@@ -16,16 +12,6 @@ pub fn decimals(currency: &str) -> Option<usize> {
         code if NO_DECIMALS.contains(&code) => Some(0),
         code if THREE_DECIMALS.contains(&code) => Some(3),
         code => is_currency(code).then_some(2),
-    }
-}
-
-impl Manifest {
-    /// The currency in which the summary shows this parameter, as in `money(params.amount, params.currency)`.
-    pub fn currency_of(&self, name: &str, params: &Value) -> Option<String> {
-        let summary = self.summary.to_string().replace(char::is_whitespace, "");
-        let argument = summary.split_once(&format!("money(params.{name},"))?.1.split_once(')')?.0;
-        let literal = argument.strip_prefix(['\'', '"']).and_then(|it| it.strip_suffix(['\'', '"']));
-        Some(literal.or_else(|| params.get(argument.strip_prefix("params.")?)?.as_str())?.to_ascii_uppercase())
     }
 }
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::connection::ConnectionIds;
 use crate::digest::Digest;
 use crate::glob;
+use crate::intent::ConnectionIds;
 use crate::policy::THE_USER;
 
 /// The one spelling by which people's names are compared.

@@ -9,21 +9,9 @@ use serde_json::Value;
 use crate::digest::Digest;
 use crate::intent::Intent;
 use crate::people::Person;
-use crate::policy::Escalation;
+use crate::policy::{Escalation, StandingTerms};
 use crate::refusal::Refused;
 use crate::units::{Span, Timestamp};
-
-/// What a rule lets its approvers give.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct StandingTerms {
-    pub max_for: Span,
-    /// Absent if only time limits it.
-    pub max_uses: Option<u32>,
-    /// Expressions whose values a later proposal must share. Absent for every parameter.
-    pub same: Option<Vec<String>>,
-    /// Of the rule as it is written.
-    pub rule_digest: Digest,
-}
 
 /// The most that an approval of one proposal can give.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

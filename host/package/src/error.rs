@@ -7,10 +7,11 @@ use std::process::ExitStatus;
 use actiond_config::catalog::ComponentError;
 use actiond_config::edit::EditError;
 use actiond_core::source::Fault;
-use actiond_core::text::NAME_RULE;
+use actiond_core::text::{Inert, NAME_RULE};
 use actiond_executor::{HandlerError, LoadError};
 
 use crate::import::ImportError;
+use crate::pack::PackError;
 
 pub type Result<T, E = PackageError> = std::result::Result<T, E>;
 
@@ -33,9 +34,9 @@ pub enum PackageError {
     #[error(transparent)]
     Import(#[from] ImportError),
     #[error(transparent)]
-    Pack(#[from] crate::pack::PackError),
+    Pack(#[from] PackError),
     #[error(transparent)]
-    Record(#[from] crate::record::RecordError),
+    Record(#[from] RecordError),
 
     #[error("`{0}` is both a path and a bundled action; write ./{0} or bundled:{0}")]
     AmbiguousName(String),
@@ -84,6 +85,18 @@ pub enum ProjectError {
     SeveralSources { folder: PathBuf, found: String },
     #[error("`builtin:request` needs no build; run `actiond handler test`")]
     NeedsNoBuild,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecordError {
+    #[error("that proposal is for {}, and this handler is {}", Inert(.0), .1)]
+    OtherAction(String, String),
+    #[error("that proposal is {}; record one that has run and ended", Inert(.0))]
+    NotRun(String),
+    #[error("retention has removed that proposal's parameters; record a newer one")]
+    Pruned,
+    #[error("the address of {} cannot be read", Inert(.0))]
+    UnknownCall(String),
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -3,18 +3,20 @@
 //! The gate has already scrubbed credentials and masked sensitive values. Fields that only look like secrets are
 //! masked here.
 
+use std::collections::BTreeMap;
+
 use actiond_core::masking::Masking;
 use actiond_core::outcome::{Call, WriteStatus};
 use actiond_core::sensitive::MASK;
 use actiond_core::source::Source;
-use actiond_core::text::Inert;
+use actiond_core::upstream::Upstream;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
 use url::Url;
 
 use crate::comparing::without_nulls;
-use crate::error::Result;
+use crate::error::{RecordError, Result};
 use crate::import::secrets::is_secret_name;
 use crate::package::Package;
 
@@ -33,18 +35,6 @@ pub struct Recorded {
     result: Value,
     error: Value,
     calls: Vec<Call>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum RecordError {
-    #[error("that proposal is for {}, and this handler is {}", Inert(.0), .1)]
-    OtherAction(String, String),
-    #[error("that proposal is {}; record one that has run and ended", Inert(.0))]
-    NotRun(String),
-    #[error("retention has removed that proposal's parameters; record a newer one")]
-    Pruned,
-    #[error("the address of {} cannot be read", Inert(.0))]
-    UnknownCall(String),
 }
 
 pub struct RecordedCase {
@@ -86,16 +76,17 @@ pub fn case_of(package: &Package, mut recorded: Recorded) -> Result<RecordedCase
         gaps.push("an answer that is cut short or is not JSON is left out, since no secret could be found in it; write its body".into());
     }
     let written = Source::new(&manifest.action, &package.text)?.to_json()?;
-    let calls: Vec<_> = recorded.calls.iter().map(|call| call_of(call, package)).collect::<Result<_>>()?;
+    let (_, upstreams) = package.suggested_upstreams()?;
+    let calls: Vec<_> = recorded.calls.iter().map(|call| call_of(call, &upstreams)).collect::<Result<_>>()?;
     let mut case = json!({
-    "name": format!("as proposal {} ran", recorded.proposal_id),
-    "params": recorded.params,
-    "user": recorded.user.as_ref().map(|_| TEST_USER),
-    "lookups": lookups_from_facts(&written, &recorded.facts, &mut gaps),
-    "state": recorded.state,
-    "result": recorded.result,
-    "error": recorded.error["code"],
-    "call": calls,
+        "name": format!("as proposal {} ran", recorded.proposal_id),
+        "params": recorded.params,
+        "user": recorded.user.as_ref().map(|_| TEST_USER),
+        "lookups": lookups_from_facts(&written, &recorded.facts, &mut gaps),
+        "state": recorded.state,
+        "result": recorded.result,
+        "error": recorded.error["code"],
+        "call": calls,
     });
     let mut secrets = Vec::new();
     mask_secret_fields(&mut case, &mut secrets);
@@ -115,10 +106,9 @@ pub fn case_of(package: &Package, mut recorded: Recorded) -> Result<RecordedCase
     Ok(RecordedCase { text: to_toml(&without_nulls(case)), gaps })
 }
 
-fn call_of(call: &Call, package: &Package) -> Result<Value> {
+fn call_of(call: &Call, upstreams: &BTreeMap<String, Upstream>) -> Result<Value> {
     let unknown = || RecordError::UnknownCall(format!("a {} request", call.method));
     let url = Url::parse(&call.url).map_err(|_| unknown())?;
-    let (_, upstreams) = package.suggested_upstreams()?;
     let base = upstreams.get(&call.upstream).map_or("", |upstream| upstream.url.path().trim_end_matches('/'));
     let pairs = |text: &str| Value::from_iter(form_urlencoded::parse(text.as_bytes()).into_owned());
     let has_no_repeats = |text: &&str| pairs(text).as_object().is_some_and(|it| it.len() == text.split('&').count());
@@ -131,12 +121,12 @@ fn call_of(call: &Call, package: &Package) -> Result<Value> {
     });
     let fault = if call.write == Some(WriteStatus::Refused) { "not-sent" } else { "no-answer" };
     Ok(json!({
-    "request": format!("{} {}", call.method, url.path().strip_prefix(base).filter(|it| it.starts_with('/')).unwrap_or(url.path())),
-    "query": url.query().filter(has_no_repeats).map(pairs),
-    "form": Some(call.body.as_str()).filter(is_form).filter(has_no_repeats).map(pairs),
-    "json": json,
-    "fault": answer.is_none().then_some(fault),
-    "answer": answer,
+        "request": format!("{} {}", call.method, url.path().strip_prefix(base).filter(|it| it.starts_with('/')).unwrap_or(url.path())),
+        "query": url.query().filter(has_no_repeats).map(pairs),
+        "form": Some(call.body.as_str()).filter(is_form).filter(has_no_repeats).map(pairs),
+        "json": json,
+        "fault": answer.is_none().then_some(fault),
+        "answer": answer,
     }))
 }
 

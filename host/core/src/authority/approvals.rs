@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::eligibility::Rules;
+use super::Rules;
 use crate::intent::Intent;
 use crate::keys::{SigningKey, VerifyingKey};
 use crate::people::{People, Person, folded};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::approvals::{Progress, verified_approvers};
-use super::eligibility::{NotBlocked, Rules};
 use super::release::{self, is_released};
+use super::{NotBlocked, Rules};
 use crate::action::Action;
 use crate::digest::Digest;
 use crate::grant::{Grant, VERSION, VerifiedGrant};

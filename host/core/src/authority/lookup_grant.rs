@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::eligibility::{Ineligible, Memory, RecordsError, Rules, may_act, question};
+use super::eligibility::{may_act, question};
+use super::rules::{Ineligible, Memory, RecordsError, Rules};
 use super::verified_work::WorkVerifier;
 use crate::action::Action;
 use crate::digest::Digest;

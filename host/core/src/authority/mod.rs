@@ -56,19 +56,20 @@ mod eligibility;
 mod exchange_grant;
 mod lookup_grant;
 mod release;
+mod rules;
 mod standing;
+mod standing_signature;
 mod verified_work;
 
 pub(crate) use self::approvals::sign_approval;
 pub use self::approvals::{Progress, progress};
 pub(crate) use self::authorization::sign_release;
 pub use self::authorization::{Authorization, SignedGrant};
-pub use self::eligibility::{
-    Eligibility, Ineligible, Limits, Memory, NotBlocked, RecordsError, Rules, eligibility, explain,
-};
+pub use self::eligibility::{Eligibility, NotBlocked, eligibility, explain};
 pub use self::exchange_grant::{AuthorizationCode, Exchange};
 pub use self::lookup_grant::LookupPermission;
 pub(crate) use self::lookup_grant::permission_to_look_up;
-pub(crate) use self::standing::sign_standing_approvals;
+pub use self::rules::{Ineligible, Limits, Memory, RecordsError, Rules};
 pub use self::standing::{shared_with, why_void};
+pub(crate) use self::standing_signature::sign_standing_approvals;
 pub use self::verified_work::{VerifiedWork, WorkVerifier};

@@ -3,8 +3,8 @@
 
 use serde_json::{Value, json};
 
-use super::approvals::{counts, present_groups, verified_approvals};
-use super::{Memory, NotBlocked, RecordsError, Rules};
+use super::approvals::{counts, present_groups};
+use super::{Memory, RecordsError, Rules};
 use crate::action::Action;
 use crate::digest::Digest;
 use crate::intent::Intent;
@@ -32,7 +32,7 @@ pub(super) fn likeness(
     Some(Digest::of_json(&("actiond.likeness.1", secret, agent, user, version, terms.rule_digest, values)))
 }
 
-fn statement(claims: &StandingClaims, rules: Rules) -> Value {
+pub(super) fn statement(claims: &StandingClaims, rules: Rules) -> Value {
     let admitted_by = |giver: &Person| rules.people.admitted_by(&giver.name, giver.sso_groups.is_some());
     let admissions: Vec<_> = claims.givers.iter().map(admitted_by).collect();
     json!({ "v": "actiond.standing.1", "claims": claims, "admitted_by": admissions })
@@ -103,46 +103,6 @@ pub(super) fn covering(
         };
         Covering { cover, max_uses: claims.max_uses }
     }))
-}
-
-/// One for each demand whose whole quorum consented to it, on the least that any of them gave.
-pub(crate) fn sign_standing_approvals(
-    proposal: &Proposal,
-    policy: &NotBlocked,
-    rules: Rules,
-    key: &SigningKey,
-    now: Timestamp,
-    new_id: &mut dyn FnMut() -> String,
-) -> Vec<StandingApproval> {
-    let approvals = verified_approvals(proposal, rules, &key.verifying_key());
-    let sign = |demand: &Escalation| {
-        let terms = demand.standing.clone()?;
-        let counted = approvals.iter().filter(|(review, groups)| counts(demand, &review.by, groups, &proposal.intent));
-        let mut consents: Vec<_> =
-            counted.filter_map(|(review, _)| Some((review.person(), review.standing.as_ref()?))).collect();
-        consents.retain(|(_, consent)| consent.rules.contains(&terms.rule_digest));
-        if consents.len() < demand.quorum {
-            return None;
-        }
-        let claims = StandingClaims {
-            likeness: policy.likeness_under(demand)?,
-            id: new_id(),
-            proposal_id: proposal.id.clone(),
-            agent: proposal.intent.agent.clone(),
-            user: proposal.intent.user.clone(),
-            action: proposal.intent.action.clone(),
-            action_digest: policy.action().digest,
-            accounts: policy.action().accounts,
-            rule: demand.rule.clone()?,
-            terms,
-            given_at: now,
-            expires_at: now + consents.iter().map(|(_, consent)| consent.span).min()?.0,
-            max_uses: consents.iter().filter_map(|(_, consent)| consent.uses).min(),
-            givers: consents.into_iter().map(|(giver, _)| giver).collect(),
-        };
-        Some(StandingApproval { signature: key.sign(&statement(&claims, rules)), claims })
-    };
-    policy.evaluation().escalations.iter().filter_map(sign).collect()
 }
 
 /// What a proposal must share with this one under the rule. Only masked values are used, and facts only if they may be shown.

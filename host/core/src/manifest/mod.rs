@@ -228,6 +228,14 @@ impl Manifest {
         Digest::of_json(&("actiond.signed-action.1", written, &self.description, &self.version))
     }
 
+    /// The currency in which the summary shows this parameter, as in `money(params.amount, params.currency)`.
+    pub fn currency_of(&self, name: &str, params: &Value) -> Option<String> {
+        let summary = self.summary.to_string().replace(char::is_whitespace, "");
+        let argument = summary.split_once(&format!("money(params.{name},"))?.1.split_once(')')?.0;
+        let literal = argument.strip_prefix(['\'', '"']).and_then(|it| it.strip_suffix(['\'', '"']));
+        Some(literal.or_else(|| params.get(argument.strip_prefix("params.")?)?.as_str())?.to_ascii_uppercase())
+    }
+
     pub fn has_no_code(&self) -> bool {
         self.component == Component::BuiltinRequest
     }

@@ -1,6 +1,7 @@
 //! A plan: several proposals that are decided together, and run in order.
 
 mod foresight;
+mod step;
 mod totals;
 
 use schemars::JsonSchema;
@@ -8,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::authority::{Progress, Rules, progress};
-use crate::canary::Flag;
 use crate::digest::Digest;
 use crate::intent::Intent;
 use crate::keys::VerifyingKey;
@@ -18,6 +18,8 @@ use crate::refusal::Refused;
 use crate::units::Timestamp;
 
 pub use self::foresight::{Foresight, foresee};
+pub use self::step::StepOfPlan;
+pub(crate) use self::step::{Ballot, Release};
 pub use self::totals::{Total, totals};
 
 pub const MOST_STEPS: usize = 50;
@@ -58,45 +60,6 @@ pub struct Plan {
     pub is_cancelled: bool,
     /// The end that has been put on record.
     pub ended_as: Option<State>,
-}
-
-/// What a proposal keeps of the plan that it is a step of.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct StepOfPlan {
-    pub id: String,
-    /// From zero.
-    pub position: usize,
-    pub count: usize,
-    /// The agent's words.
-    pub title: String,
-    /// What the canary found in the title, reason and evidence. Only the first step holds the last two.
-    pub(crate) flags: Vec<Flag>,
-    /// Present once the plan has waited for people.
-    pub(crate) ballot: Option<Ballot>,
-    /// The plan's demands, on the one step that stands for it in the queue.
-    pub lead_demands: Option<Vec<Escalation>>,
-    pub(crate) release: Option<Release>,
-    pub left_out_by: Option<String>,
-    /// Why it was cancelled.
-    pub called_off: Option<String>,
-}
-
-/// What an approval of a step is signed for, beside its intent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Ballot {
-    pub plan_hash: Digest,
-    /// The facts as they were read, and then as each earlier step is to leave them.
-    pub facts_hashes: Vec<Digest>,
-    /// How many reviews were given under earlier ballots.
-    pub earlier_reviews: usize,
-}
-
-/// The gate's signed word that a step may be granted when its turn comes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Release {
-    pub until: Timestamp,
-    pub by_people: bool,
-    pub signature: String,
 }
 
 impl Plan {

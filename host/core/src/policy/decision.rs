@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::standing::StandingTerms;
+use crate::digest::Digest;
+use crate::units::Span;
 
 /// In `approvers`, it stands for the person for whom the agent acts.
 pub const THE_USER: &str = "$user";
@@ -16,6 +17,18 @@ pub enum DecisionKind {
     Allow,
     Escalate,
     Block,
+}
+
+/// What a rule lets its approvers give.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StandingTerms {
+    pub max_for: Span,
+    /// Absent if only time limits it.
+    pub max_uses: Option<u32>,
+    /// Expressions whose values a later proposal must share. Absent for every parameter.
+    pub same: Option<Vec<String>>,
+    /// Of the rule as it is written.
+    pub rule_digest: Digest,
 }
 
 impl std::fmt::Display for DecisionKind {

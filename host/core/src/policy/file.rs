@@ -9,8 +9,8 @@ use super::standing::StandingFile;
 use super::{Amount, Breaker, DecisionKind, Policy};
 use crate::digest::Digest;
 use crate::expr::Expr;
+use crate::policy::StandingTerms;
 use crate::source::{Fault, Place, Source};
-use crate::standing::StandingTerms;
 use crate::units::Span;
 
 #[derive(Deserialize, JsonSchema)]

@@ -25,7 +25,7 @@ pub use self::breaker::{Breaker, RefusalKind};
 use self::budget::Budget;
 pub use self::budget::{Amount, Charge};
 pub use self::check::Installed;
-pub use self::decision::{Decision, DecisionKind, Escalation, Evaluation, THE_USER};
+pub use self::decision::{Decision, DecisionKind, Escalation, Evaluation, StandingTerms, THE_USER};
 pub use self::explain::{Explanation, RuleResult};
 pub use self::file::PolicyFile;
 use self::index::Index;

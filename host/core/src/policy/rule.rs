@@ -1,11 +1,10 @@
 //! One rule: which proposals it is about, and what it says of them.
 
-use super::decision::{DecisionKind, Evaluation, THE_USER};
+use super::decision::{DecisionKind, Evaluation, StandingTerms, THE_USER};
 use crate::expr::{Expr, ExprError, Vars};
 use crate::glob;
 use crate::manifest::{Effect, Manifest};
 use crate::source::Place;
-use crate::standing::StandingTerms;
 
 pub(super) const NO_RULE: &str = "No rule allows this";
 

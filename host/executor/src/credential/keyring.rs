@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use actiond_core::authority::Exchange;
-use actiond_core::connection::{self, Binding, ConnectionIds};
+use actiond_core::connection::{self, Binding};
+use actiond_core::intent::ConnectionIds;
 use actiond_core::intent::Intent;
 use actiond_core::upstream::{Auth, Upstream, UserOauth};
 use actiond_secrets::{ExecutorSecrets, ExposeSecret, SecretString};

@@ -12,8 +12,8 @@ use reqwest::StatusCode;
 pub enum PackError {
     #[error("this is not a whole pack of actions, as `actiond handler pack` makes them")]
     NotAPack,
-    #[error("a pack holds from 1 to {} actions, and only their own files", super::MOST_ACTIONS)]
-    Count,
+    #[error("a pack holds from 1 to {0} actions, and only their own files")]
+    Count(usize),
     #[error("{} is larger than the limit of {}", Inert(.0), .1)]
     TooLarge(String, Size),
     #[error("the component of {0} is larger than the `component` limit of {1}")]

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use actiond_core::address::is_loopback;
 use actiond_core::text::excerpt;
 use actiond_core::units::Size;
 use actiond_net::{NetError, client_builder, read_body};
@@ -10,7 +11,7 @@ use bytes::Bytes;
 use reqwest::header::{AUTHORIZATION, LOCATION};
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
-use url::{Host, Position, Url};
+use url::{Position, Url};
 
 use super::PackError;
 
@@ -26,14 +27,6 @@ pub struct Network {
     pub(super) client: reqwest::Client,
     pub(super) allow_http: bool,
     pub(super) progress: Progress,
-}
-
-pub(super) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    }
 }
 
 /// A path or a query may hold a credential, so errors name only this.

@@ -1,12 +1,13 @@
 //! Answering a registry's challenge with the login that docker, podman or oras has stored.
 
+use actiond_core::address::is_loopback;
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use reqwest::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 use url::Url;
 
-use super::http::{Network, host_of, is_loopback};
+use super::http::{Network, host_of};
 use super::{LARGEST_DOCUMENT, PackError};
 
 pub(super) enum Login {

@@ -92,7 +92,7 @@ impl OciManifest {
         }
         let actions = manifest.layers_of(ACTION_TYPE).count();
         if !(1..=MOST_ACTIONS).contains(&actions) || manifest.layers.len() > 3 * actions {
-            return Err(PackError::Count);
+            return Err(PackError::Count(MOST_ACTIONS));
         }
         let distinct: BTreeSet<_> = manifest.layers_of(ACTION_TYPE).map(|layer| layer.digest).collect();
         if distinct.len() < actions {

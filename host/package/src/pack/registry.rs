@@ -3,6 +3,7 @@
 use std::collections::btree_map::Entry;
 
 use actiond_config::trust::Receipt;
+use actiond_core::address::is_loopback;
 use actiond_core::manifest::OciDigest;
 use actiond_core::units::Size;
 use bytes::Bytes;
@@ -10,7 +11,7 @@ use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
 use reqwest::{Method, Response, StatusCode};
 use url::Url;
 
-use super::http::{Network, is_loopback, location, success};
+use super::http::{Network, location, success};
 use super::login::Login;
 use super::{Descriptor, LARGEST_DOCUMENT, MANIFEST_TYPE, OciManifest, Pack, PackError, Reference};
 

@@ -3,8 +3,6 @@
 use actiond_net::NetError;
 use reqwest::StatusCode;
 
-use crate::error::SecretError;
-
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum VaultError {
     #[error("Vault cannot be reached: {0}")]
@@ -13,8 +11,9 @@ pub(crate) enum VaultError {
     NoAnswerYet,
     #[error("no thread can be started to ask Vault")]
     NoThread,
-    #[error(transparent)]
-    Token(#[from] SecretError),
+    /// Says why the token that Vault is asked with cannot be read.
+    #[error("{0}")]
+    Token(String),
     #[error("Vault answered {0} to the login; check `kubernetes_role`, and the service account that it is bound to")]
     LoginRefused(StatusCode),
     #[error("Vault answered {status}{}", advice(*status))]

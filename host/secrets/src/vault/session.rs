@@ -68,7 +68,8 @@ impl Session {
 
     async fn token(&self, refused: Option<&Token>) -> Result<Token, VaultError> {
         let mut kept = self.token.lock().await;
-        let given = self.wanted.token.as_ref().map(|token| token.read()).transpose()?;
+        let given = self.wanted.token.as_ref().map(|token| token.read()).transpose();
+        let given = given.map_err(|why| VaultError::Token(why.to_string()))?;
         let is_usable = |token: &&Token| {
             let is_same = |other: &SecretString| other.expose_secret() == token.value.expose_secret();
             Instant::now() < token.renew_at
@@ -94,7 +95,9 @@ impl Session {
     async fn log_in(&self) -> Result<Token, VaultError> {
         let vault = &self.wanted.secret;
         let file = vault.service_account_file().unwrap_or("".as_ref());
-        let unreadable = |problem: Problem| SecretError::new("service account token", file.display(), problem);
+        let unreadable = |problem: Problem| {
+            VaultError::Token(SecretError::new("service account token", file.display(), problem).to_string())
+        };
         let body =
             json!({ "role": vault.kubernetes_role, "jwt": text::of_file(file).map_err(unreadable)?.expose_secret() });
         let path =

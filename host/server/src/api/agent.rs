@@ -20,8 +20,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::description::{Routes, document, named};
+use super::listing::{page_size, read_states};
 use super::proposing::{Wait, idempotency_key, key_parameter, merge_key};
-use super::review::{page_size, read_states};
 use crate::Server;
 use crate::authenticate::Agent;
 use crate::extract::{Id, Query, read_body};

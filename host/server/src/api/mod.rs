@@ -3,6 +3,7 @@
 pub mod agent;
 mod description;
 pub(crate) mod executor;
+mod listing;
 mod notifications;
 mod plans;
 mod proposing;

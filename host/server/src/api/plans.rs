@@ -18,8 +18,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::description::{Routes, named};
+use super::listing::{page_size, read_states};
 use super::proposing::{Wait, idempotency_key, key_parameter, merge_key};
-use super::review::{page_size, read_states};
 use crate::Server;
 use crate::authenticate::{Agent, ApproverOrUser};
 use crate::extract::{Id, Query, Strict, read_body};

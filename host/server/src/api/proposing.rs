@@ -1,14 +1,16 @@
 //! What proposals and plans are both sent with: a wait, and an idempotency key.
 
-use super::description::text_parameter;
-use actiond_gate::requests::{self};
+use std::time::Duration;
+
+use actiond_gate::requests;
 use actiond_gate::{Code, Refusal};
 use aide::openapi::{Parameter, ReferenceOr};
 use aide::transform::TransformOperation;
 use axum::extract::Request;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use std::time::Duration;
+
+use super::description::text_parameter;
 
 const LONGEST_WAIT_SECONDS: f64 = 60.0;
 

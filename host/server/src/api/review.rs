@@ -8,7 +8,6 @@ use actiond_gate::queries::Filter;
 use actiond_gate::requests::{Approve, Deny, MarkIncident, Pausing, Preview, Resolve, Resuming, check_label};
 use actiond_gate::stats::{Period, Stats};
 use actiond_gate::views::{ActionStatusList, PauseList, ProposalDetail, ProposalPage, Reloaded, Revealed};
-use actiond_gate::{Code, Refusal};
 use aide::axum::ApiRouter;
 use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::Json;
@@ -20,13 +19,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::description::{Routes, document, named};
+use super::listing::{page_size, read_states};
 use crate::Server;
 use crate::authenticate::{Approver, ApproverOrUser};
 use crate::extract::{Id, Query, Strict};
 use crate::problem::Answer;
-
-const USUAL_PAGE: usize = 50;
-const LARGEST_PAGE: usize = 200;
 
 pub(crate) fn routes() -> Routes {
     ApiRouter::new()
@@ -119,15 +116,6 @@ pub(super) struct Listing {
     /// Cuts short or empties each value of more than about 1 kB, such as large `params` or a `result`.
     #[serde(default)]
     brief: bool,
-}
-
-pub(super) fn read_states(list: Option<&str>) -> Result<Vec<actiond_core::proposal::State>, Refusal> {
-    let states: Result<_, _> = list.iter().flat_map(|list| list.split(',')).map(str::parse).collect();
-    states.map_err(|why| Refusal::new(Code::InvalidRequest, why))
-}
-
-pub(super) fn page_size(limit: Option<usize>) -> usize {
-    limit.unwrap_or(USUAL_PAGE).clamp(1, LARGEST_PAGE)
 }
 
 async fn list(

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::description::{Routes, named};
-use super::review::page_size;
+use super::listing::page_size;
 use crate::Server;
 use crate::authenticate::ApproverOrUser;
 use crate::extract::{Id, Query};

@@ -11,7 +11,7 @@ use actiond_core::proposal::State;
 use actiond_core::text::{excerpt, suggestion};
 use actiond_gate::requests::{self, Propose};
 use actiond_gate::views::ProposalView;
-use actiond_gate::{Caller, Code, Refusal};
+use actiond_gate::{Code, Refusal};
 use rmcp::ErrorData;
 use rmcp::model::CallToolResult;
 use serde::Deserialize;
@@ -20,12 +20,8 @@ use serde_json::{Map, Value};
 use super::catalog::{self, ROOM_FOR_SCHEMA};
 use super::plans::is_plan;
 use super::results::{self, Help};
+use super::session::{LONGEST_WAIT, Session};
 use super::tools::{self, CHECK, FIND, PROPOSE};
-use crate::Server;
-
-/// Well inside the minute after which common clients give up.
-pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(25);
-const MATCHES: usize = 5;
 
 /// The published schemas are open, so an argument of the client's own is passed over.
 #[derive(Deserialize)]
@@ -40,14 +36,6 @@ struct Check {
 struct Find {
     query: Option<String>,
     action: Option<String>,
-}
-
-#[derive(Clone)]
-pub(super) struct Session {
-    pub server: Arc<Server>,
-    pub caller: Caller,
-    /// Why the message cannot be used. A tool call is then answered with this, and does nothing.
-    pub fault: Option<(Code, String)>,
 }
 
 impl Session {
@@ -104,10 +92,6 @@ impl Session {
         Err(ErrorData::invalid_params(format!("there is no tool `{}`{hint}", excerpt(tool, 128)), None))
     }
 
-    fn own_action<'a>(&self, name: &str, snapshot: &'a Snapshot) -> Option<&'a Arc<Action>> {
-        snapshot.action(name).filter(|_| self.caller.may_use(name))
-    }
-
     async fn propose_with_help(&self, mut arguments: Map<String, Value>, snapshot: &Snapshot) -> CallToolResult {
         let name = arguments.get("action").and_then(Value::as_str).unwrap_or_default().to_owned();
         let known = self.own_action(&name, snapshot);
@@ -148,25 +132,6 @@ impl Session {
         }
         arguments.retain(|key, _| Propose::KEYS.contains(&key.as_str()));
         Ok(())
-    }
-
-    pub(super) fn help(&self, name: &str, snapshot: &Snapshot) -> Help {
-        if let Some(action) = self.own_action(name, snapshot) {
-            let text = "`actions` holds the action, with the schema of its `params`.".into();
-            return Help { text, actions: vec![catalog::entry(action, ROOM_FOR_SCHEMA / 2)] };
-        }
-        if let Some(whole) = catalog::whole(&self.caller, snapshot) {
-            return Help { text: format!("The actions that you may propose:\n{whole}"), actions: Vec::new() };
-        }
-        let outline = catalog::outline(&self.caller, snapshot);
-        Help {
-            text: format!("Call {FIND} for an action's name and schema. The actions:\n{outline}"),
-            actions: self.matches(name, snapshot),
-        }
-    }
-
-    fn matches(&self, query: &str, snapshot: &Snapshot) -> Vec<Value> {
-        snapshot.search(&self.caller, query).take(MATCHES).map(|it| catalog::entry(it, ROOM_FOR_SCHEMA / 10)).collect()
     }
 
     fn find(&self, arguments: Map<String, Value>, snapshot: &Snapshot) -> Result<CallToolResult, Refusal> {

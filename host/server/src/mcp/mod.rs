@@ -7,6 +7,7 @@ mod oversize;
 mod plain_schema;
 mod plans;
 mod results;
+mod session;
 mod tools;
 
 use std::borrow::Cow;
@@ -29,8 +30,8 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 
-use self::calls::Session;
 pub(crate) use self::cors::allow_pages;
+use self::session::Session;
 use crate::Server;
 use crate::authenticate::Agent;
 use crate::extract::read_body;

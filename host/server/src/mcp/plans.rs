@@ -11,8 +11,8 @@ use actiond_gate::{Code, Refusal};
 use rmcp::model::CallToolResult;
 use serde_json::{Map, Value, json};
 
-use super::calls::{LONGEST_WAIT, Session};
 use super::results;
+use super::session::{LONGEST_WAIT, Session};
 
 /// Models fill an optional list with an empty one as readily as with null.
 fn is_given(value: &Value) -> bool {
