@@ -65,10 +65,10 @@ async fn kubernetes_accepts_the_chart_and_both_roles_serve_the_settings_that_it_
     site.run(&["init", "--split", "--stripe-url", &api.url]).success();
     let token = site.write("secrets/stripe_key", "sk_test_x").run(&["agent", "add", "bot"]).success();
     let access = json!({
-    "current-context": "test",
-    "contexts": [{ "name": "test", "context": { "cluster": "test", "user": "test" } }],
-    "clusters": [{ "name": "test", "cluster": { "server": cluster.url, "certificate-authority": "cluster.pem" } }],
-    "users": [{ "name": "test", "user": { "token": Kubernetes::TOKEN } }],
+        "current-context": "test",
+        "contexts": [{ "name": "test", "context": { "cluster": "test", "user": "test" } }],
+        "clusters": [{ "name": "test", "cluster": { "server": cluster.url, "certificate-authority": "cluster.pem" } }],
+        "users": [{ "name": "test", "user": { "token": Kubernetes::TOKEN } }],
     });
     site.write("kubeconfig", access.to_string()).write("cluster.pem", cluster.certificate());
     let namespace =

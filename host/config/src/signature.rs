@@ -91,9 +91,9 @@ mod tests {
     fn a_signature_counts_only_for_its_own_pack_key_and_format() {
         let pack = OciDigest::of("pack");
         let payload = json!({
-        "critical": { "type": LEGACY_TYPE, "image": { "docker-manifest-digest": pack } },
-        "predicateType": SIGNING_PREDICATE,
-        "subject": [{ "digest": { "sha256": pack.0 } }],
+            "critical": { "type": LEGACY_TYPE, "image": { "docker-manifest-digest": pack } },
+            "predicateType": SIGNING_PREDICATE,
+            "subject": [{ "digest": { "sha256": pack.0 } }],
         });
         for (format, other_format) in [(Format::Legacy, Format::Bundle), (Format::Bundle, Format::Legacy)] {
             let (signature, key) = signed(format, &payload);

@@ -79,9 +79,13 @@ fn secret_and_key_files(root: &Path, settings: &Arc<Settings>) -> Vec<PathBuf> {
     let grant = |file: &Path| {
         let is_apart = |folder: &PathBuf| !guarded.iter().any(|path| path.starts_with(folder));
         files::folder_of(file).canonicalize().ok().filter(is_apart).unwrap_or_else(|| {
-tracing::warn!(file = %file.display(), "if this file is replaced, the executor needs a restart; give it a folder apart from the gate's files");
-file.into()
-})
+            tracing::warn!(
+                file = %file.display(),
+                "if this file is replaced, the executor needs a restart; \
+                 give it a folder apart from the gate's files"
+            );
+            file.into()
+        })
     };
     let authorities = own.iter().filter_map(|source| source.vault.as_ref()?.ca_file.clone());
     let trusted_keys: Vec<_> = settings.trust.iter().flat_map(|trust| &trust.keys).map(|key| root.join(key)).collect();

@@ -55,13 +55,13 @@ fn answer(seen: &Seen, issuer: &str, claims: &Value) -> Reply {
         _ => Reply::json(
             200,
             json!({
-            "issuer": issuer,
-            "authorization_endpoint": format!("{origin}/authorize"),
-            "token_endpoint": format!("{origin}/token"),
-            "jwks_uri": format!("{origin}/keys"),
-            "response_types_supported": ["code"],
-            "subject_types_supported": ["public"],
-            "id_token_signing_alg_values_supported": ["RS256"],
+                "issuer": issuer,
+                "authorization_endpoint": format!("{origin}/authorize"),
+                "token_endpoint": format!("{origin}/token"),
+                "jwks_uri": format!("{origin}/keys"),
+                "response_types_supported": ["code"],
+                "subject_types_supported": ["public"],
+                "id_token_signing_alg_values_supported": ["RS256"],
             }),
         ),
     }
@@ -189,8 +189,8 @@ async fn okta() {
 async fn auth0() {
     let recipe = Recipe::of("Auth0").await;
     let person = json!({
-    "aud": "CLIENT_ID", "sub": "auth0|1", "email": PERSON, "email_verified": "true",
-    "updated_at": "2026-01-31T09:30:00.000Z", "https://gate.example.com/roles": ["finance"],
+        "aud": "CLIENT_ID", "sub": "auth0|1", "email": PERSON, "email_verified": "true",
+        "updated_at": "2026-01-31T09:30:00.000Z", "https://gate.example.com/roles": ["finance"],
     });
     let machine = json!({ "aud": RESOURCE, "sub": "copilot@clients", "azp": "copilot", "gty": "client-credentials", "scope": "propose" });
     let delegated = json!({ "aud": [RESOURCE, "https://example.auth0.com/userinfo"], "sub": "auth0|1", "azp": "copilot", "email": PERSON, "scope": "openid propose" });

@@ -25,12 +25,15 @@ fn normalise(params: Value) -> Result<Value, String> {
 #[test]
 fn whatever_may_be_a_number_is_a_double_however_its_schema_says_so() {
     let schema = json!({
-    "type": "object",
-    "$defs": { "money": { "$anchor": "money", "type": "number" } },
-    "properties": {
-    "anchored": { "$ref": "#money" }, "listed": { "enum": [599, 599.5] }, "either": { "anyOf": [{ "type": "string" }, { "$ref": "#/$defs/money" }] },
-    "lines": { "items": { "additionalProperties": { "type": ["number", "null"] } } }, "count": { "type": "integer" },
-    },
+        "type": "object",
+        "$defs": { "money": { "$anchor": "money", "type": "number" } },
+        "properties": {
+            "anchored": { "$ref": "#money" },
+            "listed": { "enum": [599, 599.5] },
+            "either": { "anyOf": [{ "type": "string" }, { "$ref": "#/$defs/money" }] },
+            "lines": { "items": { "additionalProperties": { "type": ["number", "null"] } } },
+            "count": { "type": "integer" },
+        },
     });
     let params = json!({ "anchored": 599, "listed": 599, "either": 599, "lines": [{ "a": 599 }], "count": 599 });
     let expected =

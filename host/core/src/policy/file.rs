@@ -243,10 +243,14 @@ impl Table<'_> {
         let escalates = kind == DecisionKind::Escalate;
         let must = escalates && selector.reads_the_agents_words();
         match written {
-Some(_) if !escalates => Err(self.fault("tighten", "`tighten` needs `decision = \"escalate\"`")),
-Some(false) if must => Err(self.fault("tighten", "a rule that reads `flags` or the session always tightens, since the agent controls those; remove this key")),
-_ => Ok(written.unwrap_or(must)),
-}
+            Some(_) if !escalates => Err(self.fault("tighten", "`tighten` needs `decision = \"escalate\"`")),
+            Some(false) if must => {
+                let why = "a rule that reads `flags` or the session always tightens, \
+                    since the agent controls those; remove this key";
+                Err(self.fault("tighten", why))
+            }
+            _ => Ok(written.unwrap_or(must)),
+        }
     }
 
     fn consequence(
