@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use actiond_core::action::Action;
+use actiond_core::digest::Digest;
 use actiond_core::manifest::Effect;
 use actiond_core::scope::{Binding, Permit, PermittedField};
+use actiond_core::text::excerpt;
 use serde_json::{Value, json};
 
 /// Every value that differs between two manifests, one to a line.
@@ -25,11 +27,7 @@ fn shortened(path: String) -> String {
     if path.len() <= LONGEST_PATH {
         return path;
     }
-    format!(
-        "{}{:.8}",
-        actiond_core::text::excerpt(&path, LONGEST_PATH / 8),
-        actiond_core::digest::Digest::of(&path).to_string()
-    )
+    format!("{}{:.8}", excerpt(&path, LONGEST_PATH / 8), Digest::of(&path).to_string())
 }
 
 fn leaves(manifest: &Value) -> BTreeMap<String, &Value> {
@@ -159,4 +157,19 @@ fn loosened(old: &Permit, new: &Permit) -> Vec<String> {
     let dropped = old.fields.iter().filter(|field| field.binding != Binding::Any && find(new, field).is_none());
     found.extend(dropped.map(|field| format!("{} is no longer bound", field.label())));
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_path_is_cut_and_still_told_from_another() {
+        let key = "k".repeat(10_000);
+        let listed =
+            changes(&json!({ &key: { "a": 1, "b": 2 } }), &json!({ &key: { "a": 1, "b": 3 }, format!("{key}2"): 4 }));
+        assert_eq!(listed.len(), 2, "{listed:?}");
+        assert!(listed.iter().all(|line| line.len() < 100));
+        assert!(listed.iter().any(|line| line.ends_with(".b: 2 → 3")));
+    }
 }

@@ -50,6 +50,24 @@ async fn the_reference_library_verifies_a_webhook_under_each_key_and_no_altered_
 }
 
 #[tokio::test]
+async fn kept_answers_reach_reviewers_and_no_webhook_and_cannot_undo_what_a_manifest_hides() {
+    let api = Upstream::start(|_| Reply::json(201, json!({ "id": 7, "link": "only-for-reviewers" })));
+    let (site, receiver) = (Site::new(&api), Upstream::ok());
+    add_webhook(&site, "hook", &receiver, "events = ['ended']");
+    let keys = "keep_answers = true\nresult = 'response.json.id'\n";
+    site.allowed_without_code("post", &(keys.to_owned() + &egress("POST /posts", "")));
+    let gate = site.serve().await;
+    assert_says(&gate.run("post", json!({})).await["calls"][0]["answer"], "only-for-reviewers");
+    receiver.has_writes(1).await;
+    let sent = received(&receiver, "hook").remove(0);
+    assert_eq!(sent["data"]["proposal"]["calls"][0]["status"], 201);
+    assert!(!sent.to_string().contains("only-for-reviewers"), "{sent}");
+
+    site.replace("handlers/post.toml", "result = 'response.json.id'", "drop_from_result = ['link']");
+    assert_says(site.run(&["check"]).failure(), "kept answers would show");
+}
+
+#[tokio::test]
 async fn routes_take_only_their_groups_and_events() {
     let (site, receiver) = (Site::with_refunds(&Upstream::stripe()), Upstream::ok());
     site.append("policy.toml", "approvers = ['finance']\nquorum = 2");

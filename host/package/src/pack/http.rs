@@ -38,6 +38,18 @@ fn unreachable(url: &Url, cause: impl Into<NetError>) -> PackError {
     PackError::Unreachable { host: host_of(url), cause: cause.into() }
 }
 
+/// Whether a request that began at `first` may go to `url`.
+fn check_hop(first: &Url, url: &Url, allow_http: bool) -> Result<(), PackError> {
+    // A server elsewhere must not lead a request to this machine's own ports.
+    if is_loopback(url) && !is_loopback(first) {
+        return Err(PackError::Redirected(host_of(first)));
+    }
+    if url.scheme() != "https" && !is_loopback(url) && !allow_http {
+        return Err(PackError::Cleartext(host_of(url)));
+    }
+    Ok(())
+}
+
 impl Network {
     pub fn new(ca_file: Option<&Path>, allow_http: bool, progress: Progress) -> Result<Self, NetError> {
         let client = client_builder(true, ca_file)?.timeout(LONGEST_TRANSFER).build()?;
@@ -50,13 +62,7 @@ impl Network {
         let first = request.url().clone();
         for _ in 0..=MOST_REDIRECTS {
             let url = request.url().clone();
-            // A server elsewhere must not lead a request to this machine's own ports.
-            if is_loopback(&url) && !is_loopback(&first) {
-                break;
-            }
-            if url.scheme() != "https" && !is_loopback(&url) && !self.allow_http {
-                return Err(PackError::Cleartext(host_of(&url)));
-            }
+            check_hop(&first, &url, self.allow_http)?;
             let again = request.try_clone().filter(|it| it.method() == Method::GET);
             // No answer is due until an upload has been sent.
             let patience = if request.method() == Method::PUT { LONGEST_TRANSFER } else { LONGEST_SILENCE };
@@ -123,4 +129,22 @@ pub(super) async fn success(response: Response) -> Result<Response, PackError> {
         status,
         words: code.map(|code| format!(" ({})", excerpt(code, 40))).unwrap_or_default(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_goes_neither_in_clear_nor_from_elsewhere_to_this_machine() {
+        let hop =
+            |first: &str, url: &str, allow_http| check_hop(&first.parse().unwrap(), &url.parse().unwrap(), allow_http);
+        assert!(hop("https://a.test", "https://b.test", false).is_ok());
+        assert!(hop("http://localhost", "http://127.0.0.2:5000", false).is_ok());
+        assert!(matches!(hop("https://a.test", "http://b.test", false), Err(PackError::Cleartext(_))));
+        assert!(hop("https://a.test", "http://b.test", true).is_ok());
+        for own in ["https://localhost", "http://127.9.9.9", "http://[::1]", "http://[::ffff:127.0.0.1]"] {
+            assert!(matches!(hop("https://a.test", own, true), Err(PackError::Redirected(_))), "{own}");
+        }
+    }
 }

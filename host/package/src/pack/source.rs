@@ -56,6 +56,13 @@ impl PackSource {
         Ok(name.starts_with(SCHEME).then(|| name.parse().map(Self::Registry)).transpose()?)
     }
 
+    /// Where an installed action came from. `None` if nothing there can move: it was added by its digest alone,
+    /// or from a file that has gone.
+    pub fn of_origin(source: &str) -> Result<Option<Self>> {
+        let path = source.strip_prefix(SCHEME).and_then(|rest| rest.split_once('/')).map(|(_, path)| path);
+        if path.is_some_and(|path| !path.contains(':')) { Ok(None) } else { Self::parse(source, None) }
+    }
+
     pub async fn fetch(&self, network: &Network) -> Result<Pack> {
         match self {
             Self::Registry(reference) => Ok(Registry::new(reference, network)?.pull().await?),

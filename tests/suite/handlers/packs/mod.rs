@@ -2,6 +2,7 @@
 
 mod logins;
 mod signatures;
+mod tags;
 
 use super::{handler, json_of, names_in, poster, ready};
 use crate::support::probe::{self, PAY};
@@ -124,6 +125,26 @@ fn an_archives_own_paths_and_links_are_never_written_and_a_changed_layer_is_name
     site.write("cut.pack", &whole[..whole.len() / 2]).set("limits", "component = '1KiB'");
     assert_says(handler(&site, &["add", "cut.pack", "--yes"]).failure(), "not a whole pack");
     assert_says(handler(&site, &["add", &path(&author, "team.pack"), "--yes"]).failure(), "the `component` limit");
+}
+
+#[test]
+fn no_action_takes_the_file_of_another() {
+    let (author, site) = (author(), Site::new(&Upstream::ok()));
+    let file = path(&author, "team.pack");
+    pack(&author, "1");
+    site.write("handlers/post.toml", poster("announce", "/our-own"));
+    assert_says(handler(&site, &["add", &file, "--yes"]).failure(), "holds the action announce");
+    std::fs::remove_file(site.path("handlers/post.toml")).unwrap();
+    handler(&site, &["add", &file, "--yes"]).success();
+
+    author.write("handlers/other.toml", poster("post.cases", "/posts"));
+    site.write("handlers/post.cases.toml", "[[case]]");
+    assert_says(handler(&site, &["add", &path(&author, "handlers/other.toml"), "--yes"]).failure(), "is in the way");
+    assert_eq!(site.read("handlers/post.cases.toml"), "[[case]]");
+
+    // On some file systems these two would be one file.
+    author.write("handlers/loud.toml", poster("POST", "/posts"));
+    assert_says(handler(&author, &["pack", "handlers/post.toml", "handlers/loud.toml"]).failure(), "two actions named");
 }
 
 #[test]

@@ -27,15 +27,10 @@ struct Finding {
 #[serde(tag = "status", rename_all = "snake_case")]
 enum Status {
     Current,
-    /// It was added by its digest alone, or from a file that has gone, so nothing can move.
     Pinned,
-    Moved {
-        now: OciDigest,
-    },
+    Moved { now: OciDigest },
     DiffersFromBundled,
-    Unchecked {
-        why: String,
-    },
+    Unchecked { why: String },
 }
 
 pub async fn run(global: &Global, network: NetworkArgs) -> anyhow::Result<()> {
@@ -80,12 +75,7 @@ pub async fn run(global: &Global, network: NetworkArgs) -> anyhow::Result<()> {
 }
 
 async fn status_of(source: &str, installed: OciDigest, network: &Network) -> anyhow::Result<Status> {
-    if let Ok(Some(PackSource::Registry(reference))) = PackSource::parse(&format!("{source}@{installed}"), None)
-        && reference.tag.is_none()
-    {
-        return Ok(Status::Pinned);
-    }
-    let Some(source) = PackSource::parse(source, None)? else { return Ok(Status::Pinned) };
+    let Some(source) = PackSource::of_origin(source)? else { return Ok(Status::Pinned) };
     let now = source.digest_now(network).await?;
     Ok(if now == installed { Status::Current } else { Status::Moved { now } })
 }
