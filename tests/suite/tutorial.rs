@@ -15,17 +15,20 @@ fn the_tutorial_leads_from_a_description_to_an_approval_on_a_phone() {
     let script = format!("trap 'kill $(jobs -p)' EXIT\n{}{on_the_phone}\n{audit}", earlier.concat());
 
     // Free ports take the place of the fixed ones, and there is a pause where a person would take one.
-    let [agent, review, shop] = [(); 3].map(|()| free_port().to_string());
+    let [agent, review, shop] = [(); 3].map(|()| free_port());
+    let move_ports = format!("sed -i 's/8787/{agent}/; s/8788/{review}/' actiond.toml");
     let script = script
-.replace("python3 \"$REPOSITORY/examples/tutorial/shop.py\"", "python3 shop.py")
-.replace("8790", &shop)
-.replace("8788", &review)
-.replace("actiond check", &format!("sed -i 's/8787/{agent}/; s/8788/{review}/' actiond.toml; actiond check"))
-.replace("gate.log &", &format!("gate.log &\nfor port in {review} {shop}; do for _ in $(seq 600); do (: </dev/tcp/127.0.0.1/$port) 2>/dev/null && break; sleep 0.1; done; done"));
+        .replace("python3 \"$REPOSITORY/examples/tutorial/shop.py\"", "python3 shop.py")
+        .replace("8790", &shop.to_string())
+        .replace("8788", &review.to_string())
+        .replace("actiond check", &format!("{move_ports}; actiond check"))
+        .replace("gate.log &", &format!("gate.log &\n{}", wait_for_ports([review, shop])));
     let site = Site::empty();
     site.write(
         "shop.py",
-        std::fs::read_to_string(repository().join("examples/tutorial/shop.py")).unwrap().replace("8790", &shop),
+        std::fs::read_to_string(repository().join("examples/tutorial/shop.py"))
+            .unwrap()
+            .replace("8790", &shop.to_string()),
     );
     let binaries = Path::new(env!("CARGO_BIN_EXE_actiond")).parent().unwrap().display();
     let mut shell = Command::new("bash");

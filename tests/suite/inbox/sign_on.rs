@@ -1,7 +1,5 @@
 //! Single sign-on, where no browser is needed.
 
-use std::collections::BTreeMap;
-
 use super::Visit;
 use crate::refunds::{REFUND, refund};
 use crate::support::*;
@@ -14,18 +12,16 @@ async fn sign_on<'a>(gate: &'a Gate, account: &str) -> Visit<'a> {
 
 /// Follows the redirects to the provider and back, keeping cookies as a browser would.
 pub(super) async fn try_sign_on<'a>(gate: &'a Gate, account: &str) -> Result<Visit<'a>, Value> {
-    let (mut url, mut cookies) = (url::Url::parse(&format!("{}/login/sso", gate.review_url)).unwrap(), BTreeMap::new());
+    let mut url = url::Url::parse(&format!("{}/login/sso", gate.review_url)).unwrap();
+    let mut cookies = Cookies::default();
     loop {
-        let request = match url.path().starts_with("/interaction/") {
-            true => gate.http.post(url.clone()).body(format!("login={account}")),
-            false => gate.http.get(url.clone()),
+        let request = if url.path().starts_with("/interaction/") {
+            gate.http.post(url.clone()).body(format!("login={account}"))
+        } else {
+            gate.http.get(url.clone())
         };
-        let answer = Answer::to(request.header("cookie", Vec::from_iter(cookies.values().cloned()).join("; "))).await;
-        for cookie in answer.headers.get_all("set-cookie") {
-            let pair = cookie.to_str().unwrap().split(';').next().unwrap();
-            cookies.insert(pair.split('=').next().unwrap().to_owned(), pair.to_owned());
-        }
-        if let Some(cookie) = cookies.remove("actiond_login") {
+        let answer = cookies.send(request).await;
+        if let Some(cookie) = cookies.0.remove("actiond_login") {
             return Ok(Visit { gate, cookie });
         }
         let next = answer.headers.get("location").ok_or(answer.json)?;

@@ -1,6 +1,7 @@
 //! What the tests share: an installation ([`Site`]), a running gate ([`Gate`]), a recording upstream
 //! ([`Upstream`]), and a handler that does as it is told ([`probe`]).
 
+mod cookies;
 mod gate;
 pub mod gitea;
 pub mod kubernetes;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
 
+pub use self::cookies::Cookies;
 pub use self::gate::{Answer, Gate, id};
 pub use self::site::{Output, SECRET, Site, egress, no_code};
 pub use self::upstream::{Reply, Seen, Upstream};
@@ -32,6 +34,12 @@ pub fn repository() -> PathBuf {
 /// It may be taken again before it is used, so prefer port 0 where a server allows that.
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// A line of bash that waits for servers to listen, as a person would before the next command.
+pub fn wait_for_ports(ports: [u16; 2]) -> String {
+    let try_port = "(: </dev/tcp/127.0.0.1/$port) 2>/dev/null && break; sleep 0.1";
+    format!("for port in {} {}; do for _ in $(seq 600); do {try_port}; done; done", ports[0], ports[1])
 }
 
 /// Polls until `look` finds something.

@@ -22,10 +22,10 @@ impl Registry {
         let files = Site::empty();
         let host = format!("{}:7500", own_address());
         let settings = json!({
-        "version": "0.1",
-        "storage": { "filesystem": { "rootdirectory": files.path("data") } },
-        "http": { "addr": host },
-        "auth": { "htpasswd": { "realm": "test", "path": files.path("passwords") } },
+            "version": "0.1",
+            "storage": { "filesystem": { "rootdirectory": files.path("data") } },
+            "http": { "addr": host },
+            "auth": { "htpasswd": { "realm": "test", "path": files.path("passwords") } },
         });
         files.write("registry.yml", settings.to_string()).write("passwords", PASSWORD_FILE);
         files

@@ -1,6 +1,6 @@
 //! Connections to a real Gitea, which lets a refresh token be used only once.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{Visit, executor, note, site_for};
 use crate::support::gitea::Gitea;
@@ -36,15 +36,9 @@ async fn scene(token_life: u32) -> (Gitea, Site) {
 
 /// Logs in at Gitea and agrees there, as a browser would.
 async fn connect(gate: &Gate, gitea: &Gitea, person: &str) {
-    let mut cookies = BTreeMap::new();
+    let mut cookies = Cookies::default();
     let mut send = async |request: reqwest::RequestBuilder| {
-        let request = request.header("content-type", "application/x-www-form-urlencoded");
-        let answer = Answer::to(request.header("cookie", Vec::from_iter(cookies.values().cloned()).join("; "))).await;
-        for cookie in answer.headers.get_all("set-cookie") {
-            let pair = cookie.to_str().unwrap().split(';').next().unwrap();
-            cookies.insert(pair.split('=').next().unwrap().to_owned(), pair.to_owned());
-        }
-        answer
+        cookies.send(request.header("content-type", "application/x-www-form-urlencoded")).await
     };
     let post = |path: &str, fields: &[(&str, &str)]| {
         gate.http
