@@ -33,11 +33,10 @@ pub fn follow_the_readme(more: &str) -> String {
     // Free ports in place of the fixed ones, and a pause where a person would take one.
     let listeners = [(); 3].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let [agent, review, payments] = listeners.map(|listener| listener.local_addr().unwrap().port());
-    let script = (block.replace("8789", &payments.to_string()).replace("--stand-in", &format!("--stand-in 127.0.0.1:{payments}")))
-        .replace("actiond serve &", &format!(
-            "sed -i.old 's/8787/{agent}/; s/8788/{review}/' actiond.toml\nactiond serve &\nfor port in {review} {payments}; do \
-             for _ in $(seq 600); do (: </dev/tcp/127.0.0.1/$port) 2>/dev/null && break; sleep 0.1; done; done"
-        ));
+    let serve = format!("sed -i.old 's/8787/{agent}/; s/8788/{review}/' actiond.toml\nactiond serve &");
+    let script = block.replace("8789", &payments.to_string());
+    let script = script.replace("--stand-in", &format!("--stand-in 127.0.0.1:{payments}"));
+    let script = script.replace("actiond serve &", &format!("{serve}\n{}", wait_for_ports([review, payments])));
     let site = Site::empty();
     let binaries = std::path::Path::new(env!("CARGO_BIN_EXE_actiond")).parent().unwrap().display().to_string();
     let mut shell = std::process::Command::new("bash");
@@ -215,4 +214,22 @@ fn a_removed_key_is_also_taken_out_of_the_public_copy() {
     site.run(&["key", "remove", &old]).success();
     assert_eq!(site.read("secrets/grant_public_key"), site.run(&["key", "public"]).success());
     assert_ne!(site.read("secrets/grant_public_key"), old_public);
+}
+
+#[test]
+fn check_gives_the_remedy_for_usual_slips() {
+    let site = Site::new(&Upstream::ok());
+    let manifest = no_code("pay", &egress("POST /pay/{{ params.id }}", ""));
+    site.write("handlers/pay.toml", &manifest).run(&["check"]).success();
+    for (file, right, wrong, remedy) in [
+        ("handlers/pay.toml", "{{ params.id }}", "{id}", "write a parameter as `{{ params.NAME }}`"),
+        ("handlers/pay.toml", "params.type = 'object'", "[params]\nresult = 'response'", "above the first table"),
+        ("handlers/pay.toml", "effect", "summary = '{{ facts.plan }}'\neffect", "cannot use them"),
+        ("actiond.toml", "'http://127", "'127", "start it with `https://`"),
+        ("actiond.toml", "127.0.0.1:0", "127.0.0.1:7", "each needs a port of its own"),
+    ] {
+        let before = site.read(file);
+        assert_says(site.write(file, before.replace(right, wrong)).run(&["check"]).failure(), remedy);
+        site.write(file, before);
+    }
 }

@@ -1,5 +1,6 @@
 //! Reads the settings, and refuses what could not work or would be unsafe.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use actiond_core::address::check_url;
@@ -51,6 +52,12 @@ impl Settings {
             return Err(
                 source.fault(&["gate", "retention"], "`retention` is at least 1d; write it in days, as \"90d\"")
             );
+        }
+        let mut addresses = BTreeSet::new();
+        let is_repeat = |it: &ListenerSettings| it.listen.0.port() != 0 && !addresses.insert(it.listen.0);
+        if let Some(ListenerSettings { name, .. }) = self.gate.listeners().find(is_repeat) {
+            let why = "another listener has this address; each needs a port of its own";
+            return Err(source.fault(&["gate", &format!("{name}_listen")], why));
         }
         if self.gate.shut_out.iter().any(|name| !is_person(name)) {
             return Err(source.fault(&["gate", "shut_out"], PERSON_RULE));

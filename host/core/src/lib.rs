@@ -50,6 +50,7 @@ pub mod standing;
 mod state;
 pub mod template;
 pub mod text;
+mod toml_advice;
 pub mod undo;
 pub mod units;
 pub mod upstream;

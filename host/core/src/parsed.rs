@@ -11,7 +11,7 @@ use crate::text::excerpt;
 pub enum ParseError {
     #[error("expected a SHA-256 hash: 64 hex digits")]
     Digest,
-    #[error("expected `everything`, `agent:NAME`, `user:NAME` or `action:NAME`")]
+    #[error("expected `everything`, `agent:NAME`, `user:NAME` or `action:NAME`, with one exact name")]
     PauseScope,
     #[error("`{0}` is not a length of time; write one such as \"30s\", \"5m\" or \"24h\"")]
     Span(String),

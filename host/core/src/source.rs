@@ -9,7 +9,8 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::json;
-use crate::text::{Inert, explain_serde};
+use crate::text::Inert;
+use crate::toml_advice;
 
 /// Something wrong or suspect in a file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -73,7 +74,7 @@ impl Source {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let mut source = Self { file: file.to_string(), text, outline: Outline::default(), line_starts };
-        let root = DeTable::parse(&source.text).map_err(|error| source.syntax_fault(&error))?.into_inner();
+        let root = DeTable::parse(&source.text).map_err(|error| source.toml_fault(&error))?.into_inner();
         source.outline = Outline::of(0, &DeValue::Table(root));
         Ok(source)
     }
@@ -110,23 +111,12 @@ impl Source {
         Place { file: self.file.clone(), line: self.line_starts.partition_point(|start| *start <= offset) }
     }
 
-    /// Text pasted from a web page or a chat looks right, so the parser's own words do not help.
-    fn syntax_fault(&self, error: &toml::de::Error) -> Fault {
-        let mut fault = self.toml_fault(error);
-        let line = fault.line.and_then(|line| self.text.lines().nth(line - 1)).unwrap_or_default();
-        fault.message += match line {
-            _ if line.contains('\u{a0}') => "; this line holds a no-break space, so retype its spaces",
-            _ if line.contains(['“', '”', '‘', '’']) => {
-                "; this line holds curly quotes, and TOML needs straight ones"
-            }
-            _ if line.starts_with("```") => "; remove the Markdown fence",
-            _ => "",
-        };
-        fault
-    }
-
     fn toml_fault(&self, error: &toml::de::Error) -> Fault {
-        self.place_of(error.span().map_or(0, |span| span.start)).fault(explain_serde(error.message()))
+        let place = self.place_of(error.span().map_or(0, |span| span.start));
+        let mut earlier = self.text.lines().take(place.line).map(str::trim).collect::<Vec<_>>();
+        let line = earlier.pop().unwrap_or_default();
+        let table = earlier.into_iter().rev().find_map(toml_advice::header_in);
+        place.fault(toml_advice::explain(error.message(), line, table))
     }
 }
 

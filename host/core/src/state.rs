@@ -79,6 +79,7 @@ impl std::str::FromStr for State {
     fn from_str(name: &str) -> Result<Self, ParseError> {
         Self::ALL.into_iter().find(|state| state.as_str() == name).ok_or_else(|| {
             let hint = crate::text::suggestion(name, Self::ALL.map(Self::as_str));
+            let hint = format!("{hint} (valid: {})", Self::ALL.map(Self::as_str).join(", "));
             ParseError::State { name: name.into(), hint }
         })
     }

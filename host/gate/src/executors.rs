@@ -48,8 +48,10 @@ impl Gate {
         // Such an executor would refuse every grant. Turning it away lets proposals wait instead of failing.
         let key = self.key.id();
         if !claim.keys.contains(&key) {
-            let why =
-                format!("this executor cannot verify key {key}, which signs grants; update its `grant_public_key`");
+            let why = format!(
+                "this executor cannot verify key {key}, which signs grants; update its `grant_public_key`, or if that is \
+                 the gate's HMAC key, run `actiond key promote` for an Ed25519 key and reload"
+            );
             return Err(Refusal::new(Code::Forbidden, why));
         }
         self.executors.note_offers(&executor, claim.offers.clone());

@@ -49,7 +49,8 @@ impl LiveExecutors {
             // The local executor reads the gate's own catalog, so it is only a moment behind.
             None if executors.keys().any(|name| is_local(name)) => Readiness::Compiling,
             None => Readiness::Refused(
-                "no executor offers this version of the action; give each the same handlers and upstreams, and SIGHUP"
+                "no executor offers this version of the action; give each the same handlers and upstreams, and SIGHUP, \
+                 or see in its log why the gate turns it away"
                     .into(),
             ),
         }

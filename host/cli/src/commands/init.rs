@@ -58,7 +58,10 @@ pub struct Args {
 pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let file = args.folder.map_or_else(|| global.config.clone(), |folder| folder.join("actiond.toml"));
     let secrets = SecretFolder::at(root_of(&file).join("secrets"));
-    ensure!(!args.split || !secrets.has(GRANT_KEY), "{GRANT_KEY} already exists, and `init` replaces nothing");
+    ensure!(
+        !args.split || !secrets.has(GRANT_KEY),
+        "{GRANT_KEY} already exists, and `init` replaces nothing; docs/deployment.md says how to split an installation"
+    );
     create(
         &file,
         if args.no_stripe { Stripe::None } else { args.stripe_url.as_ref().map_or(Stripe::Real, Stripe::StandIn) },

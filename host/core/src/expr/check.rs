@@ -249,6 +249,9 @@ impl<'a> Walk<'a> {
         if matches!(functions::root().resolve(tree), Err(ExecutionError::UndeclaredReference(_))) {
             let hint = match self.types.0.get("params").and_then(|params| params["properties"].get(name)) {
                 Some(_) => format!("; did you mean `params.{name}`?"),
+                None if name == "facts" => {
+                    "; facts need a [[lookup]], and what the agent reads, such as `summary` and `target`, cannot use them".into()
+                }
                 None => suggestion(name, self.types.0.keys().copied()),
             };
             self.findings.errors.push(Mistake::NoVariable { name: name.into(), hint });

@@ -63,6 +63,17 @@ pub enum SyntaxError {
     Pattern { pattern: String, cause: regex::Error },
 }
 
+/// In place of the parser's complaint about an operator from another language.
+pub(super) fn operator_advice(complaint: &str) -> Option<&'static str> {
+    let token = complaint.split('\'').nth(1)?;
+    match token {
+        "and" | "AND" => Some("write `&&` for and"),
+        "or" | "OR" => Some("write `||` for or"),
+        _ if token.starts_with('=') && !token.starts_with("==") => Some("write `==` to compare"),
+        _ => None,
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum EvalError {
     #[error("{}", excerpt(&.0.to_string(), 200))]
@@ -93,6 +104,9 @@ impl EvalError {
     pub(super) fn of_interpreter(error: ExecutionError) -> Self {
         match error {
             ExecutionError::FunctionError { function, message } if function == OUR_FUNCTION => Self::Plain(message),
+            ExecutionError::NoSuchOverload(_) if error.to_string().contains("'_._' applied to '(null_type") => {
+                Self::Plain("it reads a field of null, such as the `json` of an answer that has no JSON body".into())
+            }
             other => Self::Interpreter(other.into()),
         }
     }

@@ -42,6 +42,7 @@ pub struct Expr {
     tree: IdedExpr,
     /// The same with our arithmetic and the meter, for evaluation.
     program: IdedExpr,
+    variables: Vec<String>,
     /// Only then does its limit grow with the answers. Any other must give the executor the verdict
     /// that it gave the gate, which shows approvers what it permits.
     reads_answers: bool,
@@ -61,12 +62,10 @@ impl Expr {
     }
 
     fn of_tree(source: &str, tree: IdedExpr) -> Self {
-        let reads_answers = tree
-            .references()
-            .variables()
-            .iter()
-            .any(|name| matches!(*name, "response" | "responses" | "pages" | "lookups"));
-        Self { source: source.to_owned(), program: compile(tree.clone()), tree, reads_answers }
+        let variables: Vec<_> = tree.references().variables().into_iter().map(String::from).collect();
+        let reads_answers =
+            variables.iter().any(|name| matches!(name.as_str(), "response" | "responses" | "pages" | "lookups"));
+        Self { source: source.to_owned(), program: compile(tree.clone()), tree, variables, reads_answers }
     }
 
     /// Whether it can be evaluated only once an upstream has answered.
@@ -146,7 +145,7 @@ impl Expr {
     }
 
     pub fn mentions(&self, variable: &str) -> bool {
-        self.tree.references().has_variable(variable)
+        self.variables.iter().any(|name| name == variable)
     }
 
     pub(crate) fn mentions_more_than(&self, variable: &str, field: &str) -> bool {
@@ -164,7 +163,7 @@ impl Expr {
     }
 
     pub(crate) fn variables(&self) -> Vec<String> {
-        self.tree.references().variables().into_iter().map(String::from).collect()
+        self.variables.clone()
     }
 
     /// Whether the whole expression is a call of `function`.
@@ -190,7 +189,10 @@ fn parse_tree(source: &str) -> Result<IdedExpr, SyntaxError> {
     }
     let parsed = catch_unwind(|| functions::parser().parse(source)).map_err(|_| SyntaxError::Unreadable)?;
     let mut tree = parsed.map_err(|errors| match errors.errors.first() {
-        Some(error) => SyntaxError::Grammar { message: error.msg.clone(), column: error.pos.1 },
+        Some(error) => SyntaxError::Grammar {
+            message: error::operator_advice(&error.msg).unwrap_or(&error.msg).into(),
+            column: error.pos.1,
+        },
         None => SyntaxError::Unreadable,
     })?;
     patterns::precompile(&mut tree)?;

@@ -203,7 +203,8 @@ impl Step<'_> {
             None if proposal.is_pruned() => "retention has removed what an undo would need".into(),
             None => match &proposal.remarks.on_undo {
                 Some(why) => format!("it cannot be undone: {why}"),
-                None => "its action has no [undo], or no write of it was seen".into(),
+                None if proposal.writes().accepted == 0 => "it changed nothing that could be undone".into(),
+                None => "its action has no [undo]".into(),
             },
         };
         Err(Refused::WrongState { state: proposal.state, why }.into())

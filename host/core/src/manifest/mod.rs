@@ -30,6 +30,9 @@ use crate::upstream::Upstream;
 /// The bundled component that sends a manifest's rules as they stand.
 pub const BUILTIN_REQUEST: &str = "builtin:request";
 
+/// One that is written at the end of a manifest often lands in `[params]`.
+const USUAL_KEYS: [&str; 8] = ["idempotent", "labels", "link", "may_skip", "result", "sensitive", "summary", "target"];
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Component {
     /// Relative to the manifest.
@@ -95,6 +98,10 @@ impl Manifest {
             Some(_) => written["params"].clone(),
             None => json!({ "type": "object", "additionalProperties": false }),
         };
+        if let Some(key) = USUAL_KEYS.into_iter().find(|key| schema.get(key).is_some()) {
+            let why = format!("`{key}` is a key of the manifest, and not of its schema; move it above the first table");
+            return Err(source.fault(&["params", key], why));
+        }
         let in_params = |path: Vec<String>, why: &dyn Display| {
             source.fault(&std::iter::once("params").chain(path.iter().map(String::as_str)).collect::<Vec<_>>(), why)
         };
@@ -231,7 +238,10 @@ impl Manifest {
     /// The currency in which the summary shows this parameter, as in `money(params.amount, params.currency)`.
     pub fn currency_of(&self, name: &str, params: &Value) -> Option<String> {
         let summary = self.summary.to_string().replace(char::is_whitespace, "");
-        let argument = summary.split_once(&format!("money(params.{name},"))?.1.split_once(')')?.0;
+        let start = format!("money(params.{name},");
+        let mut arguments = summary.split(&start).skip(1).map(|rest| rest.split(')').next().unwrap_or_default());
+        // A summary that chooses between currencies does not say which one applies.
+        let argument = arguments.next().filter(|first| arguments.all(|other| other == *first))?;
         let literal = argument.strip_prefix(['\'', '"']).and_then(|it| it.strip_suffix(['\'', '"']));
         Some(literal.or_else(|| params.get(argument.strip_prefix("params.")?)?.as_str())?.to_ascii_uppercase())
     }
@@ -267,7 +277,7 @@ impl Manifest {
     }
 
     /// Whether an expression's error could quote something that the agent must not see.
-    pub(crate) fn has_hidden_values(&self) -> bool {
+    pub fn has_hidden_values(&self) -> bool {
         !self.sensitive.is_empty() || self.has_lookups()
     }
 
@@ -339,5 +349,25 @@ fn schema_of(setting: &Value) -> Value {
         Value::String(_) => json!({ "type": "string" }),
         Value::Number(_) => json!({ "type": "number" }),
         Value::Bool(_) | Value::Null => json!({ "type": "boolean" }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_amount_has_a_currency_only_if_the_summary_leaves_no_doubt() {
+        let currency = |summary: &str| {
+            let text = format!(
+                "action = 'a'\ndescription = 'A'\neffect = 'reversible'\ncomponent = 'builtin:request'\n\
+                 advisory = true\nparams.type = 'object'\nsummary = \"{{{{ {summary} }}}}\""
+            );
+            let manifest = Manifest::parse(&Source::new("a.toml", &text).unwrap()).unwrap();
+            manifest.currency_of("amount", &json!({ "currency": "eur" }))
+        };
+        assert_eq!(currency("money(params.amount, params.currency)").unwrap(), "EUR");
+        assert_eq!(currency("params.a ? money(params.amount, 'usd') : money(params.amount, 'usd')").unwrap(), "USD");
+        assert_eq!(currency("params.a ? money(params.amount, 'jpy') : money(params.amount, 'usd')"), None);
     }
 }

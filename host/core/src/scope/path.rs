@@ -21,6 +21,8 @@ const LOOKALIKES: [(&str, &str); 7] =
 pub(super) enum PatternError {
     #[error("a path cannot hold `?`; list its fields under `query`")]
     Query,
+    #[error("a path cannot hold `{{`; write a parameter as `{{{{ params.NAME }}}}`")]
+    Brace,
     #[error("a path cannot hold `{0}`; percent-encode it")]
     Character(char),
     #[error("a path starts with `/`, and continues the upstream's URL")]
@@ -60,7 +62,11 @@ impl PathPattern {
             };
             let plain = |c: char| c.is_ascii_alphanumeric() || "/-._~!$&'()*+,;=:@%".contains(c);
             if let Some(c) = text.chars().find(|c| !plain(*c)) {
-                return Err(if c == '?' { PatternError::Query } else { PatternError::Character(c) });
+                return Err(match c {
+                    '?' => PatternError::Query,
+                    '{' => PatternError::Brace,
+                    _ => PatternError::Character(c),
+                });
             }
             for (at, text) in text.split('/').enumerate() {
                 pieces.extend((at > 0).then(Vec::new));
