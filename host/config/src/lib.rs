@@ -18,9 +18,11 @@ pub mod secret_names;
 pub mod secret_sources;
 pub mod settings;
 pub mod signature;
+mod snapshot;
 pub mod sso;
 mod store;
 pub mod trust;
 mod users;
 
-pub use crate::loader::{Faults, Installation, Snapshot};
+pub use crate::loader::{Faults, Installation};
+pub use crate::snapshot::Snapshot;

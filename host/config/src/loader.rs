@@ -1,4 +1,4 @@
-//! Settings, policy and catalog, validated and swapped as one snapshot.
+//! Reads the settings, policy and catalog, and swaps them as one snapshot.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -6,12 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actiond_core::action::Action;
-use actiond_core::authority::Rules;
-use actiond_core::digest::Digest;
 use actiond_core::glob;
-use actiond_core::people::Caller;
 use actiond_core::policy::{Installed, Policy};
-use actiond_core::proposal::Proposal;
 use actiond_core::source::{Fault, Source};
 use actiond_core::text::suggestion;
 use parking_lot::Mutex;
@@ -22,20 +18,10 @@ use crate::configuration::Configuration;
 use crate::files;
 use crate::scan_schedule::Schedule;
 use crate::settings::Settings;
+use crate::snapshot::Snapshot;
 
 /// A change is read on the second poll that sees it.
 const POLL: Duration = Duration::from_millis(400);
-
-#[derive(Clone, Debug)]
-pub struct Snapshot {
-    pub settings: Arc<Settings>,
-    pub policy: Arc<Policy>,
-    pub catalog: Catalog,
-    pub warnings: Vec<Fault>,
-    pub configuration: Arc<Configuration>,
-    /// The digest of `configuration`, which each decision names.
-    pub digest: Digest,
-}
 
 /// Everything that stops an installation from loading.
 #[derive(Debug, thiserror::Error)]
@@ -155,61 +141,6 @@ impl Installation {
         let before = self.current.send_replace(snapshot.clone());
         snapshot.log_changes(Some(&before));
         snapshot
-    }
-}
-
-impl Snapshot {
-    pub fn action(&self, name: &str) -> Option<&Arc<Action>> {
-        self.catalog.actions.get(name)
-    }
-
-    /// The proposal's action, if it is still the version that was proposed.
-    pub fn action_of(&self, proposal: &Proposal) -> Option<&Arc<Action>> {
-        self.rules().action_of(proposal)
-    }
-
-    /// The actions that this agent may propose.
-    pub fn actions_for(&self, caller: &Caller) -> impl Iterator<Item = &Arc<Action>> {
-        self.catalog.actions.values().filter(|action| caller.may_use(action.name()))
-    }
-
-    /// Those of them that match a few words, best first.
-    pub fn search(&self, caller: &Caller, query: &str) -> impl Iterator<Item = &Arc<Action>> {
-        self.catalog
-            .index
-            .search(query)
-            .into_iter()
-            .filter(|name| caller.may_use(name))
-            .filter_map(|name| self.action(name))
-    }
-
-    pub fn rules(&self) -> Rules<'_> {
-        Rules {
-            policy: &self.policy,
-            actions: &self.catalog.actions,
-            people: &self.settings.people,
-            limits: self.settings.gate.limits(&self.settings.limits),
-        }
-    }
-
-    pub fn log_changes(&self, before: Option<&Self>) {
-        let empty = Catalog::default();
-        let old = before.map_or(&empty, |before| &before.catalog);
-        let new = &self.catalog;
-        for (action, loaded) in &new.actions {
-            if old.actions.get(action).is_none_or(|old| old.digest != loaded.digest) {
-                tracing::info!(action, digest = %loaded.digest, "action loaded");
-            }
-        }
-        for action in old.actions.keys().filter(|action| !new.actions.contains_key(*action)) {
-            tracing::info!(action, "action removed");
-        }
-        for refused in new.refused.iter().filter(|refused| !old.refused.contains(refused)) {
-            tracing::warn!(fault = %refused.fault, "handler refused");
-        }
-        for warning in self.warnings.iter().filter(|it| before.is_none_or(|before| !before.warnings.contains(it))) {
-            tracing::warn!(%warning, "suspect configuration");
-        }
     }
 }
 

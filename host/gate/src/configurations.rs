@@ -70,9 +70,9 @@ impl Gate {
         Ok(is_recorded && self.store.has_rejudged_under(number).await?)
     }
 
-    /// Asks the people whom a changed policy now names.
-    pub(crate) async fn add_escalations(self: &Arc<Self>) -> Result<(), Refusal> {
-        self.recorded_snapshot().await?;
+    /// Asks the people whom a changed policy now names. `judged_under` is a snapshot that has been through this.
+    pub(crate) async fn add_escalations(self: &Arc<Self>, judged_under: Option<&Snapshot>) -> Result<(), Refusal> {
+        let snapshot = self.recorded_snapshot().await?;
         let number = self.recorded.lock().1;
         if self.store.has_rejudged_under(number).await? {
             return Ok(());
@@ -80,6 +80,10 @@ impl Gate {
         let mut pending = Pending::default();
         let mut small = Vec::new();
         while let Some(outline) = pending.next(&self.store).await? {
+            let is_void = snapshot.rules().usable_action(&outline.proposal).is_err();
+            if is_void || judged_under.is_some_and(|earlier| snapshot.judges_like(earlier, &outline.proposal)) {
+                continue;
+            }
             let is_large = outline.basis.has_large_values();
             let rejudge = async { self.apply(outline, Command::AddEscalations, None).await.map(drop) };
             // Small ones share commits. Large ones go one at a time, so that only one is ever in memory.

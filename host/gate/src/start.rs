@@ -18,7 +18,7 @@ impl Gate {
         let gate = self.clone();
         let upkeep = async move {
             // After a fault here, each decision still applies the present policy.
-            let add_escalations = async { _ = gate.add_escalations().await };
+            let add_escalations = async { _ = gate.add_escalations(None).await };
             tokio::join!(
                 add_escalations,
                 gate.keep_deadlines(),

@@ -96,8 +96,15 @@ async fn large_values_come_back_whole_and_lists_reloads_and_sweeps_do_without_th
     let listed = Answer::to(gate.as_reviewer("auditor", "GET /v1/proposals?brief=true")).await.expect(200);
     assert_eq!(listed["proposals"].as_array().unwrap().len(), 2);
     assert_says(gate.cli(&site, "lead", &["list"]).success(), id(&pending));
-    gate.reload().await.expect(200);
+    site.allowed_without_code("other", &egress("POST /others", "")).run(&["agent", "add", "newcomer"]).success();
+    assert_has(&gate.reload().await.expect(200), json!({ "added": ["other"], "voided": [], "warnings": [] }));
     assert!(gate.approve("lead", &pending).await.status >= 500);
+    // Only a rule of its own has it judged again.
+    let policy = site.read("policy.toml");
+    site.rule("short", "n*", "block", "when = 'size(params.text) > 10'");
+    assert!(gate.reload().await.status >= 500);
+    site.write("policy.toml", policy).replace("handlers/note.toml", "/notes", "/memos");
+    assert_eq!(gate.reload().await.expect(200)["voided"][0]["proposal_id"], id(&pending));
     assert_eq!(api.writes().len(), 1);
     assert_says(site.run(&["audit", "verify"]).failure(), "entry");
 }

@@ -147,6 +147,13 @@ impl Policy {
         Some(self.selectors().find(|selector| selector.name == name)?.when.as_ref()?.0.source())
     }
 
+    /// The names of the rules and budgets that are about the action.
+    pub fn names_covering(&self, action: &str) -> impl Iterator<Item = &str> {
+        let rules = self.rule_index.covering(action).into_iter().map(|at| &self.rules[at].selector);
+        let budgets = self.budgets.iter().map(|budget| &budget.selector).filter(move |it| it.covers(action));
+        rules.chain(budgets).map(|selector| selector.name.as_str())
+    }
+
     pub fn rule_count(&self) -> usize {
         self.rules.len() + self.budgets.len()
     }
