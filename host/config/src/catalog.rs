@@ -15,6 +15,7 @@ use actiond_core::manifest::{Component, Manifest};
 use actiond_core::search::Index;
 use actiond_core::source::Fault;
 use actiond_core::units::Size;
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
 use crate::files;
 use crate::trust::{Distrust, Provenance, Receipt, TrustedKeys, needs_a_signature};
@@ -83,6 +84,7 @@ struct Entry {
     read: Stamps,
     /// The same, at the last poll.
     seen: Stamps,
+    is_stale: bool,
     component: Option<PathBuf>,
     receipt: Option<PathBuf>,
     action: Option<String>,
@@ -141,13 +143,13 @@ impl Scanner {
             let present = is_as_before || listed.contains(path);
             if settled && (!settle || !present || entry.newest.is_none() || entry.read != stamps) {
                 changed = true;
-                if present {
-                    entry.read(path, folder, limit);
-                }
+                entry.is_stale = true;
                 return present;
             }
             true
         });
+        let stale: Vec<_> = self.entries.iter_mut().filter(|(_, entry)| entry.is_stale).collect();
+        stale.into_par_iter().for_each(|(path, entry)| entry.read(path, folder, limit));
         Ok(changed)
     }
 
@@ -213,6 +215,7 @@ impl Entry {
             Ok(Version { manifest: Arc::new(manifest), provenance })
         });
         self.seen = self.read;
+        self.is_stale = false;
         self.newest = Some(manifest);
     }
 }
