@@ -4,7 +4,7 @@
 //! A test holds this to one of them.
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 #[expect(clippy::expect_used, reason = "it is given only values with string keys")]
 pub fn canonical(value: &impl Serialize) -> String {
@@ -12,10 +12,18 @@ pub fn canonical(value: &impl Serialize) -> String {
 }
 
 /// Like [`canonical`], without copying the value first.
-#[expect(clippy::expect_used, reason = "only text is written, and only to memory")]
 pub fn canonical_value(value: &Value) -> String {
+    written(|text| write(value, text))
+}
+
+pub(crate) fn canonical_object(fields: &Map<String, Value>) -> String {
+    written(|text| write_object(fields, text))
+}
+
+#[expect(clippy::expect_used, reason = "only text is written, and only to memory")]
+fn written(write: impl FnOnce(&mut Vec<u8>) -> serde_json::Result<()>) -> String {
     let mut text = Vec::with_capacity(512);
-    write(value, &mut text).ok().and_then(|()| String::from_utf8(text).ok()).expect("JSON has a canonical form")
+    write(&mut text).ok().and_then(|()| String::from_utf8(text).ok()).expect("JSON has a canonical form")
 }
 
 fn write(value: &Value, text: &mut Vec<u8>) -> serde_json::Result<()> {
@@ -29,20 +37,23 @@ fn write(value: &Value, text: &mut Vec<u8>) -> serde_json::Result<()> {
             }
             text.push(b']');
         }
-        Value::Object(fields) => {
-            let mut fields: Vec<_> = fields.iter().collect();
-            fields.sort_by(|(one, _), (other, _)| one.encode_utf16().cmp(other.encode_utf16()));
-            text.push(b'{');
-            for (at, (name, field)) in fields.into_iter().enumerate() {
-                text.extend((at > 0).then_some(b','));
-                serde_json::to_writer(&mut *text, name)?;
-                text.push(b':');
-                write(field, text)?;
-            }
-            text.push(b'}');
-        }
+        Value::Object(fields) => write_object(fields, text)?,
         Value::Null | Value::Bool(_) | Value::String(_) => serde_json::to_writer(text, value)?,
     }
+    Ok(())
+}
+
+fn write_object(fields: &Map<String, Value>, text: &mut Vec<u8>) -> serde_json::Result<()> {
+    let mut fields: Vec<_> = fields.iter().collect();
+    fields.sort_by(|(one, _), (other, _)| one.encode_utf16().cmp(other.encode_utf16()));
+    text.push(b'{');
+    for (at, (name, field)) in fields.into_iter().enumerate() {
+        text.extend((at > 0).then_some(b','));
+        serde_json::to_writer(&mut *text, name)?;
+        text.push(b':');
+        write(field, text)?;
+    }
+    text.push(b'}');
     Ok(())
 }
 

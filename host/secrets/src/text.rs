@@ -13,7 +13,8 @@ const LARGEST_SECRET: u64 = 64 << 10;
 
 /// Without any byte order mark and surrounding white space. `set_as` is what `actiond secret set` takes to write it.
 pub(crate) fn read(opened: io::Result<impl Read>, set_as: Option<String>) -> Result<SecretString, Problem> {
-    let mut bytes = Vec::new();
+    // With room for most secrets, one read takes them whole.
+    let mut bytes = Vec::with_capacity(512);
     match opened.and_then(|file| file.take(LARGEST_SECRET + 1).read_to_end(&mut bytes)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Problem::Missing(set_as)),
         Err(error) => return Err(Problem::Unreadable(error)),

@@ -77,7 +77,7 @@ pub(crate) struct NewEntry {
 /// What is made known once the change is durable.
 #[derive(Default)]
 pub(crate) struct News {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<(Entry, Event)>,
     /// What has ended, by id. A proposal comes with it, unless it lacks its large values.
     pub ended: Vec<(String, Option<Arc<Proposal>>)>,
     pub has_work: bool,
@@ -126,12 +126,13 @@ impl Change {
     /// The entry's content refers to any of `shared` that it would otherwise repeat.
     pub(crate) fn record(&mut self, record: Record, now: Timestamp, shared: &References) -> Result<()> {
         let is_configuration = matches!(record.event, Event::Configured { .. });
+        let event = record.event.clone();
         let (entry, content) = record.into_entry(now);
         let (content, large) = content.map(|content| large_values::split_content(content, shared)).transpose()?.unzip();
         let content = content.as_deref().map(pack).transpose()?;
         let rest = values![entry.proposal_id.clone(), content, large.as_ref().and_then(large_values::to_column)];
         self.entries.push(NewEntry { entry: Unsealed::of(&entry), is_configuration, rest });
-        self.news.entries.push(entry);
+        self.news.entries.push((entry, event));
         Ok(())
     }
 

@@ -48,7 +48,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use actiond_core::audit::Entry;
+use actiond_core::audit::{Entry, Event};
 use actiond_core::proposal::State;
 use actiond_core::units::Timestamp;
 
@@ -59,11 +59,11 @@ pub use crate::error::{Result, StoreError};
 pub(crate) use crate::error::{corrupt, unavailable};
 pub use crate::gauges::Gauges;
 pub use crate::lookups::OpenLookup;
-pub use crate::plans::StoredPlan;
+pub use crate::plans::{Repeat, StoredPlan};
 pub use crate::proposals::Filter;
 pub use crate::revision::Revision;
 pub use crate::search::{Backlog, Found, Owned, Search};
-pub use crate::situation::{Inquiry, Repeat, Situation};
+pub use crate::situation::{Inquiry, Situation};
 use crate::sql::{Row, Statement};
 pub use crate::standing::StandingFilter;
 pub use crate::stored::{Basis, Stored, Unparsed};
@@ -73,7 +73,7 @@ pub use crate::wakeups::{Ending, Wakeups};
 
 /// Hears of each change that is stored, and of each that the store fails to take.
 pub trait Observer: Send + Sync {
-    fn committed(&self, entries: &[Entry], took: Duration);
+    fn committed(&self, entries: &[(Entry, Event)], took: Duration);
     fn failed(&self);
 }
 
@@ -114,7 +114,9 @@ impl Store {
         if let Some(observer) = self.observer.get() {
             observer.committed(&news.entries, started.elapsed());
         }
-        news.entries.iter().for_each(log);
+        for (entry, event) in &news.entries {
+            log(entry, event.is_refusal());
+        }
         for (id, proposal) in news.ended {
             if !self.wakeups.ended(&id, proposal) {
                 self.database.tell_others_of_ending(id);
@@ -182,11 +184,11 @@ impl Store {
     }
 }
 
-fn log(entry: &Entry) {
+fn log(entry: &Entry, is_refusal: bool) {
     let Entry { event, actor, proposal_id, .. } = entry;
     let fact = |key| entry.facts.get(key).and_then(|value| value.as_str());
     let [state, action, rule, code, reason] = ["state", "action", "rule", "code", "reason"].map(fact);
-    if entry.event().is_refusal() || entry.state() == Some(State::Unknown) {
+    if is_refusal || entry.state() == Some(State::Unknown) {
         tracing::warn!(proposal_id, actor, state, action, rule, code, reason, "{event}");
     } else {
         tracing::info!(proposal_id, actor, state, action, rule, code, reason, "{event}");

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::checkpoint::Head;
 use super::event::Event;
+use crate::canonical::canonical_object;
 use crate::digest::Digest;
 use crate::evidence::Evidence;
 use crate::json;
@@ -95,12 +96,17 @@ impl Record {
     }
 
     /// The entry, which has yet to be given its `seq` and `previous`, and the text of its content if it has any.
-    pub fn into_entry(self, at: Timestamp) -> (Entry, Option<String>) {
+    pub fn into_entry(mut self, at: Timestamp) -> (Entry, Option<String>) {
         let (proposal_id, state) = self.proposal.unzip();
         let mut facts = fields(json!({ "state": state, "code": self.code, "configuration": self.configuration }));
         facts.extend(fields(json!(self.event)));
         let event = facts.remove("event").and_then(|name| name.as_str().map(String::from)).unwrap_or_default();
-        let content = fields(json!(self.content));
+        // These two can be large, so they are moved and not copied.
+        let (params, result) = (self.content.params.take(), self.content.result.take());
+        let mut content = json!(self.content);
+        content["params"] = params.unwrap_or_default();
+        content["result"] = result.unwrap_or_default();
+        let content = fields(content);
         let content = (!content.is_empty()).then(|| json::canonical_value(&content.into()));
         let entry = Entry {
             v: VERSION.into(),
@@ -145,8 +151,18 @@ pub struct Entry {
 pub struct Unsealed(pub String);
 
 impl Unsealed {
+    /// The fields are written in their canonical order, so that the facts need not be copied.
     pub fn of(entry: &Entry) -> Self {
-        Self(json::canonical(entry))
+        Self(format!(
+            r#"{{"actor":{},"at":{},"content_sha256":{},"event":{},"facts":{},"previous":null,"proposal_id":{},"seq":0,"v":{}}}"#,
+            json!(entry.actor),
+            json!(entry.at),
+            json!(entry.content_sha256),
+            json!(entry.event),
+            canonical_object(&entry.facts),
+            json!(entry.proposal_id),
+            json!(entry.v),
+        ))
     }
 
     /// The text of the entry once it follows `head`, and the chain's new head. Both fields come after

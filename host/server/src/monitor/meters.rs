@@ -33,14 +33,14 @@ struct Counts {
 }
 
 impl Observer for Meters {
-    fn committed(&self, entries: &[Entry], took: Duration) {
+    fn committed(&self, entries: &[(Entry, Event)], took: Duration) {
         // A commit that changed nothing says nothing about the disk.
         if !entries.is_empty() {
             let mut counts = self.0.lock();
             counts.is_store_failing = false;
             counts.commits.observe(took.as_secs_f64());
-            for entry in entries.iter() {
-                counts.count(entry);
+            for (entry, event) in entries {
+                counts.count(entry, event);
             }
         }
     }
@@ -53,14 +53,13 @@ impl Observer for Meters {
 }
 
 impl Counts {
-    fn count(&mut self, entry: &Entry) {
+    fn count(&mut self, entry: &Entry, event: &Event) {
         let seconds = |milliseconds: u64| milliseconds as f64 / 1000.0;
-        let event = entry.event();
         if event.is_refusal() {
             *self.refusals.entry(entry.event.clone()).or_default() += 1;
         }
         if let Event::Claimed { waited_ms: Some(waited), .. } = event {
-            self.start_delays.observe(seconds(waited));
+            self.start_delays.observe(seconds(*waited));
         }
         let Some(end) = event.attempt_end() else { return };
         // An attempt that is reported late was counted when it was lost.
