@@ -49,7 +49,7 @@ pub fn plain(minor_units: i64, decimals: usize) -> String {
     if minor_units < 0 { format!("-{amount}") } else { amount }
 }
 
-pub(crate) fn format(minor_units: i64, currency: &str) -> Option<String> {
+pub fn format(minor_units: i64, currency: &str) -> Option<String> {
     let code = Some(currency.to_ascii_uppercase()).filter(|code| is_currency(code))?;
     let Some(decimals) = decimals(&code) else { return Some(format!("{minor_units} minor units of {code}")) };
     let signed = plain(minor_units, decimals);

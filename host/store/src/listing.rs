@@ -32,7 +32,9 @@ pub(crate) fn words(proposal: &Proposal) -> String {
 
 /// People arrive with the upstream's name for what was made, such as a refund's id.
 fn ids_in_result(proposal: &Proposal) -> impl Iterator<Item = String> {
-    let fields = proposal.result.iter().filter_map(Value::as_object).flatten();
+    // An action without code gives the upstream's answer as `body`.
+    let results = proposal.result.iter().flat_map(|result| [result, &result["body"]]);
+    let fields = results.filter_map(Value::as_object).flatten();
     let ids = fields.filter(|(name, _)| matches!(name.as_str(), "id" | "number") || name.ends_with("_id"));
     let texts = ids.filter_map(|(_, id)| id.as_str().map(searchable).or(id.as_number().map(ToString::to_string)));
     texts.take(SEARCHED_IDS)

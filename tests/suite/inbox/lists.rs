@@ -40,6 +40,15 @@ async fn the_queue_is_oldest_first_and_can_be_paged_and_narrowed() {
 }
 
 #[tokio::test]
+async fn an_id_in_the_answer_to_an_action_without_code_is_found() {
+    let site = Site::new(&Upstream::stripe());
+    let gate = site.allowed_without_code("pay", &egress("POST /pay", "")).serve().await;
+    gate.run("pay", json!({})).await;
+    let second = gate.run("pay", json!({})).await;
+    assert_eq!(Visit::start(&gate, "lead").await.find("/history?q=re_1", ROW).await, [id(&second)]);
+}
+
+#[tokio::test]
 async fn history_is_searched_literally_and_to_its_end_a_stretch_at_a_time() {
     let site = Site::with_refunds(&Upstream::stripe());
     let gate = site.serve().await;

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use actiond_core::manifest::Manifest;
+use actiond_core::money;
 use maud::{Markup, html};
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
@@ -16,13 +18,20 @@ const PATIENCE: Duration = Duration::from_millis(50);
 /// How many bytes of unchanged text stay in view beside a change.
 const CONTEXT: usize = 120;
 
-pub(super) fn table(before: &Value, after: &Value) -> Markup {
+/// `manifest` says which parameters are money.
+pub(super) fn table(before: &Value, after: &Value, manifest: Option<&Manifest>) -> Markup {
     let names: BTreeSet<_> =
         [before, after].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()).collect();
+    let as_money =
+        |name: &str, params: &Value| money::format(params[name].as_i64()?, &manifest?.currency_of(name, params)?);
+    let difference = |name: &str| match as_money(name, before).zip(as_money(name, after)) {
+        Some((was, now)) => sides(["was", "now"], Some(&was.into()), Some(&now.into())),
+        None => sides(["was", "now"], before.get(name), after.get(name)),
+    };
     html! {
         dl.params {
             @for name in names.into_iter().filter(|name| before.get(name) != after.get(name)) {
-                div { dt { code { (inert(name)) } } dd.diff { (sides(["was", "now"], before.get(name), after.get(name))) } }
+                div { dt { code { (inert(name)) } } dd.diff { (difference(name)) } }
             }
         }
     }

@@ -18,7 +18,7 @@ use maud::html;
 use serde_json::{Map, Value};
 
 use super::field::Field;
-use super::page::{RefusedDecision, page, permits_title};
+use super::page::{RefusedDecision, agents_word, page, permits_title, steering};
 use super::{diff, facts, panel};
 use crate::Server;
 use crate::extract::Id;
@@ -215,9 +215,10 @@ impl Editor {
                 (title(&edited.summary))
                 @if edited.summary != self.proposal.summary { p.quiet { "In place of: " (inert(&excerpt(&self.proposal.summary, 400))) } }
             }
+            @if !detail.flags.is_empty() { (steering()) }
             div.columns {
                 div.stack {
-                    (card("Your change", diff::table(&self.proposal.intent.params, &edited.intent.params)))
+                    (card("Your change", diff::table(&self.proposal.intent.params, &edited.intent.params, Some(&self.action.manifest))))
                     (facts::cards(detail, html! {}))
                     @let requests = permits::list(&detail.permits);
                     // A long body has been read already, and would bury the change.
@@ -226,6 +227,7 @@ impl Editor {
                     } @else {
                         (card(permits_title(true), requests))
                     }
+                    @if !detail.flags.is_empty() { (agents_word(detail)) }
                 }
                 div.stack.side { section.card.decision { h2 { "Your decision" } (decision) } }
             }

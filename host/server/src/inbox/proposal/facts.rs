@@ -28,7 +28,12 @@ pub(super) fn cards(detail: &ProposalDetail, controls: Markup) -> Markup {
         _ => "What will change",
     };
     html! {
-        @if !moved.is_empty() {
+        @if !moved.is_empty() && state != State::Pending {
+            section #moved .card {
+                h2 { "The target changed after this was proposed" span.quiet { "Policy then judged it afresh" } }
+                dl.params { @for row in moved { (row) } }
+            }
+        } @else if !moved.is_empty() {
             (warning("moved", "The target has changed", "Since it was last shown. Earlier approvals no longer count.", moved))
         }
         @if !since.is_empty() {

@@ -112,7 +112,7 @@ pub(super) async fn page(server: &Server, visitor: &Visitor, id: &str, refused: 
                     (facts::cards(&detail, refresh))
                     (params::card(visitor, &proposal, &detail, &snapshot))
                     @if let Some(original) = &proposal.proposed_params {
-                        (card("Changed by an approver", diff::table(original, &proposal.intent.params)))
+                        (card("Changed by an approver", diff::table(original, &proposal.intent.params, snapshot.action_of(&proposal).map(|it| &*it.manifest))))
                     }
                     @if (is_pending && !detail.advisory && !reviewer.own_only) || !detail.permits.is_empty() {
                         (card(permits_title(is_pending), permits::list(&detail.permits)))
@@ -183,7 +183,9 @@ fn header(proposal: &Proposal, next: Option<&str>) -> Markup {
                         }
                     }
                 }
-                @if proposal.state == State::Pending { p.phone-only { (inert(&proposal.decision.reason)) } }
+                @if proposal.state == State::Pending {
+                    p.phone-only { (inert(&proposal.decision.reason)) " " a href="#decision" { "Go to the decision" } }
+                }
             }
             @if let Some(next) = next { a.button.slim href=(next) data-key="n" { "Next in the queue" } }
         }

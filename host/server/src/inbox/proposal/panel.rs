@@ -24,7 +24,7 @@ pub(super) fn card(
     let condition =
         |rule: Option<&str>| snapshot.policy.condition_of(rule.filter(|_| is_pending && !visitor.reviewer.own_only)?);
     html! {
-        section.card.decision {
+        section #decision .card.decision {
             h2 { @if is_pending { "Your decision" } @else { "Decision" } }
             @if detail.approvals.is_empty() || proposal.state == State::Blocked {
                 (ground(&proposal.decision.reason, proposal.decision.rule.as_deref(), None))
