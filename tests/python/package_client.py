@@ -28,6 +28,7 @@ async def main(mode, secret, headers, body):
     seen["cancelled"] = (await done(gate.cancel(await done(gate.propose("pay", {"amount": 2}))))).state
     steps = [{"action": "pay", "params": {"amount": amount}} for amount in (3, 4, 0)]
     plan = await done(gate.propose_plan("Pay twice", steps[:2]))
+    repeated_plan = await done(gate.propose_plan("Pay twice", steps[:2]))
     plans = [
         await done(gate.propose_plan("Pay nothing", steps)),
         await done(gate.wait_plan(plan, timeout=0.1)),
@@ -36,6 +37,8 @@ async def main(mode, secret, headers, body):
     ]
     seen["plans"] = [it.state for it in plans]
     proposal = await done(gate.propose("pay", {"amount": 1}, session="last"))
+    again = [await done(gate.propose("pay", {"amount": 1}, idempotency_key=key)) for key in (None, "actiond-client-1")]
+    seen["repeats"] = [it.id == proposal.id for it in again] + [repeated_plan.id == plan.id]
     seen["early"] = (await done(gate.wait(proposal, timeout=0.1))).state
     seen["listed"] = len(await done(gate.proposals(session="last")))
     print("waiting", flush=True)

@@ -111,6 +111,28 @@ async fn without_a_key_an_identical_intent_is_a_repeat_only_while_the_first_is_o
 }
 
 #[tokio::test]
+async fn a_key_with_match_intent_finds_an_open_proposal_and_afterwards_only_its_own() {
+    let api = Upstream::start(|_| Reply::Hangup);
+    let site = Site::new(&api);
+    let gate = site.allowed_without_code("pay", &egress("POST /pay", "")).serve().await;
+    let pay = async |key: String, match_intent: bool| {
+        gate.post(json!({ "action": "pay", "idempotency_key": key, "match_intent": match_intent })).await.json
+    };
+    let racing = join_all((0..10).map(|number| pay(number.to_string(), true))).await;
+    assert!(racing.iter().all(|proposal| id(proposal) == id(&racing[0])));
+    gate.reaches(&racing[0], "unknown").await;
+    assert_eq!(pay("later".into(), true).await["state"], "unknown");
+    assert_eq!(api.writes().len(), 1);
+
+    gate.review("lead", &racing[0], "resolve", json!({ "state": "failed" })).await.expect(200);
+    let second = gate.reaches(&pay("second".into(), true).await, "unknown").await;
+    gate.reaches(&pay("meant twice".into(), false).await, "unknown").await;
+    gate.review("lead", &second, "resolve", json!({ "state": "failed" })).await.expect(200);
+    assert_eq!(id(&pay("second".into(), true).await), id(&second));
+    assert_eq!(api.writes().len(), 3);
+}
+
+#[tokio::test]
 async fn policy_sees_the_value_that_would_run() {
     let api = Upstream::ok();
     let site = Site::new(&api);

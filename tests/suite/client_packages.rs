@@ -87,7 +87,7 @@ async fn outlasts_a_lost_answer_and_a_restart(mut client: Command) {
     let expected = json!({
         "event": "ended", "forgery": "refused", "refusal": "invalid_params", "blocked": "blocked", "found": ["pay"],
         "cancelled": "cancelled", "early": "pending", "listed": 1, "ended": "succeeded",
-        "plans": ["blocked", "pending", "cancelled", "cancelled"],
+        "plans": ["blocked", "pending", "cancelled", "cancelled"], "repeats": [true, true, true],
     });
     assert_eq!(seen, expected);
     assert!(process.wait().unwrap().success());

@@ -2,6 +2,8 @@ import { type Action, type Evidence, type Plan, type Proposal, type State, type 
 import { type Limits, pause, retrying } from "./retrying.js";
 
 const LONGEST_WAIT_SECONDS = 50;
+// Starts a key of ours, which so stays recognisable when a caller repeats a call with it.
+const MADE_UP = "actiond-client-";
 
 export interface GateOptions {
   /** The default is ACTIOND_URL, and then http://127.0.0.1:8787. */
@@ -65,11 +67,7 @@ export class Gate {
 
   /** Resolves as soon as the proposal is stored. */
   propose(action: string, params: Record<string, unknown> = {}, options: ProposeOptions = {}): Promise<Proposal> {
-    const { reason, evidence, session, signal } = options;
-    // With a key, a retry can only get the same proposal back.
-    const idempotencyKey = options.idempotencyKey || crypto.randomUUID();
-    const body = { action, params, reason, evidence, session, idempotency_key: idempotencyKey };
-    return this.#send("/v1/proposals", {}, body, { signal, idempotencyKey });
+    return this.#submit("/v1/proposals", { action, params }, options);
   }
 
   /** Waits for it to end, through restarts and outages. After `timeout` it gives it as it stands. */
@@ -99,10 +97,8 @@ export class Gate {
 
   /** Several actions that are decided together and run in order. Resolves as soon as the plan is stored. */
   proposePlan(title: string, steps: Step[], options: PlanOptions = {}): Promise<Plan> {
-    const { reason, evidence, session, onFailure, signal } = options;
-    const idempotencyKey = options.idempotencyKey || crypto.randomUUID();
-    const body = { title, steps, on_failure: onFailure, reason, evidence, session, idempotency_key: idempotencyKey };
-    return this.#send("/v1/plans", {}, body, { signal, idempotencyKey });
+    const { onFailure, ...rest } = options;
+    return this.#submit("/v1/plans", { title, steps, on_failure: onFailure }, rest);
   }
 
   async waitPlan(plan: Plan | string, options: WaitOptions = {}): Promise<Plan> {
@@ -135,6 +131,18 @@ export class Gate {
   /** The best matches for `query`, or else every action. */
   async actions(query?: string, { limit }: { limit?: number } = {}): Promise<Action[]> {
     return (await this.#send<{ actions: Action[] }>("/v1/actions", { q: query, limit })).actions;
+  }
+
+  async #submit<T>(path: string, subject: object, options: ProposeOptions): Promise<T> {
+    const { idempotencyKey: ownKey, reason, evidence, session, signal, ...unknown } = options;
+    // A misspelt key that was passed over could pay twice.
+    const [stray] = Object.keys(unknown);
+    if (stray) throw new TypeError(`there is no option ${stray}; use idempotencyKey, reason, evidence, session or signal`);
+    // A made-up key makes this call's retries safe. `match_intent` keeps it from hiding a repeat of an earlier call.
+    const idempotencyKey = ownKey || MADE_UP + crypto.randomUUID();
+    const keys = { idempotency_key: idempotencyKey, match_intent: idempotencyKey.startsWith(MADE_UP) || undefined };
+    const body = { ...subject, reason, evidence, session, ...keys };
+    return this.#send(path, {}, body, { signal, idempotencyKey });
   }
 
   async #send<T>(path: string, query: Query = {}, body?: object, limits: Partial<Limits> = {}): Promise<T> {

@@ -12,7 +12,7 @@ use actiond_core::proposal::{Proposal, State};
 use actiond_core::refusal::Refused;
 use actiond_core::text::excerpt;
 use actiond_core::weight::Weight;
-use actiond_store::{Basis, Change, Inquiry, Repeat, Situation, StoreError};
+use actiond_store::{Basis, Change, Inquiry, Situation, StoreError};
 
 use crate::change::{Case, MOST_TRIES, detached, detached_apart_if, inquiry, new_id};
 use crate::computing::Payer;
@@ -28,6 +28,8 @@ struct Asked {
     action: String,
     /// The idempotency key, and the hash of the request that came with it.
     key: Option<(String, Digest)>,
+    /// Whether an open proposal with the same intent stands for it.
+    match_intent: bool,
     draft: Result<Arc<Proposal>, Refused>,
     /// The draft's intent hash under the gate's other keys, where that depends on the key.
     other_hashes: Vec<Digest>,
@@ -72,10 +74,19 @@ impl Gate {
         let room = self.backlog.take(&caller.agent).ok_or_else(overloaded)?;
         let gate = self.clone();
         let is_large = weight(&request).is_large();
-        let Propose { action, params, target, reason, evidence, session, idempotency_key } = request;
+        let Propose { action, params, target, reason, evidence, session, idempotency_key, match_intent } = request;
         let evidence = evidence.unwrap_or_default();
-        let submission =
-            Submission { action, params, target, reason, evidence, session, idempotency_key, undoes: None };
+        let submission = Submission {
+            action,
+            params,
+            target,
+            reason,
+            evidence,
+            session,
+            idempotency_key,
+            match_intent,
+            undoes: None,
+        };
         detached_apart_if(is_large, async move {
             let _room = room;
             gate.submit_and_record(caller, submission, is_large).await
@@ -123,13 +134,14 @@ impl Gate {
         let draft = move || {
             let action = submission.action.clone();
             let key = submission.idempotency_key.clone().map(|key| (key, submission.request_hash()));
+            let match_intent = key.is_none() || submission.match_intent;
             let draft = check_available(&mut submission, &caller, &snapshot).and_then(|()| {
                 lifecycle::draft(new_id(), &caller, submission, snapshot.rules(), &signing_key).map(Arc::new)
             });
             let other_hashes = draft.as_ref().ok().and_then(|draft| {
                 Some(draft.sensitive_values(&signing_key)?.intent_hashes_under_other_keys(&draft.intent, &signing_key))
             });
-            Asked { caller, action, key, draft, other_hashes: other_hashes.unwrap_or_default(), is_large }
+            Asked { caller, action, key, match_intent, draft, other_hashes: other_hashes.unwrap_or_default(), is_large }
         };
         self.turns.compute(Payer::Agent(&agent), is_large, draft).await
     }
@@ -157,7 +169,7 @@ impl Gate {
             let is_large = asked.is_large || reading.as_ref().is_some_and(Reading::is_large);
             let case = Case {
                 proposal,
-                basis: Basis::default(),
+                basis: Basis::of_new(asked.match_intent),
                 situation: Some(situation),
                 command: command.into(),
                 snapshot,
@@ -177,22 +189,19 @@ impl Gate {
 
     /// Even an invalid request is looked for by its key, since the action may have changed after the first.
     async fn situation_of(&self, asked: &Asked, snapshot: &Snapshot) -> Result<Situation, Refusal> {
-        let by_key = asked.key.as_ref().map(|(key, _)| Repeat::Key(key));
+        let key = asked.key.as_ref().map(|(key, _)| key.as_str());
+        let about = || Inquiry::about(&asked.caller.agent, asked.caller.user.as_deref(), &asked.action);
         let inquiry = match &asked.draft {
             Ok(draft) => {
-                Inquiry { repeat: by_key.or(Some(Repeat::Intent(draft.intent_hash))), ..inquiry(draft, snapshot) }
+                Inquiry { open_intent: asked.match_intent.then_some(draft.intent_hash), ..inquiry(draft, snapshot) }
             }
-            Err(_) => Inquiry {
-                repeat: by_key,
-                ..Inquiry::about(&asked.caller.agent, asked.caller.user.as_deref(), &asked.action)
-            },
+            Err(_) => about(),
         };
-        let mut situation = self.store.situation(inquiry).await?;
+        let mut situation = self.store.situation(Inquiry { key, ..inquiry }).await?;
         for hash in &asked.other_hashes {
-            if situation.earlier.is_none() && asked.key.is_none() {
-                let about = Inquiry::about(&asked.caller.agent, asked.caller.user.as_deref(), &asked.action);
+            if situation.earlier.is_none() && asked.match_intent {
                 situation.earlier =
-                    self.store.situation(Inquiry { repeat: Some(Repeat::Intent(*hash)), ..about }).await?.earlier;
+                    self.store.situation(Inquiry { open_intent: Some(*hash), ..about() }).await?.earlier;
             }
         }
         Ok(situation)
@@ -204,8 +213,9 @@ impl Gate {
         let earlier = self.outline(id).await?;
         check_owner(&asked.caller, &earlier.proposal)?;
         let origin = &earlier.proposal.origin;
-        if let Some((_, request_hash)) = asked.key
-            && origin.request_hash != request_hash
+        let same_key = asked.key.as_ref().filter(|(key, _)| origin.idempotency_key.as_ref() == Some(key));
+        if let Some((_, request_hash)) = same_key
+            && origin.request_hash != *request_hash
             && !asked.draft.as_ref().is_ok_and(|draft| draft.intent_hash == origin.intent_hash)
             && !asked.other_hashes.contains(&origin.intent_hash)
         {
@@ -213,7 +223,7 @@ impl Gate {
         }
         let earlier = self.complete_for_agent(earlier).await?;
         let is_large = earlier.basis.has_large_values();
-        if asked.key.is_some() {
+        if same_key.is_some() || !asked.match_intent {
             return Ok(Some(Proposed { proposal: earlier.proposal.into(), ending, is_large }));
         }
         // One that could never be approved must not stand in the way of one that could.

@@ -1,5 +1,6 @@
 //! Plans. A step's own change marks its plan as due, and the gate then does what follows from it.
 
+use actiond_core::digest::Digest;
 use actiond_core::people::folded;
 use actiond_core::plan::{MOST_STEPS, Plan};
 use actiond_core::proposal::{Proposal, State};
@@ -7,7 +8,6 @@ use actiond_core::proposal::{Proposal, State};
 use crate::change::Change;
 use crate::rows::is_open;
 use crate::search::AFTER_EVERY_ID;
-use crate::situation::Repeat;
 use crate::sql::{Row, Statement, statement};
 use crate::stored::{Stored, select};
 use crate::{Result, Store, corrupt};
@@ -15,6 +15,13 @@ use crate::{Result, Store, corrupt};
 const INSERT: &str = "INSERT INTO plans VALUES ($1, 1, $2, $5, $6, $7, $3, 0, $4) ON CONFLICT DO NOTHING";
 const UPDATE: &str = "UPDATE plans SET version = version + 1, state = $2, open_hash = $3, is_due = 0, record = $4
     WHERE id = $1 AND version = $5";
+
+/// How an earlier plan is recognised.
+pub enum Repeat<'a> {
+    Key(&'a str),
+    /// Only while that plan has yet to run, or may have run.
+    Intent(Digest),
+}
 
 #[derive(Clone, Debug)]
 pub struct StoredPlan {
@@ -33,7 +40,8 @@ impl Change {
     /// The change conflicts if the plan is no longer at `version`, or is new and repeats another.
     pub fn save_plan(&mut self, plan: &Plan, version: i64, state: State) -> Result<()> {
         let record = serde_json::to_string(plan).map_err(corrupt)?;
-        let open_hash = (plan.idempotency_key.is_none() && is_open(state)).then_some(plan.request_hash);
+        let is_known_by_intent = plan.idempotency_key.is_none() || plan.match_intent;
+        let open_hash = (is_known_by_intent && is_open(state)).then_some(plan.request_hash);
         let user = plan.user.as_deref().unwrap_or_default();
         self.guards.push(match version {
             0 => statement!(

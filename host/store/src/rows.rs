@@ -29,7 +29,9 @@ impl Change {
         let replaces = basis.version;
         if replaces == 0 {
             basis.rule = proposal.decision.rule.clone().unwrap_or_default();
-            basis.distinct_as = proposal.origin.idempotency_key.is_none().then(String::new);
+            if proposal.origin.idempotency_key.is_none() {
+                basis.distinct_as = Some(String::new());
+            }
         }
         let measures = measures(proposal);
         self.movements.extend(Movement::of(proposal, &basis.rule, basis.measures, measures));

@@ -41,7 +41,9 @@ pub struct Inquiry<'a> {
     pub user: Option<&'a str>,
     pub action: &'a str,
     pub session: Option<&'a str>,
-    pub repeat: Option<Repeat<'a>>,
+    /// An earlier proposal is looked for by this key, and failing that by `open_intent`.
+    pub key: Option<&'a str>,
+    pub open_intent: Option<Digest>,
     pub reads_history: bool,
     pub reads_standing: bool,
     pub accounts: Vec<Digest>,
@@ -57,20 +59,14 @@ impl<'a> Inquiry<'a> {
             user,
             action,
             session: None,
-            repeat: None,
+            key: None,
+            open_intent: None,
             reads_history: false,
             reads_standing: false,
             accounts: Vec::new(),
             apart_from: None,
         }
     }
-}
-
-/// How an earlier proposal is recognised.
-pub enum Repeat<'a> {
-    Key(&'a str),
-    /// Only while that proposal has yet to run, or may have run.
-    Intent(Digest),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -116,17 +112,22 @@ struct History {
 
 impl Store {
     pub async fn situation(&self, inquiry: Inquiry<'_>) -> Result<Situation> {
-        let Inquiry { agent, user, action, session, repeat, reads_history, reads_standing, accounts, apart_from } =
-            inquiry;
+        let Inquiry {
+            agent,
+            user,
+            action,
+            session,
+            key,
+            open_intent,
+            reads_history,
+            reads_standing,
+            accounts,
+            apart_from,
+        } = inquiry;
         let [of_agent, of_action, of_user] = scopes_over(agent, action, user);
         let user_query = user.map(|_| statement!(OF_USER, of_user));
         let user = user.unwrap_or_default();
-        let (key, hash) = match repeat {
-            Some(Repeat::Key(key)) => (Some(key), None),
-            Some(Repeat::Intent(hash)) => (None, Some(hash)),
-            None => (None, None),
-        };
-        let mut queries = vec![statement!(SITUATION, agent, user, of_agent, of_action, key, hash)];
+        let mut queries = vec![statement!(SITUATION, agent, user, of_agent, of_action, key, open_intent)];
         let now = self.now();
         queries.extend(accounts.iter().map(|account| total(*account, now, apart_from)));
         if reads_history {

@@ -43,6 +43,11 @@ pub struct Basis {
 }
 
 impl Basis {
+    /// For a new proposal. With `match_intent` it conflicts with an open one of the same intent, even if it has a key.
+    pub fn of_new(match_intent: bool) -> Self {
+        Self { distinct_as: match_intent.then(String::new), ..Self::default() }
+    }
+
     pub fn has_large_values(&self) -> bool {
         !self.large.is_empty()
     }

@@ -18,6 +18,8 @@ from .models import Action, Evidence, OnFailure, Plan, Proposal, Step
 
 LONGEST_WAIT = 50.0
 LONGEST_PAUSE = 5.0
+# Starts a key of ours, which so stays recognisable when a caller repeats a call with it.
+MADE_UP = "actiond-client-"
 # These limits lift only when people decide, so asking again at once is no use.
 LASTING_LIMITS = ("too_many_pending",)
 # The gate gives these only once it has looked the key up. Any other refusal says nothing of an earlier try.
@@ -106,6 +108,12 @@ def send(request: Request, deadline: float) -> Steps[dict[str, Any]]:
         pause = min(2 * pause, LONGEST_PAUSE)
 
 
+def _recognised_by(key: str | None) -> dict[str, Any]:
+    """A made-up key makes this call's retries safe. `match_intent` keeps it from hiding a repeat of an earlier call."""
+    key = key or f"{MADE_UP}{uuid.uuid4()}"
+    return {"idempotency_key": key, "match_intent": True} if key.startswith(MADE_UP) else {"idempotency_key": key}
+
+
 def propose(
     action: str,
     params: Mapping[str, Any] | None,
@@ -118,8 +126,7 @@ def propose(
     body = {
         "action": action,
         "params": dict(params or {}),
-        # With a key, a retry can only get the same proposal back.
-        "idempotency_key": idempotency_key or str(uuid.uuid4()),
+        **_recognised_by(idempotency_key),
         "reason": reason,
         "evidence": evidence,
         "session": session,
@@ -141,7 +148,7 @@ def propose_plan(
         "title": title,
         "steps": list(steps),
         "on_failure": on_failure,
-        "idempotency_key": idempotency_key or str(uuid.uuid4()),
+        **_recognised_by(idempotency_key),
         "reason": reason,
         "evidence": evidence,
         "session": session,

@@ -72,7 +72,16 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     let Args { reason, target, session, idempotency_key, .. } = args;
-    let request = Propose { action, params, target, reason, evidence: Some(evidence), session, idempotency_key };
+    let request = Propose {
+        action,
+        params,
+        target,
+        reason,
+        evidence: Some(evidence),
+        session,
+        idempotency_key,
+        match_intent: false,
+    };
     let mut proposal: ProposalView = client.post("/v1/proposals", &request).await?;
 
     let started = std::time::Instant::now();

@@ -29,6 +29,8 @@ pub struct Submission {
     pub evidence: Vec<Evidence>,
     pub session: Option<String>,
     pub idempotency_key: Option<String>,
+    /// An open proposal with the same intent stands for it, although it has a key.
+    pub match_intent: bool,
     pub undoes: Option<Undoes>,
 }
 
@@ -57,7 +59,7 @@ pub fn draft(
     key: &SigningKey,
 ) -> Result<Proposal, Refused> {
     let mut request_hash = submission.request_hash();
-    let Submission { action: name, params, target, mut reason, mut evidence, session, idempotency_key, undoes } =
+    let Submission { action: name, params, target, mut reason, mut evidence, session, idempotency_key, undoes, .. } =
         submission;
     let action = rules.actions.get(&name).filter(|_| caller.may_use(&name));
     let mut decision = Decision::block("The action changed as it was proposed; propose it again");

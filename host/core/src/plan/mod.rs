@@ -44,6 +44,9 @@ pub struct Plan {
     /// The ids of its proposals, in order.
     pub steps: Vec<String>,
     pub idempotency_key: Option<String>,
+    /// It is recognised by `request_hash` although it has a key.
+    #[serde(default)]
+    pub match_intent: bool,
     /// Recognises a repeat that has no key.
     pub request_hash: Digest,
     pub created_at: Timestamp,

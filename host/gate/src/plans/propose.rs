@@ -207,14 +207,20 @@ impl Gate {
     }
 
     async fn earlier_plan(self: &Arc<Self>, asked: &Asked) -> Result<Option<ProposedPlan>, Refusal> {
-        let by_intent = asked.draft.as_ref().ok().map(|(plan, _)| Repeat::Intent(plan.request_hash));
-        let Some(repeat) = asked.key.as_deref().map(Repeat::Key).or(by_intent) else { return Ok(None) };
-        let Some(id) = self.store.repeated_plan(&asked.caller.agent, asked.caller.user.as_deref(), repeat).await?
-        else {
-            return Ok(None);
+        let find = |repeat| self.store.repeated_plan(&asked.caller.agent, asked.caller.user.as_deref(), repeat);
+        let by_key = match &asked.key {
+            Some(key) => find(Repeat::Key(key)).await?,
+            None => None,
         };
+        let by_intent = match &asked.draft {
+            Ok((plan, _)) if by_key.is_none() && (asked.key.is_none() || plan.match_intent) => {
+                find(Repeat::Intent(plan.request_hash)).await?
+            }
+            _ => None,
+        };
+        let Some(id) = by_key.or(by_intent.clone()) else { return Ok(None) };
         let ending = self.store.wakeups().ending_of(&id);
-        if asked.key.is_none() && !self.is_still_open(&asked.caller, &id).await? {
+        if by_intent.is_some() && !self.is_still_open(&asked.caller, &id).await? {
             return Ok(None);
         }
         let stored = self.own_plan(&asked.caller, &id).await?;

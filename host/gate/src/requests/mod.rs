@@ -38,6 +38,9 @@ pub struct Propose {
     pub session: Option<String>,
     /// The same key always returns the same proposal.
     pub idempotency_key: Option<String>,
+    /// With a key, also returns an open proposal with the same intent, as a request with no key does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub match_intent: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -110,6 +113,7 @@ pub struct MarkIncident {
 }
 
 impl Propose {
+    /// Those that a model can give.
     pub const KEYS: [&str; 7] = ["action", "params", "target", "reason", "evidence", "session", "idempotency_key"];
 
     pub fn read(mut body: Value, nesting: usize) -> Result<Self, Refusal> {
@@ -117,7 +121,7 @@ impl Propose {
         let mut has_other_keys = false;
         if let Some(fields) = body.as_object_mut() {
             fields.retain(|key, _| key != "state" && key != "agent_id");
-            has_other_keys = fields.keys().any(|key| !Self::KEYS.contains(&key.as_str()));
+            has_other_keys = fields.keys().any(|key| !Self::KEYS.contains(&key.as_str()) && key != "match_intent");
         }
         let advice = if has_other_keys { "; an action's own parameters go in `params`" } else { "" };
         let mut request: Self = typed(body).map_err(|why| Refusal::new(why.code, format!("{why}{advice}")))?;

@@ -32,10 +32,13 @@ pub struct ProposePlan {
     pub session: Option<String>,
     /// The same key always returns the same plan.
     pub idempotency_key: Option<String>,
+    /// With a key, also returns an open plan with the same intent, as a request with no key does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub match_intent: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an object with `action` and `params`")]
 pub struct ProposeStep {
     pub action: String,
     /// An object that fits the action's schema.
@@ -101,7 +104,9 @@ impl ProposePlan {
 }
 
 impl From<ProposePlan> for PlanSubmission {
-    fn from(ProposePlan { title, steps, on_failure, reason, evidence, session, idempotency_key }: ProposePlan) -> Self {
+    fn from(request: ProposePlan) -> Self {
+        let ProposePlan { title, steps, on_failure, reason, evidence, session, idempotency_key, match_intent } =
+            request;
         let step =
             |ProposeStep { action, params, target }| Submission { action, params, target, ..Submission::default() };
         Self {
@@ -112,6 +117,7 @@ impl From<ProposePlan> for PlanSubmission {
             evidence: evidence.unwrap_or_default(),
             session,
             idempotency_key,
+            match_intent,
         }
     }
 }

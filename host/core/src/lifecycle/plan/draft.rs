@@ -29,6 +29,7 @@ pub struct PlanSubmission {
     pub evidence: Vec<Evidence>,
     pub session: Option<String>,
     pub idempotency_key: Option<String>,
+    pub match_intent: bool,
 }
 
 pub fn draft_plan(
@@ -38,8 +39,16 @@ pub fn draft_plan(
     key: &SigningKey,
     new_id: &mut dyn FnMut() -> String,
 ) -> Result<(Plan, Vec<Proposal>), Refused> {
-    let PlanSubmission { mut title, steps, on_failure, mut reason, mut evidence, session, idempotency_key } =
-        submission;
+    let PlanSubmission {
+        mut title,
+        steps,
+        on_failure,
+        mut reason,
+        mut evidence,
+        session,
+        idempotency_key,
+        match_intent,
+    } = submission;
     let id = new_id();
     let draft_step = |(position, step): (usize, Submission)| {
         let step = Submission { session: session.clone(), ..step };
@@ -84,6 +93,7 @@ pub fn draft_plan(
         on_failure,
         steps: steps.iter().map(|step| step.id.clone()).collect(),
         idempotency_key,
+        match_intent,
         request_hash,
         created_at: Timestamp::default(),
         round: 0,
