@@ -288,6 +288,7 @@ async fn several_proposals_are_decided_by_the_starts_of_their_ids() {
     assert_says(run(&["approve", starts[0], starts[1], "--params", "{}"]).failure(), "one id at a time");
     assert_eq!(api.writes().len(), 0);
 
+    assert_says(run(&["show", starts[0]]).success(), id(&proposals[0]));
     run(&["approve", starts[0], starts[1]]).success();
     assert_says(run(&["deny", starts[1], starts[2], starts[3]]).failure(), "1 of the 3 were not decided");
     for (proposal, state) in proposals.iter().zip(["succeeded", "succeeded", "denied", "denied"]) {

@@ -38,6 +38,19 @@ async fn a_change_after_approval_writes_nothing_and_needs_the_whole_quorum_again
 }
 
 #[tokio::test]
+async fn the_approve_command_fails_when_a_change_sends_the_proposal_back() {
+    let platform = Platform::start();
+    let site = platform.site();
+    let gate = site.serve().await;
+    let proposal = gate.propose(SCALE, shop(2)).await;
+    platform.set("replicas", 8);
+    assert_eq!(gate.cli(&site, "lead", &["approve", id(&proposal)]).code, 3);
+    assert!(platform.api.writes().is_empty());
+    gate.cli(&site, "lead", &["approve", id(&proposal)]).success();
+    assert_eq!(platform.api.writes().len(), 1);
+}
+
+#[tokio::test]
 async fn new_facts_can_be_allowed_blocked_or_refused_by_the_action() {
     let platform = Platform::start();
     let site = platform.site();

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use actiond_core::proposal::State;
 
-/// 3 when a proposal has ended other than in success, so that scripts can tell it from an error.
+/// For a proposal that has ended other than in success, or has gone back to people. Scripts can tell it from an error.
+pub const NOT_DONE: u8 = 3;
+
 pub fn exit_code(state: State) -> ExitCode {
-    if state.has_ended() && state != State::Succeeded { ExitCode::from(3) } else { ExitCode::SUCCESS }
+    if state.has_ended() && state != State::Succeeded { ExitCode::from(NOT_DONE) } else { ExitCode::SUCCESS }
 }
 
 /// How long `approve` stays to see the run's outcome.

@@ -14,7 +14,7 @@ use actiond_core::text::{Inert, excerpt};
 use actiond_core::units::Span;
 use actiond_gate::requests::Propose;
 use actiond_gate::views::ProposalView;
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -87,7 +87,9 @@ async fn ask(global: &Global, args: &Args) -> anyhow::Result<Verdict> {
         unfinished => {
             // Nobody should be left to approve a call that will not run.
             _ = timeout(TIME_TO_CANCEL, client.post::<Value>(&format!("/v1/proposals/{id}/cancel"), &json!({}))).await;
-            unfinished.unwrap_or_else(|_| bail!("nobody decided within {}", args.timeout)).map(|ended| verdict(&ended))
+            let too_late =
+                Verdict::Denied(format!("This call is denied, since nobody decided within {}.", args.timeout));
+            unfinished.map_or(Ok(too_late), |fault| fault.map(|ended| verdict(&ended)))
         }
     }
 }

@@ -15,7 +15,7 @@ const ENOUGH: usize = actiond_core::plan::MOST_STEPS + 2;
 pub async fn resolve(client: &Client, given: &[String]) -> anyhow::Result<Vec<String>> {
     let mut ids = Vec::new();
     for text in given {
-        let id = complete(client, text.trim()).await?;
+        let id = complete(client, text).await?;
         if !ids.contains(&id) {
             ids.push(id);
         }
@@ -23,7 +23,8 @@ pub async fn resolve(client: &Client, given: &[String]) -> anyhow::Result<Vec<St
     Ok(ids)
 }
 
-async fn complete(client: &Client, text: &str) -> anyhow::Result<String> {
+pub async fn complete(client: &Client, text: &str) -> anyhow::Result<String> {
+    let text = text.trim();
     let digits = text.chars().filter(char::is_ascii_hexdigit).count();
     if digits >= WHOLE_ID || !text.chars().all(|c| c.is_ascii_hexdigit() || c == '-') {
         return Ok(text.into());
@@ -50,6 +51,6 @@ async fn complete(client: &Client, text: &str) -> anyhow::Result<String> {
     match &ids[..] {
         [id] => Ok(id.clone()),
         [] => bail!("no proposal's id starts with `{prefix}`; `actiond list` shows them"),
-        several => bail!("`{prefix}` starts more than one id, such as {}; give more of it", several.join(" and ")),
+        [one, other, ..] => bail!("`{prefix}` starts more than one id, such as {one} and {other}; give more of it"),
     }
 }

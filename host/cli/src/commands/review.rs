@@ -14,7 +14,7 @@ use actiond_gate::requests::{Approve, Deny, DenyPlan, Preview, Resolve};
 use actiond_gate::views::{ProposalDetail, Revealed};
 use anyhow::ensure;
 
-use super::exit_status::{PATIENCE, exit_code};
+use super::exit_status::{NOT_DONE, PATIENCE, exit_code};
 use super::plans::{self, PlanOptions};
 use super::proposal_ids;
 use crate::client::{Client, Listener};
@@ -24,6 +24,7 @@ use crate::{render, terminal};
 
 #[derive(clap::Args)]
 pub struct ShowArgs {
+    /// The id of a proposal or a plan, or the start of one
     id: String,
     /// Print its sensitive parameters and facts instead. This goes on record
     #[arg(long)]
@@ -62,11 +63,13 @@ pub struct ApproveArgs {
 
 #[derive(clap::Args)]
 pub struct IdArgs {
+    /// The id of a proposal, or the start of one
     id: String,
 }
 
 #[derive(clap::Args)]
 pub struct UndoArgs {
+    /// The id of a proposal, or the start of one
     id: String,
     /// Do not ask. It asks only on a terminal
     #[arg(long, short)]
@@ -91,6 +94,7 @@ pub struct DenyArgs {
 
 #[derive(clap::Args)]
 pub struct ResolveArgs {
+    /// The id of a proposal, or the start of one
     id: String,
     /// What the upstream's own records show
     #[arg(value_parser = ["succeeded", "failed"])]
@@ -106,14 +110,15 @@ fn route(id: &str, verb: &str) -> String {
 
 pub async fn show(global: &Global, args: ShowArgs) -> anyhow::Result<()> {
     let client = Client::from_env(global, Listener::Review)?;
+    let id = proposal_ids::complete(&client, &args.id).await?;
     if args.reveal {
-        return reveal(global, &client, &args.id).await;
+        return reveal(global, &client, &id).await;
     }
-    if let Some(plan) = plans::find(&client, &args.id).await? {
+    if let Some(plan) = plans::find(&client, &id).await? {
         plans::show(global, &plan);
         return Ok(());
     }
-    let detail: ProposalDetail = client.get(&route(&args.id, "")).await?;
+    let detail: ProposalDetail = client.get(&route(&id, "")).await?;
     if global.json {
         terminal::say_json(&detail)
     } else {
@@ -219,7 +224,8 @@ async fn approve_one(global: &Global, client: &Client, args: &ApproveArgs, id: &
 
 pub async fn refresh(global: &Global, args: IdArgs) -> anyhow::Result<()> {
     let client = Client::from_env(global, Listener::Review)?;
-    let detail: ProposalDetail = client.post(&route(&args.id, "/refresh"), &serde_json::json!({})).await?;
+    let id = proposal_ids::complete(&client, &args.id).await?;
+    let detail: ProposalDetail = client.post(&route(&id, "/refresh"), &serde_json::json!({})).await?;
     if global.json {
         terminal::say_json(&detail)
     } else {
@@ -230,15 +236,16 @@ pub async fn refresh(global: &Global, args: IdArgs) -> anyhow::Result<()> {
 
 pub async fn undo(global: &Global, args: UndoArgs) -> anyhow::Result<ExitCode> {
     let client = Client::from_env(global, Listener::Review)?;
+    let id = proposal_ids::complete(&client, &args.id).await?;
     let is_asked = !args.yes && terminal::is_interactive();
     ensure!(!(global.json && is_asked), "with --json nothing is shown or asked; add --yes");
-    let original: ProposalDetail = client.get(&route(&args.id, "")).await?;
+    let original: ProposalDetail = client.get(&route(&id, "")).await?;
     if let Some(offer) = original.undo.filter(|_| !global.json) {
         say!("{}", Inert(&format!("To undo: {}", original.proposal.summary)));
         say!("{}\n", Inert(&format!("This proposes {} with {}", offer.action, offer.params)));
         ensure!(!is_asked || terminal::confirm("Propose it?")?, "nothing was proposed");
     }
-    let undo: ProposalDetail = client.post(&route(&args.id, "/undo"), &serde_json::json!({})).await?;
+    let undo: ProposalDetail = client.post(&route(&id, "/undo"), &serde_json::json!({})).await?;
     if !global.json {
         render::row("id", &undo.proposal.proposal_id);
     }
@@ -248,6 +255,7 @@ pub async fn undo(global: &Global, args: UndoArgs) -> anyhow::Result<ExitCode> {
 /// Stays to see how a run ends.
 async fn follow(global: &Global, client: &Client, mut detail: ProposalDetail) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
+    let was_approved = detail.proposal.state != State::Pending;
     while matches!(detail.proposal.state, State::Approved | State::Running) && started.elapsed() < PATIENCE {
         tokio::time::sleep((started.elapsed() / 4).max(Duration::from_millis(20))).await;
         // The approval stands whether or not its outcome can be read.
@@ -255,7 +263,8 @@ async fn follow(global: &Global, client: &Client, mut detail: ProposalDetail) ->
         detail = newer;
     }
     conclude(global, &detail);
-    Ok(exit_code(detail.proposal.state))
+    let is_asked_again = was_approved && detail.proposal.state == State::Pending;
+    Ok(if is_asked_again { ExitCode::from(NOT_DONE) } else { exit_code(detail.proposal.state) })
 }
 
 pub async fn deny(global: &Global, args: DenyArgs) -> anyhow::Result<ExitCode> {
@@ -276,7 +285,9 @@ pub async fn deny(global: &Global, args: DenyArgs) -> anyhow::Result<ExitCode> {
 
 pub async fn resolve(global: &Global, args: ResolveArgs) -> anyhow::Result<()> {
     let request = Resolve { state: args.state.parse().map_err(anyhow::Error::msg)?, note: args.note };
-    let detail = Client::from_env(global, Listener::Review)?.post(&route(&args.id, "/resolve"), &request).await?;
+    let client = Client::from_env(global, Listener::Review)?;
+    let id = proposal_ids::complete(&client, &args.id).await?;
+    let detail = client.post(&route(&id, "/resolve"), &request).await?;
     conclude(global, &detail);
     if !global.json && request.state == State::Succeeded {
         say!("Done, on your word.");

@@ -221,7 +221,13 @@ impl Target<'_> {
             }
             plan.installed = Some(install(&self.folder, action.name(), &package.text, &package.component)?);
             match rules {
-                Some(rules) if adopts => project::write(&rules.file, rules.appended.as_bytes())?,
+                Some(rules) if adopts => {
+                    project::write(&rules.file, rules.appended.as_bytes())?;
+                    plan.next.push(format!(
+                        "Its suggested rules are now at the end of {}; read them.",
+                        rules.file.display()
+                    ));
+                }
                 Some(_) => plan.next.push("No rule names it yet; --with-policy adds the suggested ones.".into()),
                 None => {}
             }

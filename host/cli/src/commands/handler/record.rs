@@ -21,7 +21,7 @@ pub async fn add_case(global: &Global, handler: &str, named: Option<PathBuf>, id
         .or_else(|| cases_file(&package))
         .context("a bundled action's cases cannot change; name a file with --cases")?;
     let client = Client::from_env(global, Listener::Review)?;
-    let id = proposal_ids::resolve(&client, &[id.into()]).await?.remove(0);
+    let id = proposal_ids::complete(&client, id).await?;
     let case = case_of(&package, client.get(&format!("/v1/proposals/{}", actiond_core::percent::encode(&id))).await?)?;
 
     let before = if file.exists() { files::read_text(&file)? } else { String::new() };
