@@ -72,6 +72,7 @@ impl Record {
     /// Checks the whole chain, and shows each entry to `visit` on the way.
     pub fn verify(&mut self, mut visit: impl FnMut(Entry, Link)) -> anyhow::Result<Verified> {
         let mut verifier = Verifier::new(self.after, self.checkpoints.clone());
+        let mut has_unchecked = false;
         match &mut self.source {
             Source::Store(store) => {
                 if self.after > 0 {
@@ -90,8 +91,14 @@ impl Record {
                     check_signature(&checkpoint, key)?;
                     Ok(verifier.pass_checkpoint(checkpoint)?)
                 }
-                (Line::Checkpoint(_), None) => Ok(()),
+                (Line::Checkpoint(_), None) => {
+                    has_unchecked = true;
+                    Ok(())
+                }
             })?,
+        }
+        if has_unchecked {
+            note!("The export's own checkpoints were passed over, since checking them needs the installation's key.");
         }
         Ok(verifier.finish()?)
     }

@@ -71,7 +71,7 @@ pub(super) async fn page(
             }
             div.columns {
                 div.stack {
-                    (totals(&plan))
+                    (totals(&plan, may_skip))
                     (steps::list(visitor, &whole, &plan, &obstacles, may_skip.then_some(ticked), &server.gate.snapshot()))
                     @if let Some(first) = plan.steps.first() { (agents_word(&first.detail)) }
                 }
@@ -107,7 +107,7 @@ fn header(plan: &PlanDetail, next: Option<&str>) -> Markup {
     }
 }
 
-fn totals(plan: &PlanDetail) -> Markup {
+fn totals(plan: &PlanDetail, may_skip: bool) -> Markup {
     let content = html! {
         ul.totals {
             @for total in &plan.totals {
@@ -118,7 +118,10 @@ fn totals(plan: &PlanDetail) -> Markup {
                 }
             }
         }
-        p.quiet.small { (plan.on_failure_in_words()) }
+        p.quiet.small {
+            (plan.on_failure_in_words())
+            @if may_skip { " These totals include any step that you tick to leave out." }
+        }
     };
     card("In all", content)
 }
