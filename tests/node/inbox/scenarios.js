@@ -124,7 +124,7 @@ await play({
     await page.getByLabel(/^reason/).selectOption("duplicate");
     await press(page, "Review the change");
     await sees(page, "Refund $60.00 on pi_123");
-    assert.deepEqual(await page.locator("del, ins").allInnerTexts(), ["7500", "6000", "duplicate"]);
+    assert.deepEqual(await page.locator("del, ins").allInnerTexts(), ["$75.00", "$60.00", "duplicate"]);
     await press(page, "Approve with this change");
     await sees(page, "Changed by an approver");
   },
